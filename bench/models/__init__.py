@@ -1,0 +1,1 @@
+"""Writes TFLite and ONNX models without TensorFlow or PyTorch."""

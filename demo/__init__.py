@@ -1,0 +1,1 @@
+"""The demo: a small network that names pictures of clothes."""
