@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.18)
+project(ulna VERSION 0.1.0 DESCRIPTION "A neural-network inference engine" LANGUAGES C)
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" ULNA_IS_TOP_LEVEL)
+option(ULNA_BUILD_COMMAND "Build the ulna command" ${ULNA_IS_TOP_LEVEL})
+option(ULNA_BUILD_TESTS "Build the tests, examples and benchmarks" ${ULNA_IS_TOP_LEVEL})
+set(ULNA_SANITIZE "" CACHE STRING "Sanitizers to build with, as address,undefined")
+
+if(ULNA_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE -O2)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Contraction into multiply-adds is off so that quantized results are the same bits everywhere.
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -ffp-contract=off -fno-math-errno)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+if(ULNA_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${ULNA_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${ULNA_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+include(cmake/library.cmake)
+
+if(ULNA_BUILD_COMMAND AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+if(ULNA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,28 @@
+# The library, compiled once and linked as libulna.a and libulna.so.
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/backends/cpu/kernels/")
+
+add_library(ulna_objects OBJECT ${sources})
+target_include_directories(ulna_objects PUBLIC include src)
+target_compile_definitions(ulna_objects PRIVATE ULNA_VERSION="${PROJECT_VERSION}")
+set_target_properties(ulna_objects PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  C_VISIBILITY_PRESET hidden)
+
+add_library(ulna_static STATIC $<TARGET_OBJECTS:ulna_objects>)
+add_library(ulna_shared SHARED $<TARGET_OBJECTS:ulna_objects>)
+foreach(library ulna_static ulna_shared)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME ulna)
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+endforeach()
+set_target_properties(ulna_shared PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR})
+
+install(TARGETS ulna_static ulna_shared)
+install(DIRECTORY include/ulna TYPE INCLUDE)

@@ -1,0 +1,222 @@
+// Ulna's main interface: load a model, compile it, and run it in a session.
+//
+// Ownership. Each handle that a function creates is released by its `_free`, which accepts NULL.
+// Handles keep alive whatever they were made from, so they may be freed in any order. A `const`
+// pointer that a getter returns belongs to the handle that it came from.
+//
+// Threads. Models and compiled models are read-only, and any number of threads may share them.
+// Options and sessions serve one caller at a time.
+//
+// Errors. A function that can fail returns a status and, if `error` is not NULL, describes the
+// failure there. The library never prints, exits or aborts.
+#ifndef ULNA_ULNA_H
+#define ULNA_ULNA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ULNA_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The library's version, as "major.minor.patch".
+ULNA_API const char *ulna_version(void);
+
+// ---- Errors -------------------------------------------------------------------------------------
+
+// Later releases may add values to this and to every other enumeration.
+typedef enum ulna_status {
+    ULNA_OK = 0,
+    ULNA_INVALID_ARGUMENT, // The caller passed something that cannot be used.
+    ULNA_INVALID_MODEL,    // The model is damaged, or contradicts itself or its inputs' shapes.
+    ULNA_UNSUPPORTED,      // The model is sound, but Ulna or the chosen back ends cannot run it.
+    ULNA_IO_ERROR,
+    ULNA_OUT_OF_MEMORY,
+    ULNA_LIMIT_EXCEEDED,
+    ULNA_RUN_FAILED, // The data is at fault: an index out of range, for example.
+    ULNA_DEVICE_ERROR,
+    ULNA_CANCELLED,
+} ulna_status;
+
+typedef struct ulna_error {
+    ulna_status status;
+    char message[2044]; // Names the file, the layer and the cause.
+} ulna_error;
+
+// ---- Tensors ------------------------------------------------------------------------------------
+
+#define ULNA_MAX_RANK 8
+#define ULNA_UNKNOWN (-1) // A size, or a rank, that only a run settles.
+
+typedef enum ulna_dtype {
+    ULNA_FLOAT32 = 1,
+    ULNA_FLOAT16,
+    ULNA_BFLOAT16,
+    ULNA_FLOAT64,
+    ULNA_INT8,
+    ULNA_UINT8,
+    ULNA_INT16,
+    ULNA_UINT16,
+    ULNA_INT32,
+    ULNA_UINT32,
+    ULNA_INT64,
+    ULNA_UINT64,
+    ULNA_BOOL, // One byte, 0 or 1.
+    ULNA_INT4, // Two to a byte, the first in the low half.
+    ULNA_UINT4,
+    ULNA_COMPLEX64,
+} ulna_dtype;
+
+// NumPy's name for the type, as "float32"; NULL if there is no such type.
+ULNA_API const char *ulna_dtype_name(ulna_dtype dtype);
+ULNA_API int ulna_dtype_bits(ulna_dtype dtype);
+
+// A typed array in row-major order, or the description of one.
+typedef struct ulna_tensor ulna_tensor;
+
+ULNA_API const char *ulna_tensor_name(const ulna_tensor *tensor);
+ULNA_API ulna_dtype ulna_tensor_dtype(const ulna_tensor *tensor);
+ULNA_API int ulna_tensor_rank(const ulna_tensor *tensor);
+ULNA_API const int64_t *ulna_tensor_dims(const ulna_tensor *tensor);
+// The model's name for a dynamic dimension, as "batch"; NULL if it has none.
+ULNA_API const char *ulna_tensor_dim_name(const ulna_tensor *tensor, int axis);
+// Both are 0 while any size is unknown.
+ULNA_API size_t ulna_tensor_count(const ulna_tensor *tensor);
+ULNA_API size_t ulna_tensor_bytes(const ulna_tensor *tensor);
+// NULL for a description.
+ULNA_API const void *ulna_tensor_data(const ulna_tensor *tensor);
+
+// A quantized tensor stores integers q that stand for scale * (q - zero_point). It has one scale,
+// or one for each index along an axis. Any other tensor has none.
+ULNA_API size_t ulna_tensor_scale_count(const ulna_tensor *tensor);
+ULNA_API int ulna_tensor_scale_axis(const ulna_tensor *tensor);
+ULNA_API float ulna_tensor_scale(const ulna_tensor *tensor, size_t index);
+ULNA_API int32_t ulna_tensor_zero_point(const ulna_tensor *tensor, size_t index);
+
+// ---- Options ------------------------------------------------------------------------------------
+
+// Settings for loading, compiling and running. Each call reads those that concern it and keeps no
+// reference. NULL stands for the defaults.
+typedef struct ulna_options ulna_options;
+
+ULNA_API ulna_status ulna_options_create(ulna_options **out_options, ulna_error *error);
+ULNA_API void ulna_options_free(ulna_options *options);
+
+// Sets one option from text. An unknown name or a bad value is ULNA_INVALID_ARGUMENT.
+//
+//   backends   By preference, from gpu, cpu and ref (or GpuAcc, CpuAcc, CpuRef). Default "cpu,ref".
+//   threads    Default 0: as many as the cores that the process may use.
+//   isa        Caps the instruction set, as ULNA_ISA in the environment does.
+//   signature  The entry point of a model that has several. Default: the first.
+//   fp16       "true" lets float32 layers work in half precision.
+ULNA_API ulna_status ulna_options_set(ulna_options *options, const char *name, const char *value,
+                                      ulna_error *error);
+
+// ---- Models -------------------------------------------------------------------------------------
+
+typedef struct ulna_model ulna_model;
+
+// The format is told from the content. The file is mapped, and must not change while in use.
+ULNA_API ulna_status ulna_model_load(const char *path, const ulna_options *options,
+                                     ulna_model **out_model, ulna_error *error);
+// The bytes are not copied: they must outlive the model and all that is made from it.
+ULNA_API ulna_status ulna_model_load_memory(const void *bytes, size_t size,
+                                            const ulna_options *options, ulna_model **out_model,
+                                            ulna_error *error);
+ULNA_API void ulna_model_free(ulna_model *model);
+
+ULNA_API size_t ulna_model_signature_count(const ulna_model *model);
+ULNA_API const char *ulna_model_signature_name(const ulna_model *model, size_t index);
+
+// ---- Compiled models ----------------------------------------------------------------------------
+
+typedef struct ulna_compiled ulna_compiled;
+
+// Optimizes the model, gives each layer to a back end, and packs the weights.
+ULNA_API ulna_status ulna_compile(const ulna_model *model, const ulna_options *options,
+                                  ulna_compiled **out_compiled, ulna_error *error);
+ULNA_API void ulna_compiled_free(ulna_compiled *compiled);
+
+// The inputs and outputs as the model declares them. An index out of range gives NULL.
+ULNA_API size_t ulna_compiled_input_count(const ulna_compiled *compiled);
+ULNA_API size_t ulna_compiled_output_count(const ulna_compiled *compiled);
+ULNA_API const ulna_tensor *ulna_compiled_input(const ulna_compiled *compiled, size_t index);
+ULNA_API const ulna_tensor *ulna_compiled_output(const ulna_compiled *compiled, size_t index);
+// By the signature's name for it, or the tensor's own.
+ULNA_API ulna_status ulna_compiled_find_input(const ulna_compiled *compiled, const char *name,
+                                              size_t *out_index, ulna_error *error);
+ULNA_API ulna_status ulna_compiled_find_output(const ulna_compiled *compiled, const char *name,
+                                               size_t *out_index, ulna_error *error);
+
+// ---- Sessions -----------------------------------------------------------------------------------
+
+typedef struct ulna_session ulna_session;
+
+// With NULL for `options`, the session takes those that the model was compiled with.
+ULNA_API ulna_status ulna_session_create(const ulna_compiled *compiled, const ulna_options *options,
+                                         ulna_session **out_session, ulna_error *error);
+ULNA_API void ulna_session_free(ulna_session *session);
+
+// Gives an input with dynamic dimensions its shape, for this and later runs.
+ULNA_API ulna_status ulna_session_resize_input(ulna_session *session, size_t index,
+                                               const int64_t *dims, int rank, ulna_error *error);
+// Runs read the input straight from `data`, until it is set again. `bytes` must be the input's
+// size. The buffer needs only the alignment of its elements, and is never written or overrun.
+ULNA_API ulna_status ulna_session_set_input(ulna_session *session, size_t index, const void *data,
+                                            size_t bytes, ulna_error *error);
+// Runs write the output straight into `data`, and fail if it needs more than `capacity_bytes`.
+// NULL goes back to the session's own memory.
+ULNA_API ulna_status ulna_session_set_output(ulna_session *session, size_t index, void *data,
+                                             size_t capacity_bytes, ulna_error *error);
+
+// Allocates nothing while the shapes stay as they were.
+ULNA_API ulna_status ulna_session_run(ulna_session *session, ulna_error *error);
+
+// An output of the last run, valid until the next. An index out of range gives NULL.
+ULNA_API const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index);
+
+// Returns the model's recurrent state and variables to their first values.
+ULNA_API void ulna_session_reset(ulna_session *session);
+
+// ---- Steps --------------------------------------------------------------------------------------
+
+// One kernel's part of a run: a layer, or several that were fused.
+typedef struct ulna_step ulna_step;
+
+// Plans for the inputs' present shapes without running; the inputs need no data. The steps are
+// then those of the next run, valid until the session is next resized or run.
+ULNA_API ulna_status ulna_session_plan(ulna_session *session, ulna_error *error);
+ULNA_API size_t ulna_session_step_count(const ulna_session *session);
+ULNA_API const ulna_step *ulna_session_step(const ulna_session *session, size_t index);
+
+// The operators that the step runs, as "conv+add".
+ULNA_API const char *ulna_step_operators(const ulna_step *step);
+ULNA_API const char *ulna_step_backend(const ulna_step *step);
+ULNA_API const char *ulna_step_kernel(const ulna_step *step);
+// Why the back ends that were preferred declined it; NULL if none did.
+ULNA_API const char *ulna_step_fallback_reason(const ulna_step *step);
+// The layers of the source model that the step came from. Ids are stable for a model.
+ULNA_API size_t ulna_step_layer_count(const ulna_step *step);
+ULNA_API int ulna_step_layer_id(const ulna_step *step, size_t index);
+ULNA_API const char *ulna_step_layer_name(const ulna_step *step, size_t index);
+ULNA_API size_t ulna_step_input_count(const ulna_step *step);
+ULNA_API size_t ulna_step_output_count(const ulna_step *step);
+ULNA_API const ulna_tensor *ulna_step_input(const ulna_step *step, size_t index);
+ULNA_API const ulna_tensor *ulna_step_output(const ulna_step *step, size_t index);
+// The step's arithmetic, a multiply-add counting as two, and the bytes that it must move.
+ULNA_API double ulna_step_operations(const ulna_step *step);
+ULNA_API double ulna_step_bytes(const ulna_step *step);
+
+// While profiling is on, each run times its steps. It costs nothing when off.
+ULNA_API void ulna_session_set_profiling(ulna_session *session, bool enabled);
+// What the step took in the last profiled run.
+ULNA_API double ulna_step_seconds(const ulna_step *step);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,108 @@
+// What the runtime asks of a back end, and what it offers one.
+//
+// When a model is compiled, each node goes to the first back end that `supports` it, which then
+// packs its constants in `compile`. When a session meets new shapes, it copies the nodes into a
+// plan, settles every shape there, and has `plan` turn them into steps. Only then is memory laid
+// out, and only for tensors that steps exchange: so a back end fuses layers simply by planning
+// several as one step.
+#ifndef ULNA_BACKENDS_BACKEND_H
+#define ULNA_BACKENDS_BACKEND_H
+
+#include "base/pool.h"
+#include "graph/graph.h"
+
+typedef struct ulna_planner ulna_planner;
+
+// What a step has while it runs.
+typedef struct ulna_run_context {
+    ulna_pool *pool;
+    ulna_memory *memory;
+    void *scratch; // The host memory that it asked for, aligned and uninitialized.
+    void *queue;   // The back end's own state for this session.
+} ulna_run_context;
+
+// Reads its tensors' `data` anew on each run, as they may have moved. The runtime names the layer
+// in an error.
+typedef ulna_status ulna_step_function(void *state, const ulna_run_context *context,
+                                       ulna_error *error);
+
+typedef struct ulna_step_spec {
+    const char *kernel;      // For people: "gemm f32 6x16 avx2".
+    ulna_step_function *run; // NULL if the layout of memory leaves nothing to do.
+    void *state;
+    size_t scratch_bytes;
+    // The step does the work of every node from the one that was asked for to this one. An output
+    // that has readers, all within the step, gets no memory. Preset to the node that was asked for.
+    ulna_node *last;
+} ulna_step_spec;
+
+typedef struct ulna_compile_context {
+    ulna_arena *arena; // Lives as long as the compiled model.
+    ulna_pool *pool;
+} ulna_compile_context;
+
+typedef struct ulna_plan_context {
+    ulna_planner *planner;
+    ulna_arena *arena; // Lives as long as the plan.
+    int threads;
+    void *queue;
+    const ulna_node *end; // The first node that is not this back end's to fuse; may be NULL.
+} ulna_plan_context;
+
+// The memory of a back end whose steps use a tensor's `device_buffer`, not its `data`. The runtime
+// lays out one arena there and adds the copies. It does not place constants: `compile` uploads
+// them. Calls on a queue take effect in order, and host memory is in use until `finish`.
+typedef struct ulna_device_interface {
+    size_t (*alignment)(void *queue);
+    ulna_status (*allocate)(void *queue, size_t bytes, void **out_buffer, ulna_error *error);
+    void (*release)(void *queue, void *buffer);
+    ulna_status (*upload)(void *queue, const ulna_tensor *tensor, ulna_error *error);
+    ulna_status (*download)(void *queue, ulna_tensor *tensor, ulna_error *error);
+    ulna_status (*finish)(void *queue, ulna_error *error);
+} ulna_device_interface;
+
+// `backend` is what `open` made, one per compiled model. Sessions call `plan` on it concurrently.
+typedef struct ulna_backend {
+    const char *name;
+    const char *alias; // Arm NN's name for it.
+    ulna_status (*open)(const ulna_options *options, ulna_memory *memory, void **out_backend,
+                        ulna_error *error);
+    void (*close)(void *backend);
+
+    // ULNA_OK, or ULNA_UNSUPPORTED with the reason. Shapes may be partly unknown; the answer must
+    // hold for all that they could become.
+    ulna_status (*supports)(void *backend, const ulna_node *node, ulna_error *reason);
+    // Optional. Sets `node->packed`, and in `out_consumed` the ULNA_INPUT bit of each constant
+    // input whose data the node will not need again.
+    ulna_status (*compile)(void *backend, ulna_node *node, const ulna_compile_context *context,
+                           uint32_t *out_consumed, ulna_error *error);
+    // Not called for a node whose outputs are all empty.
+    ulna_status (*plan)(void *backend, ulna_node *node, const ulna_plan_context *context,
+                        ulna_step_spec *out_step, ulna_error *error);
+
+    // Optional: state for one session.
+    ulna_status (*open_queue)(void *backend, void **out_queue, ulna_error *error);
+    void (*close_queue)(void *queue);
+    const ulna_device_interface *device; // NULL for a back end that works in host memory.
+} ulna_backend;
+
+extern const ulna_backend ulna_backend_ref;
+extern const ulna_backend ulna_backend_cpu;
+
+// The text of an option, or NULL if it was not set. `options` may be NULL.
+const char *ulna_options_get(const ulna_options *options, const char *name);
+
+// Asks that a copy cost nothing, by one of its tensors living inside the other. True if it was
+// arranged, now or by ulna_planner_write_into; if false, the step must make the copy.
+bool ulna_planner_elide(ulna_planner *planner, const ulna_copy *copy);
+
+// Offers that the step being planned write `output` with any stride between rows. If its only
+// reader is a concat along the last axis, it then lives in the result and has a `row_stride_bytes`.
+void ulna_planner_write_into(ulna_planner *planner, ulna_tensor *output);
+
+// Says that the step being planned reads each element of `input` before it writes the same element
+// of `output`, so that they may share memory if nothing reads `input` later.
+void ulna_planner_allow_overwrite(ulna_planner *planner, const ulna_tensor *input,
+                                  ulna_tensor *output);
+
+#endif

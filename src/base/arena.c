@@ -1,0 +1,92 @@
+// A bump allocator over a list of blocks that grow with the arena.
+#include "base/arena.h"
+
+#include <string.h>
+
+#include "base/arithmetic.h"
+
+enum {
+    MIN_BLOCK_BYTES = 4 << 10,
+    MAX_BLOCK_BYTES = 256 << 10,
+    SMALL_ALIGNMENT = 8
+};
+
+// The block's room starts one cache line after this.
+typedef struct ulna_arena_block {
+    struct ulna_arena_block *next;
+} ulna_arena_block;
+
+void ulna_arena_clear(ulna_arena *arena) {
+    while (arena->blocks) {
+        ulna_arena_block *block = arena->blocks;
+        arena->blocks = block->next;
+        ulna_memory_free(arena->memory, block);
+    }
+    *arena = (ulna_arena){.memory = arena->memory};
+}
+
+static char *add_block(ulna_arena *arena, size_t bytes, ulna_error *error) {
+    ulna_arena_block *block = ulna_memory_allocate(arena->memory, bytes + ULNA_ALIGNMENT, 1, error);
+    if (!block) {
+        return NULL;
+    }
+    block->next = arena->blocks;
+    arena->blocks = block;
+    arena->total_bytes += bytes;
+    return (char *)block + ULNA_ALIGNMENT;
+}
+
+static char *take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {
+    size_t bytes;
+    if (ulna_multiply_overflows(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) {
+        ulna_error_set(error, ULNA_OUT_OF_MEMORY, "%zu items of %zu bytes do not fit in memory",
+                       count, item_bytes);
+        return NULL;
+    }
+    const size_t alignment = bytes >= ULNA_ALIGNMENT ? ULNA_ALIGNMENT : SMALL_ALIGNMENT;
+    size_t padding = -(uintptr_t)arena->next % alignment;
+    if (!arena->next || padding + bytes > arena->left_bytes) {
+        const size_t block_bytes =
+            (size_t)ulna_clip((int64_t)arena->total_bytes, MIN_BLOCK_BYTES, MAX_BLOCK_BYTES);
+        if (bytes > block_bytes / 4) {
+            return add_block(arena, bytes, error);
+        }
+        char *room = add_block(arena, block_bytes, error);
+        if (!room) {
+            return NULL;
+        }
+        arena->next = room;
+        arena->left_bytes = block_bytes;
+        padding = 0;
+    }
+    char *start = arena->next + padding;
+    arena->next = start + bytes;
+    arena->left_bytes -= padding + bytes;
+    return start;
+}
+
+void *ulna_arena_allocate(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {
+    char *items = take(arena, count, item_bytes, error);
+    return items ? memset(items, 0, count * item_bytes) : NULL;
+}
+
+void *ulna_arena_copy(ulna_arena *arena, const void *items, size_t count, size_t item_bytes,
+                      ulna_error *error) {
+    char *copy = take(arena, count, item_bytes, error);
+    return copy && count ? memcpy(copy, items, count * item_bytes) : copy;
+}
+
+char *ulna_arena_text(ulna_arena *arena, const char *text, size_t length, ulna_error *error) {
+    char *copy = ulna_arena_allocate(arena, length + 1, 1, error);
+    return copy && length ? memcpy(copy, text, length) : copy;
+}
+
+// Capacities are powers of two, so an array is full exactly when its count is one.
+void *ulna_arena_grow(ulna_arena *arena, void *items, size_t count, size_t item_bytes,
+                      ulna_error *error) {
+    if (count & (count - 1)) {
+        return items;
+    }
+    char *grown = ulna_arena_allocate(arena, count ? 2 * count : 1, item_bytes, error);
+    return grown && count ? memcpy(grown, items, count * item_bytes) : grown;
+}

@@ -1,0 +1,31 @@
+// A pool of threads that share the tasks of one job at a time.
+//
+// Workers spin briefly between jobs, so the steps of a run cost no system calls, and then sleep, so
+// an idle pool uses no processor time. The caller works too, and never waits for a worker that has
+// not taken a task: when cores are scarce it does the job alone.
+#ifndef ULNA_BASE_POOL_H
+#define ULNA_BASE_POOL_H
+
+#include "base/memory.h"
+
+typedef struct ulna_pool ulna_pool;
+
+// `thread` is below the pool's thread count, and no two tasks of a job have it at the same time.
+typedef void ulna_task(const void *job, int64_t index, int thread);
+
+// The number of cores that this process may use.
+int ulna_usable_cores(void);
+
+// `threads` counts the caller.
+ulna_status ulna_pool_create(ulna_memory *memory, int threads, ulna_pool **out_pool,
+                             ulna_error *error);
+ulna_pool *ulna_pool_retain(ulna_pool *pool);
+void ulna_pool_release(ulna_pool *pool);
+int ulna_pool_threads(const ulna_pool *pool);
+
+// Runs `task` for each index below `count`, and returns when all are done. Each thread starts on
+// its own run of indexes, the same in every job, so that it finds its last results in its cache,
+// and then helps the others. Any thread may call this; while the pool is busy, it works alone.
+void ulna_pool_run(ulna_pool *pool, ulna_task *task, const void *job, int64_t count);
+
+#endif

@@ -1,0 +1,68 @@
+// A model: graphs, their entry points and state, and the files that their constants point into.
+#ifndef ULNA_GRAPH_MODEL_H
+#define ULNA_GRAPH_MODEL_H
+
+#include <stdatomic.h>
+
+#include "base/mapping.h"
+#include "graph/graph.h"
+
+// An entry point. Its inputs and outputs are those of its graph, in that order.
+typedef struct ulna_signature {
+    const char *name;
+    int32_t graph;
+    const char **input_names;
+    const char **output_names;
+} ulna_signature;
+
+// A piece of text or a file that came with the model, such as its labels.
+typedef struct ulna_metadata {
+    const char *name;
+    const void *bytes;
+    size_t size;
+} ulna_metadata;
+
+struct ulna_model {
+    ulna_memory *memory;
+    ulna_arena arena;
+    atomic_int references;
+    const char *name;   // The file's, for messages; NULL if there is none.
+    ulna_model *source; // For a copy: the model whose constants and names it borrows.
+
+    ulna_graph **graphs;
+    int32_t graph_count;
+    ulna_signature *signatures; // At least one in a finished model.
+    int32_t signature_count;
+    // State that lasts from run to run. Each gives a type, a shape and, if it has data, the value
+    // after a reset; without data that is real zero. They belong to no graph.
+    ulna_tensor **variables;
+    int32_t variable_count;
+    ulna_metadata *metadata;
+    int32_t metadata_count;
+    ulna_mapping *mappings;
+    int32_t mapping_count;
+};
+
+// An empty model. `name` is copied, and may be NULL.
+ulna_status ulna_model_create(ulna_memory *memory, const char *name, ulna_model **out_model,
+                              ulna_error *error);
+ulna_model *ulna_model_retain(const ulna_model *model);
+// A model whose graphs and attributes can be rewritten without touching `model`.
+ulna_status ulna_model_copy(const ulna_model *model, ulna_model **out_copy, ulna_error *error);
+
+ulna_status ulna_model_add_graph(ulna_model *model, ulna_graph **out_graph, ulna_error *error);
+// An entry point whose inputs and outputs have their tensors' names, until the caller changes them.
+// The result is valid until the next is added.
+ulna_status ulna_model_add_signature(ulna_model *model, const char *name, const ulna_graph *graph,
+                                     ulna_signature **out_signature, ulna_error *error);
+// `initial` must live as long as the model, and may be NULL.
+ulna_status ulna_model_add_variable(ulna_model *model, const ulna_type *type,
+                                    const ulna_shape *shape, const void *initial,
+                                    int32_t *out_index, ulna_error *error);
+// Maps a file for as long as the model lives.
+ulna_status ulna_model_map(ulna_model *model, const char *path, ulna_mapping *out_mapping,
+                           ulna_error *error);
+// Gives back the memory behind a constant that nothing will read again.
+void ulna_model_release_constant(ulna_model *model, ulna_tensor *constant);
+
+#endif

@@ -1,0 +1,19 @@
+# Each AREA/NAME_test.c is one cmocka program. Every other C file here is support that they share.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB_RECURSE programs CONFIGURE_DEPENDS *_test.c)
+file(GLOB_RECURSE support CONFIGURE_DEPENDS *.c)
+list(FILTER support EXCLUDE REGEX "_test\\.c$")
+
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(test_support PUBLIC ULNA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC ulna_static PkgConfig::cmocka m)
+
+foreach(program ${programs})
+  get_filename_component(name ${program} NAME_WE)
+  add_executable(${name} ${program})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
