@@ -118,6 +118,13 @@ def test_the_command_judges_by_the_answers_beside_the_model(doubler, tmp_path, l
     assert len(result["round_latencies_ms"]) == 2
 
 
+def test_ulna_is_timed_and_compared_through_its_shared_library(doubler, tmp_path):
+    done = bench(doubler, "-e", "ulna,litert", "--json", tmp_path / "figures.json")
+    assert done.returncode == 0, done.stdout
+    means = json.loads((tmp_path / "figures.json").read_text())["geometric_means"]
+    assert means[0]["ratios"]["latency_ms"]["litert"] > 0
+
+
 def test_a_damaged_model_is_named_and_the_others_are_still_timed(doubler, tmp_path):
     (tmp_path / "cut.tflite").write_bytes(doubler.read_bytes()[:40])
     done = bench(tmp_path)
