@@ -24,5 +24,7 @@ set_target_properties(ulna_shared PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR})
 
+include(cmake/kernels.cmake)
+
 install(TARGETS ulna_static ulna_shared)
 install(DIRECTORY include/ulna TYPE INCLUDE)

@@ -1,0 +1,29 @@
+# The CPU microkernels, compiled once for each instruction set that the target may have.
+set(kernels ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels)
+file(GLOB generic_kernels CONFIGURE_DEPENDS ${kernels}/generic/*.c)
+set(byte_kernels ${generic_kernels})
+list(FILTER byte_kernels INCLUDE REGEX "/gemm_bytes\\.c$")
+list(FILTER generic_kernels EXCLUDE REGEX "/gemm_bytes\\.c$")
+
+# Adds `sources` to the library under the name `isa`, over the vector layer in `folder`.
+function(ulna_add_kernels isa folder sources)
+  add_library(kernels_${isa} OBJECT ${sources})
+  target_include_directories(kernels_${isa} PRIVATE include src ${kernels}/${folder})
+  target_compile_definitions(kernels_${isa} PRIVATE ULNA_ISA=${isa})
+  target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  set_target_properties(kernels_${isa} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON
+    C_VISIBILITY_PRESET hidden)
+  target_sources(ulna_static PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+  target_sources(ulna_shared PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+ulna_add_kernels(portable portable "${generic_kernels}")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  ulna_add_kernels(avx2 avx2 "${generic_kernels}" ${avx2})
+  ulna_add_kernels(avxvnni avx2 "${byte_kernels}" ${avx2} -mavxvnni)
+  ulna_add_kernels(avx512 avx512 "${generic_kernels}" ${avx512})
+  ulna_add_kernels(avx512vnni avx512 "${byte_kernels}" ${avx512} -mavx512vnni)
+endif()

@@ -1,0 +1,95 @@
+// The CPU back end: hands each operator to its layer.
+#include "backends/cpu/cpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/cpu/layers.h"
+
+// Sharing a job costs about a microsecond, and moves its data between the cores' caches.
+enum {
+    MIN_TASK_CYCLES = 6000,
+    LONG_TASK_CYCLES = 100000,
+    MAX_TASKS_PER_THREAD = 8
+};
+enum {
+    DEFAULT_L2_BYTES = 512 << 10
+};
+
+int64_t ulna_cpu_task_count(double cycles, int threads) {
+    if (cycles < (double)threads * MIN_TASK_CYCLES || threads == 1) {
+        return threads == 1 ? 1 : ulna_max((int64_t)(cycles / MIN_TASK_CYCLES), 1);
+    }
+    return threads * (int64_t)fmin(ceil(cycles / threads / LONG_TASK_CYCLES), MAX_TASKS_PER_THREAD);
+}
+
+ulna_status ulna_cpu_name_step(const ulna_cpu *cpu, const ulna_plan_context *context,
+                               const char *name, ulna_step_spec *step, ulna_error *error) {
+    char *text;
+    ULNA_TRY_NEW(text, context->arena, strlen(name) + strlen(cpu->kernels.isa) + 2, error);
+    stpcpy(stpcpy(stpcpy(text, name), " "), cpu->kernels.isa);
+    step->kernel = text;
+    return ULNA_OK;
+}
+
+static int64_t l2_bytes(void) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return bytes > 0 ? bytes : DEFAULT_L2_BYTES;
+#else
+    return DEFAULT_L2_BYTES;
+#endif
+}
+
+static ulna_status open_cpu(const ulna_options *options, ulna_memory *memory, void **out_backend,
+                            ulna_error *error) {
+    const char *cap = ulna_options_get(options, "isa");
+    cap = cap ? cap : getenv("ULNA_ISA");
+    const char *fp16 = ulna_options_get(options, "fp16");
+    ulna_cpu settings = {.memory = memory,
+                         .l2_bytes = l2_bytes(),
+                         .halve_weights = fp16 && strcmp(fp16, "true") == 0};
+    ULNA_TRY(ulna_kernels_select(cap && *cap ? cap : NULL, &settings.kernels, error));
+
+    ulna_cpu *cpu;
+    ULNA_TRY_ALLOCATE(cpu, memory, 1, error);
+    *cpu = settings;
+    *out_backend = cpu;
+    return ULNA_OK;
+}
+
+static void close_cpu(void *backend) {
+    ulna_cpu *cpu = backend;
+    ulna_memory_free(cpu->memory, cpu);
+}
+
+static ulna_status supports(void *backend, const ulna_node *node, ulna_error *reason) {
+    const ulna_cpu_layer *layer = ulna_cpu_layer_for(node->op);
+    if (!layer) {
+        return ulna_fail(reason, ULNA_UNSUPPORTED, "no kernel for %s", node->op->name);
+    }
+    return layer->supports(backend, node, reason);
+}
+
+static ulna_status compile(void *backend, ulna_node *node, const ulna_compile_context *context,
+                           uint32_t *out_consumed, ulna_error *error) {
+    const ulna_cpu_layer *layer = ulna_cpu_layer_for(node->op);
+    return layer->compile ? layer->compile(backend, node, context, out_consumed, error) : ULNA_OK;
+}
+
+static ulna_status plan(void *backend, ulna_node *node, const ulna_plan_context *context,
+                        ulna_step_spec *out_step, ulna_error *error) {
+    return ulna_cpu_layer_for(node->op)->plan(backend, node, context, out_step, error);
+}
+
+const ulna_backend ulna_backend_cpu = {
+    .name = "cpu",
+    .alias = "CpuAcc",
+    .open = open_cpu,
+    .close = close_cpu,
+    .supports = supports,
+    .compile = compile,
+    .plan = plan,
+};

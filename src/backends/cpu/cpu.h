@@ -1,0 +1,39 @@
+// What the parts of the CPU back end share.
+#ifndef ULNA_BACKENDS_CPU_CPU_H
+#define ULNA_BACKENDS_CPU_CPU_H
+
+#include "backends/backend.h"
+#include "backends/cpu/kernels/table.h"
+#include "base/arithmetic.h"
+
+typedef struct ulna_cpu {
+    ulna_memory *memory;
+    ulna_kernels kernels;
+    int64_t l2_bytes;   // Of one core.
+    bool halve_weights; // The option fp16.
+} ulna_cpu;
+
+// How the back end runs one operator. The functions are those of ulna_backend.
+typedef struct ulna_cpu_layer {
+    ulna_status (*supports)(const ulna_cpu *cpu, const ulna_node *node, ulna_error *reason);
+    ulna_status (*compile)(const ulna_cpu *cpu, ulna_node *node,
+                           const ulna_compile_context *context, uint32_t *out_consumed,
+                           ulna_error *error); // Optional.
+    ulna_status (*plan)(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_context *context,
+                        ulna_step_spec *out_step, ulna_error *error);
+} ulna_cpu_layer;
+
+// How many tasks to cut work of about `cycles` into: one if it is too small to share, else a
+// multiple of the threads, and enough that a slow core holds no one up for long.
+int64_t ulna_cpu_task_count(double cycles, int threads);
+
+// Where part `index` starts, of `count` nearly equal parts of `total`.
+static inline int64_t ulna_part_start(int64_t total, int64_t index, int64_t count) {
+    return total / count * index + total % count * index / count;
+}
+
+// Sets the step's kernel to "`name` ISA".
+ulna_status ulna_cpu_name_step(const ulna_cpu *cpu, const ulna_plan_context *context,
+                               const char *name, ulna_step_spec *step, ulna_error *error);
+
+#endif

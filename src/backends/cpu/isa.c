@@ -1,0 +1,93 @@
+// Chooses the instruction set at run time.
+#include <string.h>
+
+#include "backends/cpu/kernels/table.h"
+#include "base/arithmetic.h"
+
+typedef void table_filler(ulna_kernels *kernels);
+
+typedef struct isa_level {
+    const char *name;
+    bool (*is_present)(void);
+    table_filler *fill;
+    const char *base; // The level whose table this one adds to; NULL if it fills a whole table.
+} isa_level;
+
+table_filler ulna_fill_all_portable;
+
+static bool always(void) {
+    return true;
+}
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+table_filler ulna_fill_all_avx2;
+table_filler ulna_fill_gemm_bytes_avxvnni;
+table_filler ulna_fill_all_avx512;
+table_filler ulna_fill_gemm_bytes_avx512vnni;
+
+static bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static bool has_avx_vnni(void) {
+    unsigned eax = 0;
+    unsigned unused;
+    return has_avx2() && __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) && eax & 1U << 4;
+}
+
+static bool has_avx512(void) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
+static bool has_avx512_vnni(void) {
+    return has_avx512() && __builtin_cpu_supports("avx512vnni");
+}
+#endif
+
+// From the least to the best. A cap of "avx512" takes in VNNI; "avx512bw" leaves it out.
+static const isa_level LEVELS[] = {
+    {"portable", always, ulna_fill_all_portable, NULL},
+#ifdef __x86_64__
+    {"avx2", has_avx2, ulna_fill_all_avx2, NULL},
+    {"avxvnni", has_avx_vnni, ulna_fill_gemm_bytes_avxvnni, "avx2"},
+    {"avx512bw", has_avx512, ulna_fill_all_avx512, NULL},
+    {"avx512", has_avx512_vnni, ulna_fill_gemm_bytes_avx512vnni, "avx512bw"},
+#endif
+};
+
+static const isa_level *find_level(const char *name) {
+    for (size_t i = 0; i < ULNA_COUNT_OF(LEVELS); i++) {
+        if (strcmp(LEVELS[i].name, name) == 0) {
+            return &LEVELS[i];
+        }
+    }
+    return NULL;
+}
+
+static void fill(const isa_level *level, ulna_kernels *kernels) {
+    const isa_level *base = level->base ? find_level(level->base) : NULL;
+    if (base) {
+        fill(base, kernels);
+    }
+    level->fill(kernels);
+}
+
+ulna_status ulna_kernels_select(const char *cap, ulna_kernels *out_kernels, ulna_error *error) {
+    const isa_level *level = cap ? find_level(cap) : &LEVELS[ULNA_COUNT_OF(LEVELS) - 1];
+    if (!level) {
+        ulna_error_set(error, ULNA_INVALID_ARGUMENT, "instruction set '%s' is not one of:", cap);
+        for (size_t i = 0; i < ULNA_COUNT_OF(LEVELS); i++) {
+            ulna_error_append(error, " %s", LEVELS[i].name);
+        }
+        return ULNA_INVALID_ARGUMENT;
+    }
+    while (!level->is_present()) {
+        level--;
+    }
+    *out_kernels = (ulna_kernels){.isa = level->name};
+    fill(level, out_kernels);
+    return ULNA_OK;
+}

@@ -1,0 +1,85 @@
+// The vector layer for AVX2 with FMA and F16C, and for AVX-VNNI.
+#ifndef ULNA_KERNELS_ISA_H
+#define ULNA_KERNELS_ISA_H
+
+#include <immintrin.h>
+
+enum {
+    LANES = 8,
+    REGISTERS = 16
+};
+
+typedef float vf32 __attribute__((vector_size(32)));
+typedef int32_t vi32 __attribute__((vector_size(32)));
+typedef uint32_t vu32 __attribute__((vector_size(32)));
+typedef int16_t vi16 __attribute__((vector_size(32)));
+
+// AVX2's masked stores are slow on AMD's processors.
+#include "backends/cpu/kernels/pieces.h"
+
+ULNA_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+ULNA_INLINE void vf32_keep(vf32 *vector) {
+    __asm__("" : "+x"(*vector));
+}
+
+ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
+    return _mm256_min_ps(a, b);
+}
+
+ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
+    return _mm256_max_ps(a, b);
+}
+
+ULNA_INLINE vi32 vi32_nearest(vf32 vector) {
+    return (vi32)_mm256_cvtps_epi32(vector);
+}
+
+ULNA_INLINE vi32 vi32_load_u8(const void *source) {
+    return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64(source));
+}
+
+ULNA_INLINE vi32 vi32_load_i8(const void *source) {
+    return (vi32)_mm256_cvtepi8_epi32(_mm_loadl_epi64(source));
+}
+
+ULNA_INLINE vi16 vi16_load_u8(const void *source) {
+    return (vi16)_mm256_cvtepu8_epi16(_mm_loadu_si128(source));
+}
+
+ULNA_INLINE vi16 vi16_load_i8(const void *source) {
+    return (vi16)_mm256_cvtepi8_epi16(_mm_loadu_si128(source));
+}
+
+ULNA_INLINE vi32 vi32_low_bytes(vi32 vector) {
+    const __m256i halves = _mm256_shuffle_epi8((__m256i)vector, _mm256_set1_epi32(0x0C080400));
+    return (vi32)_mm256_castsi128_si256(
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+}
+
+ULNA_INLINE vf32 vf32_load_half(const void *source) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(source));
+}
+
+ULNA_INLINE void vf32_store_half(void *target, vf32 vector) {
+    _mm_storeu_si128(target, _mm256_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT));
+}
+
+ULNA_INLINE vi32 vi32_dot_words(vi32 sum, vi16 a, vi16 b) {
+    sum = (vi32)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
+    // Left alone, compilers make all of a tile's products first, and run out of registers.
+    __asm__ volatile("" : "+x"(sum));
+    return sum;
+}
+
+#ifdef __AVXVNNI__
+// Adds to each lane, wrapping, the products of its four uint8 of `a` with its four int8 of `b`.
+ULNA_INLINE vi32 vi32_dot_bytes(vi32 sum, vi32 a, vi32 b) {
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+#endif
+
+#endif

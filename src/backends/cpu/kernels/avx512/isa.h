@@ -1,0 +1,94 @@
+// The vector layer for AVX-512 (F, BW, DQ and VL), with or without VNNI.
+#ifndef ULNA_KERNELS_ISA_H
+#define ULNA_KERNELS_ISA_H
+
+#include <immintrin.h>
+
+enum {
+    LANES = 16,
+    REGISTERS = 32
+};
+
+typedef float vf32 __attribute__((vector_size(64)));
+typedef int32_t vi32 __attribute__((vector_size(64)));
+typedef uint32_t vu32 __attribute__((vector_size(64)));
+typedef int16_t vi16 __attribute__((vector_size(64)));
+
+ULNA_INLINE vi32 vi32_load_first(const void *source, int bytes) {
+    return (vi32)_mm512_maskz_loadu_epi8((UINT64_C(1) << bytes) - 1, source);
+}
+
+ULNA_INLINE void vi32_store_first(void *target, vi32 vector, int bytes) {
+    _mm512_mask_storeu_epi8(target, (UINT64_C(1) << bytes) - 1, (__m512i)vector);
+}
+
+ULNA_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+ULNA_INLINE void vf32_keep(vf32 *vector) {
+#ifdef __AVX512F__
+    __asm__("" : "+v"(*vector));
+#endif
+    (void)vector;
+}
+
+ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
+    return _mm512_min_ps(a, b);
+}
+
+ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
+    return _mm512_max_ps(a, b);
+}
+
+ULNA_INLINE vi32 vi32_nearest(vf32 vector) {
+    return (vi32)_mm512_cvtps_epi32(vector);
+}
+
+ULNA_INLINE vi32 vi32_load_u8(const void *source) {
+    return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128(source));
+}
+
+ULNA_INLINE vi32 vi32_load_i8(const void *source) {
+    return (vi32)_mm512_cvtepi8_epi32(_mm_loadu_si128(source));
+}
+
+ULNA_INLINE vi16 vi16_load_u8(const void *source) {
+    return (vi16)_mm512_cvtepu8_epi16(_mm256_loadu_si256(source));
+}
+
+ULNA_INLINE vi16 vi16_load_i8(const void *source) {
+    return (vi16)_mm512_cvtepi8_epi16(_mm256_loadu_si256(source));
+}
+
+ULNA_INLINE vi32 vi32_low_bytes(vi32 vector) {
+    return (vi32)_mm512_castsi128_si512(_mm512_cvtepi32_epi8((__m512i)vector));
+}
+
+ULNA_INLINE vf32 vf32_load_half(const void *source) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(source));
+}
+
+ULNA_INLINE void vf32_store_half(void *target, vf32 vector) {
+    _mm256_storeu_si256(target, _mm512_cvtps_ph(vector, _MM_FROUND_TO_NEAREST_INT));
+}
+
+ULNA_INLINE vi32 vi32_dot_words(vi32 sum, vi16 a, vi16 b) {
+    sum = (vi32)_mm512_add_epi32((__m512i)sum, _mm512_madd_epi16((__m512i)a, (__m512i)b));
+#ifdef __AVX512F__
+    // Left alone, compilers make all of a tile's products first, and run out of registers.
+    __asm__ volatile("" : "+v"(sum));
+#endif
+    return sum;
+}
+
+// Adds to each lane, wrapping, the products of its four uint8 of `a` with its four int8 of `b`.
+#ifdef __AVX512VNNI__
+ULNA_INLINE vi32 vi32_dot_bytes(vi32 sum, vi32 a, vi32 b) {
+    // With the intrinsic, GCC copies each sum to another register and back on every turn.
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+#endif
+
+#endif

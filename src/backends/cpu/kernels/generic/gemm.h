@@ -1,0 +1,205 @@
+// The register-tiled GEMM, written once for every kind of operand. A file that includes this makes
+// a kernel with DEFINE_GEMM.
+#ifndef ULNA_KERNELS_GENERIC_GEMM_H
+#define ULNA_KERNELS_GENERIC_GEMM_H
+
+#include "backends/cpu/kernels/generic/store.h"
+#include "base/arithmetic.h"
+
+// The usual tile. Others take the columns that are left over, and a single row takes a wide one so
+// as to have enough sums in flight.
+enum {
+    TILE_ROWS = 6,
+    TILE_VECTORS = REGISTERS / 8,
+    ROW_VECTORS = 8,
+    CACHE_LINE_BYTES = 64
+};
+
+ULNA_INLINE ptrdiff_t weight_step_bytes(ulna_gemm_kind kind) {
+    return kind == ULNA_GEMM_WORDS ? LANES * 2 : LANES * 4;
+}
+
+ULNA_INLINE vi32 load_weights(ulna_gemm_kind kind, const char *weights) {
+    return kind == ULNA_GEMM_WORDS ? (vi32)vi16_load_i8(weights) : vi32_load(weights);
+}
+
+ULNA_INLINE vi32 load_input(const char *input) {
+    float bits;
+    memcpy(&bits, input, sizeof bits);
+    return (vi32)vf32_splat(bits);
+}
+
+ULNA_INLINE vi32 multiply_add(ulna_gemm_kind kind, vi32 sum, vi32 input, vi32 weights) {
+#ifdef GEMM_HAS_BYTES
+    if (kind == ULNA_GEMM_BYTES) {
+        return vi32_dot_bytes(sum, input, weights);
+    }
+#endif
+    return kind == ULNA_GEMM_FLOAT ? (vi32)vf32_fma((vf32)input, (vf32)weights, (vf32)sum)
+                                   : vi32_dot_words(sum, (vi16)input, (vi16)weights);
+}
+
+ULNA_INLINE void start_sums(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows, int vectors,
+                            int64_t row, int64_t column, tile_sums out_sums) {
+    const int32_t *bias = gemm->store.bias;
+    ULNA_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        const vi32 start = bias ? vi32_load(bias + column + v * LANES) : (vi32){0};
+        ULNA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            out_sums[r][v] = start;
+        }
+    }
+    if (kind == ULNA_GEMM_BYTES && gemm->row_sums) {
+        ULNA_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            const vi32 factors = vi32_load(gemm->row_sum_factors + column + i % vectors * LANES);
+            vi32 *sum = &out_sums[i / vectors][i % vectors];
+            *sum =
+                vi32_add(*sum, (vi32)((vu32)factors * (uint32_t)gemm->row_sums[row + i / vectors]));
+        }
+    }
+}
+
+ULNA_INLINE void add_step(ulna_gemm_kind kind, int rows, int vectors, const char *const *inputs,
+                          ptrdiff_t offset, const char *weights, ptrdiff_t strip_stride_bytes,
+                          tile_sums sums) {
+    vi32 loaded[MAX_TILE_VECTORS];
+    ULNA_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        loaded[v] = load_weights(kind, weights + v * strip_stride_bytes);
+    }
+    ULNA_UNROLL
+    for (int r = 0; r < rows; r++) {
+        const vi32 input = load_input(inputs[r] + offset);
+        ULNA_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            sums[r][v] = multiply_add(kind, sums[r][v], input, loaded[v]);
+        }
+    }
+}
+
+// A run of tiles down one panel of columns. While they work, they fetch the next panel's weights
+// from memory, `fetch_bytes` further on at each step.
+typedef struct tile_run {
+    int64_t row;
+    int64_t end_row;
+    int64_t column;
+    const char *fetch;
+    ptrdiff_t fetch_bytes;
+} tile_run;
+
+ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind kind, int rows,
+                           int vectors) {
+    const int64_t column = run->column;
+    const ptrdiff_t strip_stride_bytes = gemm->strip_stride_bytes;
+    const ptrdiff_t fetch_bytes = run->fetch_bytes;
+    uintptr_t fetch = (uintptr_t)run->fetch;
+    for (int64_t row = run->row; row < run->end_row; row += rows) {
+        tile_sums sums;
+        start_sums(gemm, kind, rows, vectors, row, column, sums);
+        const char *inputs[MAX_TILE_ROWS];
+        ULNA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            inputs[r] = gemm->input + gemm->row_offsets[row + r];
+        }
+        const char *weights = gemm->weights + (size_t)column / LANES * strip_stride_bytes;
+        int64_t segment = 0;
+        do {
+            ptrdiff_t offset = gemm->segment_offsets[segment];
+            const ptrdiff_t end = offset + (ptrdiff_t)gemm->steps * 4;
+            do {
+                if (rows > 1) {
+                    __builtin_prefetch((const void *)fetch, 0, 2); // NOLINT(*-int-to-ptr)
+                    fetch += fetch_bytes;
+                }
+                add_step(kind, rows, vectors, inputs, offset, weights, strip_stride_bytes, sums);
+                weights += weight_step_bytes(kind);
+                offset += 4;
+            } while (offset != end);
+        } while (++segment < gemm->segments);
+        const bool is_float = kind == ULNA_GEMM_FLOAT;
+        store_tile(&gemm->store, is_float ? STORES_FLOATS : STORES_QUANTIZED, is_float, sums, rows,
+                   vectors, row, column, gemm->columns - column);
+    }
+    run->fetch = (const char *)fetch; // NOLINT(*-int-to-ptr)
+    run->row = run->end_row;
+}
+
+typedef void tile_function(const ulna_gemm *gemm, tile_run *run);
+typedef tile_function *const tile_table[ROW_VECTORS + 1][TILE_ROWS + 1];
+
+// Registers hold the sums, a step of weights, the input and, without a fused multiply-add, a
+// product.
+ULNA_INLINE int most_rows(ulna_gemm_kind kind, int vectors) {
+    const bool is_fused = kind == ULNA_GEMM_FLOAT || kind == ULNA_GEMM_BYTES;
+    const int rows = (REGISTERS - vectors - (is_fused ? 1 : 2)) / vectors;
+    return vectors == ROW_VECTORS ? 1 : rows < TILE_ROWS ? rows : TILE_ROWS;
+}
+
+// A panel of one vector is slow, so the panel before it takes it in or shares with it.
+ULNA_INLINE int panel_vectors(int64_t rows, int64_t vectors_left) {
+    if (rows == 1 && vectors_left >= 4) {
+        return vectors_left >= ROW_VECTORS ? ROW_VECTORS : 4;
+    }
+    return vectors_left == TILE_VECTORS + 1 ? 3 : (int)ulna_min(vectors_left, TILE_VECTORS);
+}
+
+// Rows are shared evenly between tiles, so that none is left with too few to be efficient.
+ULNA_INLINE void run_gemm(const ulna_gemm *gemm, ulna_gemm_kind kind, tile_table tiles) {
+    const int64_t strips = ulna_divide_up(gemm->columns, LANES);
+    int planned_vectors = 0;
+    int64_t count = 0;
+    int64_t rows = 0;
+    for (int64_t strip = 0; strip < strips; strip += planned_vectors) {
+        const int vectors = panel_vectors(gemm->rows, strips - strip);
+        if (vectors != planned_vectors) {
+            planned_vectors = vectors;
+            count = ulna_divide_up(gemm->rows, most_rows(kind, vectors));
+            rows = ulna_divide_up(gemm->rows, count);
+        }
+        const uint32_t panel_step_bytes = vectors * weight_step_bytes(kind);
+        tile_run run = {
+            .end_row = (gemm->rows - count * (rows - 1)) * rows,
+            .column = strip * LANES,
+            .fetch = gemm->weights + (strip + vectors) * gemm->strip_stride_bytes,
+            .fetch_bytes = panel_step_bytes / (uint32_t)ulna_min(count, 64),
+        };
+        tiles[vectors][rows](gemm, &run);
+        if (run.row < gemm->rows) {
+            run.end_row = gemm->rows;
+            tiles[vectors][rows - 1](gemm, &run);
+        }
+    }
+}
+
+// clang-format off
+#define EACH_TILE(each, name, kind) \
+    each(name, kind, 1, 1) each(name, kind, 2, 1) each(name, kind, 3, 1) \
+    each(name, kind, 4, 1) each(name, kind, 5, 1) each(name, kind, 6, 1) \
+    each(name, kind, 1, 2) each(name, kind, 2, 2) each(name, kind, 3, 2) \
+    each(name, kind, 4, 2) each(name, kind, 5, 2) each(name, kind, 6, 2) \
+    each(name, kind, 1, 3) each(name, kind, 2, 3) each(name, kind, 3, 3) \
+    each(name, kind, 4, 3) each(name, kind, 5, 3) each(name, kind, 6, 3) \
+    each(name, kind, 1, 4) each(name, kind, 2, 4) each(name, kind, 3, 4) \
+    each(name, kind, 4, 4) each(name, kind, 5, 4) each(name, kind, 6, 4) \
+    each(name, kind, 1, 8)
+// clang-format on
+
+// A tile that this instruction set never uses is left empty.
+#define DEFINE_TILE(name, kind, rows, vectors)                                                     \
+    static void name##_##rows##x##vectors(const ulna_gemm *gemm, tile_run *run) {                  \
+        if (rows <= most_rows(kind, vectors) && (rows == 1 || vectors <= TILE_VECTORS + 1)) {      \
+            run_tiles(gemm, run, kind, rows, vectors);                                             \
+        }                                                                                          \
+    }
+#define LIST_TILE(name, kind, rows, vectors) [vectors][rows] = name##_##rows##x##vectors,
+
+#define DEFINE_GEMM(name, kind)                                                                    \
+    EACH_TILE(DEFINE_TILE, name, kind)                                                             \
+    static void name(const ulna_gemm *gemm) {                                                      \
+        static tile_table tiles = {EACH_TILE(LIST_TILE, name, kind)};                              \
+        run_gemm(gemm, kind, tiles);                                                               \
+    }
+
+#endif

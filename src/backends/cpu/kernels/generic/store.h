@@ -1,0 +1,100 @@
+// The end of every product kernel: a tile of sums, still in registers, goes to its ulna_store.
+#ifndef ULNA_KERNELS_GENERIC_STORE_H
+#define ULNA_KERNELS_GENERIC_STORE_H
+
+#include "backends/cpu/kernels/generic/families.h"
+
+enum {
+    MAX_TILE_ROWS = 8,
+    MAX_TILE_VECTORS = 8
+};
+
+// Sums are kept as vi32 whatever they are; `is_float` says that their bits are float32.
+typedef vi32 tile_sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
+
+ULNA_INLINE vf32 scaled_sum(const ulna_store *store, vi32 sum, int64_t column, bool is_float) {
+    return (is_float ? (vf32)sum : vf32_from_int(sum)) * vf32_load(store->scales + column);
+}
+
+// Stores the first `count` lanes of one vector, whose first column is `column`.
+ULNA_INLINE void store_vector(const ulna_store *store, ulna_store_kind kind, bool is_float,
+                              vi32 sum, int64_t row, int64_t column, int64_t count) {
+    char *target = store->target + row * store->stride_bytes;
+    if (kind == ULNA_STORE_BYTES || kind == ULNA_STORE_CENTRED) {
+        const vector_rounding rounding = vector_rounding_of(store->rounding);
+        const vi32 centred = vi32_round_centred(scaled_sum(store, sum, column, is_float), rounding);
+        if (kind == ULNA_STORE_BYTES) {
+            vi32_store_some_bytes(target + column, centred + rounding.zero_point, count);
+            return;
+        }
+        sum = (vi32)vf32_from_int(centred);
+    } else if (kind == ULNA_STORE_CLAMPED) {
+        vf32 value = (vf32)sum;
+        if (store->addend) {
+            value += vf32_load_some(store->addend + row * store->addend_stride_bytes + column * 4,
+                                    count);
+        }
+        sum = (vi32)vf32_clamp(value, vf32_splat(store->min), vf32_splat(store->max));
+    }
+    vf32_store_some(target + column * 4, (vf32)sum, count);
+}
+
+// For a tile whose last vector is not full. It is out of line to keep the tiles small.
+static __attribute__((noinline, unused)) void store_ragged(const ulna_store *store, bool is_float,
+                                                           const vi32 *sums, int rows, int vectors,
+                                                           int64_t row, int64_t column,
+                                                           int64_t columns) {
+    for (int r = 0; r < rows; r++) {
+        for (int v = 0; v < vectors; v++) {
+            store_vector(store, store->kind, is_float, *sums++, row + r, column + v * LANES,
+                         columns - v * LANES);
+        }
+    }
+}
+
+// Works on a copy of `original`, which the compiler then knows that no result overwrites.
+ULNA_INLINE void store_whole(const ulna_store *original, ulna_store_kind kind, bool has_addend,
+                             bool is_float, tile_sums sums, int rows, int vectors, int64_t row,
+                             int64_t column) {
+    ulna_store store = *original;
+    store.addend = has_addend ? store.addend : NULL;
+    ULNA_UNROLL
+    for (int r = 0; r < rows; r++) {
+        ULNA_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            store_vector(&store, kind, is_float, sums[r][v], row + r, column + v * LANES, LANES);
+        }
+    }
+}
+
+enum {
+    STORES_FLOATS = 1,
+    STORES_QUANTIZED = 2
+};
+
+// `abilities` says which kinds of store, beyond plain sums, to make code for.
+ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_float, tile_sums sums,
+                            int rows, int vectors, int64_t row, int64_t column, int64_t columns) {
+    if (columns < vectors * LANES) {
+        vi32 spilled[MAX_TILE_ROWS * MAX_TILE_VECTORS];
+        ULNA_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            spilled[i] = sums[i / vectors][i % vectors];
+        }
+        store_ragged(store, is_float, spilled, rows, vectors, row, column, columns);
+    } else if (abilities & STORES_FLOATS && store->kind == ULNA_STORE_CLAMPED) {
+        if (store->addend) {
+            store_whole(store, ULNA_STORE_CLAMPED, true, true, sums, rows, vectors, row, column);
+        } else {
+            store_whole(store, ULNA_STORE_CLAMPED, false, true, sums, rows, vectors, row, column);
+        }
+    } else if (abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_BYTES) {
+        store_whole(store, ULNA_STORE_BYTES, false, is_float, sums, rows, vectors, row, column);
+    } else if (abilities & STORES_QUANTIZED && !is_float && store->kind == ULNA_STORE_CENTRED) {
+        store_whole(store, ULNA_STORE_CENTRED, false, false, sums, rows, vectors, row, column);
+    } else {
+        store_whole(store, ULNA_STORE_SUMS, false, is_float, sums, rows, vectors, row, column);
+    }
+}
+
+#endif

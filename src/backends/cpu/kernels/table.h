@@ -1,0 +1,17 @@
+// The table of microkernels for one processor. A microkernel has no state, allocation or threads.
+#ifndef ULNA_KERNELS_TABLE_H
+#define ULNA_KERNELS_TABLE_H
+
+#include "backends/cpu/kernels/product.h"
+
+typedef struct ulna_kernels {
+    const char *isa;
+    int lanes;
+    ulna_product_kernels product;
+} ulna_kernels;
+
+// Fills the table for the best instruction set that the processor has, up to `cap` unless that is
+// NULL.
+ulna_status ulna_kernels_select(const char *cap, ulna_kernels *out_kernels, ulna_error *error);
+
+#endif

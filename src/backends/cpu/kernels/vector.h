@@ -1,0 +1,122 @@
+// The thin layer that the kernels in generic/ are written over. They are compiled once per
+// instruction set, with that set's folder on the include path to supply "isa.h".
+//
+// Vectors have LANES lanes of 32 bits, and C's operators work on them. portable/isa.h states what
+// each function must do. Nothing needs alignment, and nothing touches memory beyond its lanes.
+#ifndef ULNA_KERNELS_VECTOR_H
+#define ULNA_KERNELS_VECTOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+#include "backends/cpu/kernels/table.h"
+
+// For code that is specialized by constant arguments, and for its loops over registers.
+#define ULNA_INLINE static inline __attribute__((always_inline))
+#define ULNA_UNROLL _Pragma("GCC unroll 32")
+
+// The name of one of this instruction set's symbols: ULNA_FOR_ISA(ulna_fill_gemm).
+#define ULNA_FOR_ISA(name) ULNA_JOIN(name, ULNA_ISA)
+#define ULNA_JOIN(name, isa) ULNA_JOIN_EXPANDED(name, isa)
+#define ULNA_JOIN_EXPANDED(name, isa) name##_##isa
+
+#include "isa.h"
+
+ULNA_INLINE vf32 vf32_load(const void *source) {
+    vf32 vector;
+    memcpy(&vector, source, sizeof vector);
+    return vector;
+}
+
+ULNA_INLINE void vf32_store(void *target, vf32 vector) {
+    memcpy(target, &vector, sizeof vector);
+}
+
+ULNA_INLINE vi32 vi32_load(const void *source) {
+    return (vi32)vf32_load(source);
+}
+
+ULNA_INLINE void vi32_store(void *target, vi32 vector) {
+    vf32_store(target, (vf32)vector);
+}
+
+ULNA_INLINE vf32 vf32_splat(float value) {
+    return value - (vf32){0};
+}
+
+ULNA_INLINE vi32 vi32_splat(int32_t value) {
+    return value + (vi32){0};
+}
+
+// Sums that wrap, which C's signed ones may not.
+ULNA_INLINE vi32 vi32_add(vi32 a, vi32 b) {
+    return (vi32)((vu32)a + (vu32)b);
+}
+
+ULNA_INLINE vf32 vf32_from_int(vi32 vector) {
+    return __builtin_convertvector(vector, vf32);
+}
+
+// `mask` is the result of a comparison.
+ULNA_INLINE vf32 vf32_select(vi32 mask, vf32 if_true, vf32 if_false) {
+    return (vf32)((mask & (vi32)if_true) | (~mask & (vi32)if_false));
+}
+
+// NaN stays NaN.
+ULNA_INLINE vf32 vf32_clamp(vf32 vector, vf32 low, vf32 high) {
+    return vf32_min(high, vf32_max(low, vector));
+}
+
+// These take a count of lanes, which may be LANES or more. Lanes that are not loaded are zero.
+ULNA_INLINE vf32 vf32_load_some(const void *source, int64_t count) {
+    return count >= LANES ? vf32_load(source) : (vf32)vi32_load_first(source, (int)count * 4);
+}
+
+ULNA_INLINE void vf32_store_some(void *target, vf32 vector, int64_t count) {
+    if (count >= LANES) {
+        vf32_store(target, vector);
+    } else {
+        vi32_store_first(target, (vi32)vector, (int)count * 4);
+    }
+}
+
+ULNA_INLINE vi32 vi32_load_some_u8(const void *source, int64_t count) {
+    if (count >= LANES) {
+        return vi32_load_u8(source);
+    }
+    const vi32 bytes = vi32_load_first(source, (int)count);
+    return vi32_load_u8(&bytes);
+}
+
+ULNA_INLINE void vi32_store_some_bytes(void *target, vi32 vector, int64_t count) {
+    const vi32 bytes = vi32_low_bytes(vector);
+    if (count >= LANES) {
+        memcpy(target, &bytes, LANES);
+    } else {
+        vi32_store_first(target, bytes, (int)count);
+    }
+}
+
+// ulna_round, on vectors.
+typedef struct vector_rounding {
+    vf32 min; // Less the zero point.
+    vf32 max;
+    vi32 zero_point;
+} vector_rounding;
+
+ULNA_INLINE vector_rounding vector_rounding_of(ulna_rounding rounding) {
+    return (vector_rounding){vf32_splat((float)(rounding.min - rounding.zero_point)),
+                             vf32_splat((float)(rounding.max - rounding.zero_point)),
+                             vi32_splat(rounding.zero_point)};
+}
+
+// The stored integers less the zero point.
+ULNA_INLINE vi32 vi32_round_centred(vf32 steps, vector_rounding rounding) {
+    return vi32_nearest(vf32_min(vf32_max(steps, rounding.min), rounding.max));
+}
+
+ULNA_INLINE vi32 vi32_round(vf32 steps, vector_rounding rounding) {
+    return vi32_round_centred(steps, rounding) + rounding.zero_point;
+}
+
+#endif
