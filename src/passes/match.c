@@ -1,0 +1,164 @@
+// Small questions that rules ask about tensors and their producers.
+#include "passes/match.h"
+
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+
+enum {
+    MAX_USES = 4,
+    MAX_AFFINE_STEPS = 4
+};
+
+bool ulna_is_private(const ulna_tensor *tensor) {
+    int count = 0;
+    for (const ulna_use *use = tensor ? tensor->uses : NULL; use; use = use->next) {
+        if (++count > MAX_USES || !use->node->op || use->node != tensor->uses->node) {
+            return false;
+        }
+    }
+    return count > 0;
+}
+
+bool ulna_has_one_value_reader(const ulna_tensor *tensor) {
+    int count = 0;
+    int value_readers = 0;
+    for (const ulna_use *use = tensor ? tensor->uses : NULL; use; use = use->next) {
+        if (++count > MAX_USES || !use->node->op) {
+            return false;
+        }
+        value_readers += !(use->node->op->flags & ULNA_OP_READS_SHAPE);
+    }
+    return value_readers == 1;
+}
+
+bool ulna_is_float32(const ulna_tensor *tensor) {
+    return tensor && tensor->type.dtype == ULNA_FLOAT32;
+}
+
+bool ulna_has_many_scales(const ulna_tensor *tensor) {
+    return tensor && tensor->type.quantization && !ulna_type_is_per_tensor(&tensor->type);
+}
+
+ulna_tensor *ulna_match_unary(const ulna_tensor *tensor, ulna_unary_kind kind) {
+    const ulna_node *node = ulna_producer(tensor, &ulna_op_unary);
+    return node && ((const ulna_unary_attrs *)node->attrs)->kind == kind ? node->inputs[0] : NULL;
+}
+
+ulna_node *ulna_match_binary(const ulna_tensor *tensor, ulna_binary_kind kind) {
+    ulna_node *node = ulna_producer(tensor, &ulna_op_binary);
+    const ulna_binary_attrs *attrs = node ? node->attrs : NULL;
+    return attrs && attrs->kind == kind && !attrs->clamp.enabled ? node : NULL;
+}
+
+ulna_tensor *ulna_match_dequantized(const ulna_tensor *tensor) {
+    const ulna_node *node = ulna_producer(tensor, &ulna_op_convert);
+    return node && ulna_is_float32(tensor) && node->inputs[0]->type.quantization ? node->inputs[0]
+                                                                                 : NULL;
+}
+
+bool ulna_match_scalar(const ulna_node *node, int index, double *out_value) {
+    const ulna_tensor *scalar = node->inputs[index];
+    if (!scalar->is_constant || ulna_tensor_count(scalar) != 1 ||
+        scalar->shape.rank > ulna_max(node->inputs[1 - index]->shape.rank, 0)) {
+        return false;
+    }
+    *out_value = ulna_get_real(scalar, 0);
+    return true;
+}
+
+static bool match_binary_step(const ulna_node *node, ulna_affine *out_step) {
+    double value;
+    const bool is_second = ulna_match_scalar(node, 1, &value);
+    if (!is_second && !ulna_match_scalar(node, 0, &value)) {
+        return false;
+    }
+    ulna_tensor *x = node->inputs[is_second ? 0 : 1];
+    switch (((const ulna_binary_attrs *)node->attrs)->kind) {
+    case ULNA_BINARY_ADD:
+        *out_step = (ulna_affine){x, 1, value};
+        return true;
+    case ULNA_BINARY_SUB:
+        *out_step = is_second ? (ulna_affine){x, 1, -value} : (ulna_affine){x, -1, value};
+        return true;
+    case ULNA_BINARY_MUL:
+        *out_step = (ulna_affine){x, value, 0};
+        return true;
+    case ULNA_BINARY_DIV:
+        *out_step = (ulna_affine){x, 1 / value, 0};
+        return is_second;
+    default:
+        return false;
+    }
+}
+
+static bool match_unary_step(const ulna_node *node, ulna_affine *out_step) {
+    const ulna_unary_attrs *attrs = node->attrs;
+    *out_step = attrs->kind == ULNA_UNARY_NEG
+                    ? (ulna_affine){node->inputs[0], -1, 0}
+                    : (ulna_affine){node->inputs[0], attrs->alpha, attrs->beta};
+    return attrs->kind == ULNA_UNARY_NEG || attrs->kind == ULNA_UNARY_LINEAR;
+}
+
+bool ulna_match_affine_step(const ulna_node *node, ulna_affine *out_step) {
+    if (!node || (node->op != &ulna_op_binary && node->op != &ulna_op_unary) ||
+        !ulna_is_float32(node->inputs[0])) {
+        return false;
+    }
+    return (node->op == &ulna_op_binary ? match_binary_step : match_unary_step)(node, out_step) &&
+           isfinite(out_step->scale) && isfinite(out_step->offset);
+}
+
+static ulna_affine match_steps(ulna_tensor *tensor, bool allows_offset) {
+    ulna_affine total = {tensor, 1, 0};
+    for (int i = 0; tensor && i < MAX_AFFINE_STEPS; i++) {
+        const ulna_node *node = total.x->producer;
+        const ulna_clamp *clamp = node ? ulna_clamp_of(node) : NULL;
+        ulna_affine step;
+        if ((i > 0 && !ulna_is_private(total.x)) || (clamp && clamp->enabled) ||
+            !ulna_match_affine_step(node, &step) || (step.offset != 0 && !allows_offset)) {
+            break;
+        }
+        total = (ulna_affine){step.x, total.scale * step.scale,
+                              total.scale * step.offset + total.offset};
+    }
+    return total;
+}
+
+ulna_affine ulna_match_affine(ulna_tensor *tensor) {
+    return match_steps(tensor, true);
+}
+
+ulna_affine ulna_match_scaled(ulna_tensor *tensor) {
+    return match_steps(tensor, false);
+}
+
+ulna_clamp *ulna_clamp_of(const ulna_node *node) {
+    if (node->op == &ulna_op_conv || node->op == &ulna_op_conv_transpose) {
+        return &((ulna_conv_attrs *)node->attrs)->clamp;
+    }
+    if (node->op == &ulna_op_matmul) {
+        return &((ulna_matmul_attrs *)node->attrs)->clamp;
+    }
+    if (node->op == &ulna_op_binary) {
+        return &((ulna_binary_attrs *)node->attrs)->clamp;
+    }
+    return node->op == &ulna_op_pool ? &((ulna_pool_attrs *)node->attrs)->clamp : NULL;
+}
+
+bool ulna_is_product(const ulna_node *node) {
+    return node && (node->op == &ulna_op_conv || node->op == &ulna_op_conv_transpose ||
+                    node->op == &ulna_op_matmul);
+}
+
+int ulna_weights_channel_axis(const ulna_node *node) {
+    const int rank = node->inputs[1]->shape.rank;
+    if (rank < 2) {
+        return -1;
+    }
+    if (node->op == &ulna_op_matmul) {
+        return ((const ulna_matmul_attrs *)node->attrs)->transpose_b ? rank - 2 : rank - 1;
+    }
+    const ulna_conv_attrs *attrs = node->attrs;
+    return attrs->weight_layout == ULNA_WEIGHTS_IHWO ? rank - 1 : 0;
+}

@@ -1,0 +1,54 @@
+// The vocabulary in which rules describe what they look for. Every function takes NULL for a tensor
+// and then finds nothing, so that matches chain; and each looks a bounded distance.
+#ifndef ULNA_PASSES_MATCH_H
+#define ULNA_PASSES_MATCH_H
+
+#include "base/arithmetic.h"
+#include "ops/element.h"
+#include "ops/elementwise.h"
+
+// Whether one node alone reads the tensor, which is not an output: replacing that node frees it.
+bool ulna_is_private(const ulna_tensor *tensor);
+// Whether one input of one node reads the tensor's values, though others may read its shape: its
+// producer may be changed to suit that reader.
+bool ulna_has_one_value_reader(const ulna_tensor *tensor);
+
+bool ulna_is_float32(const ulna_tensor *tensor);
+// Whether the tensor has a scale for each channel or block, which ties it to its layout.
+bool ulna_has_many_scales(const ulna_tensor *tensor);
+
+// The operand, if the tensor is made by this kind of unary operator.
+ulna_tensor *ulna_match_unary(const ulna_tensor *tensor, ulna_unary_kind kind);
+// The producer, if it is this kind of binary operator and has no clamp.
+ulna_node *ulna_match_binary(const ulna_tensor *tensor, ulna_binary_kind kind);
+// The quantized tensor that this float32 one is converted from.
+ulna_tensor *ulna_match_dequantized(const ulna_tensor *tensor);
+
+// Whether input `index` of a binary node is a constant of one element that adds no axes to the
+// other input.
+bool ulna_match_scalar(const ulna_node *node, int index, double *out_value);
+
+// scale * x + offset.
+typedef struct ulna_affine {
+    ulna_tensor *x;
+    double scale;
+    double offset;
+} ulna_affine;
+
+// Whether the node, but for any clamp, does float32 arithmetic between one tensor and a scalar.
+bool ulna_match_affine_step(const ulna_node *node, ulna_affine *out_step);
+// Looks back through such nodes, as long as what lies between them is private. With none to look
+// through, the result is 1 * tensor + 0.
+ulna_affine ulna_match_affine(ulna_tensor *tensor);
+// The same, but it stops at an offset.
+ulna_affine ulna_match_scaled(ulna_tensor *tensor);
+
+// The node's clamp attribute; NULL if its operator has none.
+ulna_clamp *ulna_clamp_of(const ulna_node *node);
+
+// Whether the node is a conv, a conv_transpose or a matmul: x, weights, bias.
+bool ulna_is_product(const ulna_node *node);
+// The axis of a product's weights along which its output channels run; -1 if there is none.
+int ulna_weights_channel_axis(const ulna_node *node);
+
+#endif

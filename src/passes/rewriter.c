@@ -1,0 +1,207 @@
+// The sweep: offers nodes to rules, keeps shapes up to date, and removes dead code.
+#include "passes/rewriter.h"
+
+#include <string.h>
+
+enum {
+    // No set of rules needs this many; the bound makes sure that a sweep ends whatever they do.
+    MAX_REWRITES_PER_NODE = 32,
+    // Merging origins copies them, so a node that has this many takes no more.
+    MAX_ORIGINS = 32
+};
+
+typedef struct ulna_orphan {
+    ulna_tensor *tensor;
+    struct ulna_orphan *next;
+} ulna_orphan;
+
+void *ulna_rewrite_memory(ulna_rewriter *rewriter, size_t count, size_t item_bytes) {
+    ulna_builder *builder = &rewriter->builder;
+    if (builder->status != ULNA_OK) {
+        return NULL;
+    }
+    void *items = ulna_arena_allocate(&rewriter->scratch, count, item_bytes, builder->error);
+    ulna_build_check(builder, items ? ULNA_OK : ULNA_OUT_OF_MEMORY);
+    return items;
+}
+
+void ulna_rewrite_release(ulna_rewriter *rewriter, ulna_tensor *tensor) {
+    if (!tensor) {
+        return;
+    }
+    ulna_orphan *orphan = rewriter->spare_orphans;
+    if (orphan) {
+        rewriter->spare_orphans = orphan->next;
+    } else {
+        orphan = ulna_rewrite_memory(rewriter, 1, sizeof *orphan);
+    }
+    if (orphan) {
+        *orphan = (ulna_orphan){tensor, rewriter->orphans};
+        rewriter->orphans = orphan;
+    }
+}
+
+// Adds what `other` knows about the same value.
+static void learn_shape(ulna_shape *shape, const ulna_shape *other) {
+    if (shape->rank == ULNA_UNKNOWN) {
+        *shape = *other;
+    }
+    for (int axis = 0; shape->rank == other->rank && axis < shape->rank; axis++) {
+        if (shape->dims[axis] == ULNA_UNKNOWN) {
+            shape->dims[axis] = other->dims[axis];
+        }
+    }
+}
+
+bool ulna_rewrite_replace(ulna_rewriter *rewriter, ulna_tensor *tensor, ulna_tensor *replacement) {
+    if (rewriter->builder.status != ULNA_OK) {
+        return true;
+    }
+    if (replacement->producer && !replacement->uses) {
+        learn_shape(&replacement->shape, &tensor->shape);
+        replacement->name = tensor->name;
+        replacement->dim_names =
+            replacement->shape.rank == tensor->shape.rank ? tensor->dim_names : NULL;
+    }
+    ulna_tensor_replace(tensor, replacement);
+    ulna_rewrite_release(rewriter, tensor);
+    return true;
+}
+
+bool ulna_rewrite_fuse(ulna_rewriter *rewriter, ulna_node *node, ulna_tensor *fused) {
+    rewriter->heir = fused ? fused->producer : NULL;
+    return ulna_rewrite_replace(rewriter, node->outputs[0], fused);
+}
+
+bool ulna_rewrite_input(ulna_rewriter *rewriter, ulna_node *node, int index, ulna_tensor *tensor) {
+    if (rewriter->builder.status == ULNA_OK) {
+        ulna_rewrite_release(rewriter, node->inputs[index]);
+        ulna_node_set_input(node, index, tensor);
+        rewriter->heir = node;
+    }
+    return true;
+}
+
+bool ulna_draft_begin(ulna_rewriter *rewriter, const ulna_node *node, ulna_draft *out_draft) {
+    const ulna_draft draft = {
+        .original = node,
+        .attrs = ulna_rewrite_memory(rewriter, node->op->attrs_bytes, 1),
+        .inputs = ulna_rewrite_memory(rewriter, node->input_count, sizeof(ulna_tensor *)),
+        .output_types = ulna_rewrite_memory(rewriter, node->output_count, sizeof(ulna_type))};
+    if (!draft.attrs || !draft.inputs || !draft.output_types) {
+        return false;
+    }
+    memcpy(draft.attrs, node->attrs, node->op->attrs_bytes);
+    memcpy(draft.inputs, node->inputs, node->input_count * sizeof(ulna_tensor *));
+    for (int i = 0; i < node->output_count; i++) {
+        draft.output_types[i] = node->outputs[i]->type;
+    }
+    *out_draft = draft;
+    return true;
+}
+
+ulna_tensor **ulna_draft_build(ulna_rewriter *rewriter, const ulna_draft *draft) {
+    const ulna_node *original = draft->original;
+    return ulna_build_node(&rewriter->builder,
+                           &(ulna_node_spec){original->op, draft->attrs, draft->inputs,
+                                             original->input_count, original->output_count,
+                                             draft->output_types});
+}
+
+// Control nodes have effects, so they stay.
+static bool is_dead(const ulna_node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (node->outputs[i]->uses) {
+            return false;
+        }
+    }
+    return !(node->op->flags & ULNA_OP_CONTROL);
+}
+
+static bool has_room_for_origins(const ulna_node *node) {
+    int count = 0;
+    for (const ulna_origin *origin = node->origins; origin; origin = origin->next) {
+        count++;
+    }
+    return count < MAX_ORIGINS;
+}
+
+static void remove_node(ulna_rewriter *rewriter, ulna_node *node) {
+    ulna_builder *builder = &rewriter->builder;
+    ulna_node *heir = rewriter->heir;
+    if (heir && heir->origins != node->origins && has_room_for_origins(heir)) {
+        ulna_build_check(builder, ulna_node_absorb(heir, node, builder->error));
+    }
+    for (int i = 0; i < node->input_count; i++) {
+        ulna_rewrite_release(rewriter, node->inputs[i]);
+    }
+    ulna_node_remove(node);
+}
+
+static void remove_orphans(ulna_rewriter *rewriter) {
+    while (rewriter->orphans) {
+        ulna_orphan *orphan = rewriter->orphans;
+        ulna_tensor *tensor = orphan->tensor;
+        rewriter->orphans = orphan->next;
+        orphan->next = rewriter->spare_orphans;
+        rewriter->spare_orphans = orphan;
+        if (tensor->uses) {
+            continue;
+        }
+        if (tensor->producer && is_dead(tensor->producer)) {
+            remove_node(rewriter, tensor->producer);
+        } else if (tensor->data && ulna_tensor_count(tensor) > ULNA_SMALL_ELEMENTS) {
+            ulna_model_release_constant(rewriter->builder.graph->model, tensor);
+        }
+    }
+    rewriter->heir = NULL;
+}
+
+// Earlier rewrites may have settled some of the node's inputs.
+static void update_shape(ulna_builder *builder, ulna_node *node) {
+    if (node->op->flags & ULNA_OP_CONTROL || ulna_shape_is_known(&node->outputs[0]->shape)) {
+        return;
+    }
+    const ulna_shape before = node->outputs[0]->shape;
+    builder->status = ulna_node_infer(node, builder->error);
+    learn_shape(&node->outputs[0]->shape, &before);
+}
+
+static bool visit(ulna_rewriter *rewriter, ulna_node *node, ulna_rule *const *rules) {
+    if (is_dead(node)) {
+        remove_node(rewriter, node);
+        return true;
+    }
+    update_shape(&rewriter->builder, node);
+    for (; *rules && rewriter->builder.status == ULNA_OK; rules++) {
+        if ((*rules)(rewriter, node)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+ulna_status ulna_sweep(ulna_graph *graph, ulna_rule *const *rules, ulna_fold_budget *budget,
+                       ulna_error *error) {
+    ulna_rewriter rewriter = {.builder = ulna_build_into(graph, error),
+                              .scratch = {.memory = graph->model->memory},
+                              .budget = budget};
+    int64_t rewrites_left = (int64_t)graph->node_count * MAX_REWRITES_PER_NODE;
+    ulna_node *node = graph->first;
+    while (node && rewrites_left > 0 && rewriter.builder.status == ULNA_OK) {
+        const ulna_node *previous = node->previous;
+        rewriter.builder = ulna_build_before(node, error);
+        if (!visit(&rewriter, node, rules)) {
+            node = node->next;
+            continue;
+        }
+        rewrites_left--;
+        node = previous ? previous->next : graph->first;
+        remove_orphans(&rewriter);
+        while (node && !node->graph) {
+            node = node->next;
+        }
+    }
+    ulna_arena_clear(&rewriter.scratch);
+    return rewriter.builder.status;
+}
