@@ -26,7 +26,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/library.cmake)
 
-if(ULNA_BUILD_COMMAND AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(ULNA_BUILD_COMMAND)
   add_subdirectory(cli)
 endif()
 if(ULNA_BUILD_TESTS)

@@ -1,0 +1,82 @@
+# Short names for the everyday jobs. CMake does the building.
+#
+#   make           build the library and the command, in build/
+#   make install   install them under PREFIX
+#   make demo      classify a few pictures
+#   make test      run every test, then run them again under ASan and UBSan
+#   make lint      check the format, the includes and the types, and run the static analysers
+#
+# The last three first install any Debian package or Python tool that they lack.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+
+BUILD_PACKAGES = build-essential cmake pkg-config opencl-c-headers \
+	libjansson-dev libjpeg-dev libpng-dev libsndfile1-dev libzip-dev
+DEMO_PACKAGES = $(BUILD_PACKAGES) dataset-fashion-mnist python3
+TEST_PACKAGES = $(DEMO_PACKAGES) graphviz libcmocka-dev libsimde-dev pocl-opencl-icd python3-venv
+LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy git
+
+VENV = $(BUILD)/venv
+SANITIZED = $(BUILD)/sanitized
+SANITIZERS = address,undefined
+# By default a sanitizer exits with 1, which a test would take for a clean refusal.
+SANITIZER_OPTIONS = ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 \
+	UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
+export OPENVINO_TELEMETRY_OPTOUT = 1
+export ORT_DISABLE_TELEMETRY = 1
+CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+
+# $(call configure,FOLDER,OPTIONS) and $(call compile,FOLDER,OPTIONS)
+configure = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS)
+compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(2)
+
+.PHONY: all install demo test test-release test-sanitized test-tools lint clean
+.NOTPARALLEL:
+
+all:
+	$(call configure,$(BUILD),$(if $(wildcard $(BUILD)/CMakeCache.txt),,-DULNA_BUILD_TESTS=OFF))
+	$(call compile,$(BUILD),--target ulna ulna_static ulna_shared)
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+demo:
+	tools/install-packages $(DEMO_PACKAGES)
+	$(MAKE) --no-print-directory all
+	demo/run.sh $(BUILD)/ulna $(BUILD)/demo
+
+test: test-release test-sanitized
+
+test-release: test-tools
+	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON)
+	$(call compile,$(BUILD))
+	cd $(BUILD) && $(CTEST)
+	ULNA=$(BUILD)/ulna ULNA_LIBRARY=$(abspath $(BUILD))/libulna.so $(VENV)/bin/pytest -q
+
+# Python cannot load a sanitized library, so only the tests that run the command take part.
+test-sanitized: test-tools
+	$(call configure,$(SANITIZED),-DULNA_SANITIZE=$(SANITIZERS))
+	$(call compile,$(SANITIZED))
+	cd $(SANITIZED) && $(SANITIZER_OPTIONS) $(CTEST)
+	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) \
+		$(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo --ignore tests/python
+
+test-tools:
+	tools/install-packages $(TEST_PACKAGES)
+	tools/install-python-tools $(VENV) tests/requirements.txt
+
+lint: test-tools
+	tools/install-packages $(LINT_PACKAGES)
+	git ls-files -z '*.[ch]' '*.cl' '*.inc' | xargs -0 clang-format --dry-run --Werror
+	$(VENV)/bin/python tools/check_includes.py src
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON)
+	run-clang-tidy -p $(BUILD) -j $(JOBS) -quiet '^$(CURDIR)/(?!$(BUILD)/)' >$(BUILD)/tidy.log 2>&1 \
+		|| { grep -v -e '^clang-tidy' -e ' generated\.$$' $(BUILD)/tidy.log; exit 1; }
+
+clean:
+	rm -rf $(BUILD)

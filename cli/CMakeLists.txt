@@ -1,0 +1,28 @@
+# The ulna command, a client of the public interface alone.
+option(ULNA_COMMAND_MINIMAL "Build the command without pictures, sound, metadata or JSON" OFF)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c base/*.c commands/*.c data/*.c model/*.c)
+add_executable(ulna EXCLUDE_FROM_ALL ${sources} codecs/absent.c)
+target_include_directories(ulna PRIVATE .)
+target_link_libraries(ulna PRIVATE ulna_static m)
+set_target_properties(ulna PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Builds codecs/NAME.c on a library. Without it, codecs/absent.c tells the user what is missing.
+function(add_codec name library)
+  pkg_check_modules(codec_${name} IMPORTED_TARGET ${library})
+  if(codec_${name}_FOUND)
+    target_sources(ulna PRIVATE codecs/${name}.c)
+    target_link_libraries(ulna PRIVATE PkgConfig::codec_${name})
+  else()
+    message(WARNING "The command will lack ${name} support: ${library} is not installed.")
+  endif()
+endfunction()
+
+if(NOT ULNA_COMMAND_MINIMAL)
+  find_package(PkgConfig REQUIRED)
+  add_codec(png libpng)
+  add_codec(jpeg libjpeg)
+  add_codec(json jansson)
+endif()
+
+install(TARGETS ulna)

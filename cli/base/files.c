@@ -1,0 +1,156 @@
+// Whole-file reads, atomic saves and folder listings.
+#include "base/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool file_read(const char *path, content *out_content, ulna_error *error) {
+    FILE *file = fopen(path, "rb");
+    if (!file) {
+        return REFUSE(error, "%s", strerror(errno));
+    }
+    // Reading to the end, without asking for the size, serves pipes too.
+    enum {
+        BLOCK_BYTES = 1 << 16
+    };
+    content result = {0};
+    size_t block_size = BLOCK_BYTES;
+    for (size_t block = 0; block_size == BLOCK_BYTES; block++) {
+        result.bytes = grow(result.bytes, block, BLOCK_BYTES);
+        block_size = fread(result.bytes + result.size, 1, BLOCK_BYTES, file);
+        result.size += block_size;
+    }
+    const int cause = ferror(file) ? errno : 0;
+    fclose(file);
+    if (cause != 0) {
+        free(result.bytes);
+        return REFUSE(error, "%s", strerror(cause));
+    }
+    result.bytes[result.size] = 0;
+    *out_content = result;
+    return true;
+}
+
+bool content_starts_with(content file, const char *magic) {
+    return file.size >= strlen(magic) && memcmp(file.bytes, magic, strlen(magic)) == 0;
+}
+
+static bool write_and_close(int descriptor, const char *bytes, size_t size) {
+    ssize_t written = 0;
+    while (size > 0 && (written = write(descriptor, bytes, size)) >= 0) {
+        bytes += written;
+        size -= (size_t)written;
+    }
+    return close(descriptor) == 0 && written >= 0;
+}
+
+static mode_t mode_of_new_files(void) {
+    const mode_t mask = umask(0);
+    umask(mask);
+    return 0666 & ~mask;
+}
+
+// Writes a hidden file beside `path`, and renames it once it is whole. Returns an errno, or 0.
+static int replace(const char *path, mode_t mode, const void *bytes, size_t size) {
+    char *draft = text_format("%.*s.ulna-XXXXXX", (int)(path_name(path) - path), path);
+    const int descriptor = mkstemp(draft);
+    int cause = descriptor < 0 ? errno : 0;
+    if (cause == 0) {
+        fchmod(descriptor, mode); // File systems without modes refuse, and that is no fault.
+        if (!write_and_close(descriptor, bytes, size) || rename(draft, path) != 0) {
+            cause = errno;
+            unlink(draft);
+        }
+    }
+    free(draft);
+    return cause;
+}
+
+void file_save(const char *path, const void *bytes, size_t size) {
+    struct stat status;
+    int cause;
+    if (stat(path, &status) != 0) {
+        cause = replace(path, mode_of_new_files(), bytes, size);
+    } else if (S_ISREG(status.st_mode)) {
+        char *target = access(path, W_OK) == 0 ? realpath(path, NULL) : NULL; // A link stays one.
+        cause = target ? replace(target, status.st_mode & 0777, bytes, size) : errno;
+        free(target);
+    } else { // A pipe or a device is written to, never replaced.
+        const int descriptor = open(path, O_WRONLY);
+        cause = descriptor >= 0 && write_and_close(descriptor, bytes, size) ? 0 : errno;
+    }
+    if (cause != 0) {
+        fail("cannot write %s: %s", path, strerror(cause));
+    }
+}
+
+void file_save_buffer(const char *path, text_buffer *buffer) {
+    char *bytes = text_buffer_close(buffer);
+    file_save(path, bytes, buffer->size);
+    free(bytes);
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_has_suffix(const char *path, const char *suffix) {
+    const size_t length = strlen(path);
+    return length >= strlen(suffix) && strcasecmp(path + length - strlen(suffix), suffix) == 0;
+}
+
+bool path_is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+void folder_create(const char *path) {
+    char *prefix = text_format("%s/", path);
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        const int cause = mkdir(prefix, 0777) == 0 ? 0 : errno;
+        if (!path_is_folder(prefix)) {
+            fail("cannot make the folder %s: %s", prefix,
+                 cause == EEXIST ? "a file has that name" : strerror(cause));
+        }
+        *slash = '/';
+    }
+    free(prefix);
+}
+
+void path_list_add(path_list *list, const char *path) {
+    list->paths = grow(list->paths, list->count, sizeof *list->paths);
+    list->paths[list->count++] = text_format("%s", path);
+}
+
+void path_list_add_folder(path_list *list, const char *folder,
+                          bool (*is_wanted)(const char *path)) {
+    struct dirent **entries;
+    const int count = scandir(folder, &entries, NULL, versionsort);
+    if (count < 0) {
+        fail("%s: %s", folder, strerror(errno));
+    }
+    const char *separator = path_has_suffix(folder, "/") ? "" : "/";
+    for (int i = 0; i < count; i++) {
+        char *path = text_format("%s%s%s", folder, separator, entries[i]->d_name);
+        if (entries[i]->d_name[0] != '.' && is_wanted(path)) {
+            path_list_add(list, path);
+        }
+        free(path);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+void path_list_free(path_list *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->paths[i]);
+    }
+    free(list->paths);
+}

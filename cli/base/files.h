@@ -1,0 +1,37 @@
+// Reading whole files, saving them so that a failure leaves no damaged one, and listing folders.
+#ifndef CLI_BASE_FILES_H
+#define CLI_BASE_FILES_H
+
+#include "base/text.h"
+
+// A file's content. A zero byte follows it. The caller frees `bytes`.
+typedef struct content {
+    unsigned char *bytes;
+    size_t size;
+} content;
+
+// The error gives the cause without the path.
+bool file_read(const char *path, content *out_content, ulna_error *error);
+bool content_starts_with(content file, const char *magic);
+
+// Afterwards `path` holds all the bytes, or the command has failed and it is as it was.
+void file_save(const char *path, const void *bytes, size_t size);
+// Closes the buffer, saves it and frees it.
+void file_save_buffer(const char *path, text_buffer *buffer);
+
+const char *path_name(const char *path);                    // The part after the last slash.
+bool path_has_suffix(const char *path, const char *suffix); // In either case.
+bool path_is_folder(const char *path);
+void folder_create(const char *path); // With its parents, unless it exists.
+
+typedef struct path_list {
+    char **paths;
+    size_t count;
+} path_list;
+
+void path_list_add(path_list *list, const char *path);
+// Adds what the folder holds, in the natural order of names (2 before 10), but nothing hidden.
+void path_list_add_folder(path_list *list, const char *folder, bool (*is_wanted)(const char *path));
+void path_list_free(path_list *list);
+
+#endif

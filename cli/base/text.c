@@ -1,0 +1,136 @@
+// Strings: formatting, units, and the cleaning of names that come from files.
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+phrase phrase_format(const char *format, ...) {
+    phrase result;
+    va_list values;
+    va_start(values, format);
+    vsnprintf(result.text, sizeof result.text, format, values);
+    va_end(values);
+    return result;
+}
+
+void phrase_append(phrase *start, const char *format, ...) {
+    const size_t length = strlen(start->text);
+    va_list values;
+    va_start(values, format);
+    vsnprintf(start->text + length, sizeof start->text - length, format, values);
+    va_end(values);
+}
+
+// Shows three digits, in the largest of `units` (each 1000 of the last) that keeps it over 1.
+static phrase with_unit(double value, const char *const *units) {
+    for (; value >= 999.5 && units[1]; units++) {
+        value /= 1000;
+    }
+    return phrase_format("%.*f %s", value < 9.995 ? 2 : value < 99.95, value, *units);
+}
+
+phrase phrase_seconds(double seconds) {
+    return with_unit(seconds * 1e6, (const char *[]){"us", "ms", "s", NULL});
+}
+
+phrase phrase_bytes(double bytes) {
+    return bytes < 1000 ? phrase_format("%.0f B", bytes)
+                        : with_unit(bytes / 1000, (const char *[]){"kB", "MB", "GB", NULL});
+}
+
+phrase phrase_count(size_t count, const char *noun) {
+    return phrase_format("%zu %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+char *text_format(const char *format, ...) {
+    char *text;
+    va_list values;
+    va_start(values, format);
+    const int length = vasprintf(&text, format, values);
+    va_end(values);
+    if (length < 0) {
+        fail("out of memory");
+    }
+    return text;
+}
+
+// The length of the UTF-8 character at `bytes`, or 0 if there is none.
+static int decode_character(const unsigned char *bytes, uint32_t *out_code) {
+    static const uint32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    *out_code = bytes[0];
+    if (bytes[0] < 0xC0 || bytes[0] > 0xF4) {
+        return bytes[0] < 0x80;
+    }
+    const int length = 2 + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
+    uint32_t code = bytes[0] & (0x7FU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80) {
+            return 0;
+        }
+        code = code << 6 | (bytes[i] & 0x3FU);
+    }
+    *out_code = code;
+    const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+    return code >= least_code[length] && code <= 0x10FFFF && !is_surrogate ? length : 0;
+}
+
+// Copies `text`, keeping of the control characters only those in `kept`, or all if it is NULL.
+static char *clean(const char *text, const char *kept) {
+    char *copy = text_format("%s", text);
+    for (char *at = copy; *at;) {
+        uint32_t code;
+        const int length = decode_character((const unsigned char *)at, &code);
+        const bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
+        if (length == 0 || (is_control && kept && !strchr(kept, *at))) {
+            *at++ = '?';
+        } else {
+            at += length;
+        }
+    }
+    return copy;
+}
+
+char *text_as_utf8(const char *text) {
+    return clean(text, NULL);
+}
+
+char *text_printable(const char *text) {
+    return clean(text, "");
+}
+
+int text_width(const char *text) {
+    int width = 0;
+    for (; *text; text++) {
+        width += (*text & 0xC0) != 0x80;
+    }
+    return width;
+}
+
+static void print_and_free(FILE *stream, char *text) {
+    fputs(text, stream);
+    free(text);
+}
+
+void text_print(FILE *stream, const char *text) {
+    print_and_free(stream, clean(text, ""));
+}
+
+void text_print_lines(FILE *stream, const char *text) {
+    print_and_free(stream, clean(text, "\n"));
+}
+
+FILE *text_buffer_open(text_buffer *out_buffer) {
+    out_buffer->stream = open_memstream(&out_buffer->bytes, &out_buffer->size);
+    if (!out_buffer->stream) {
+        fail("out of memory");
+    }
+    return out_buffer->stream;
+}
+
+char *text_buffer_close(text_buffer *buffer) {
+    if (ferror(buffer->stream) || fclose(buffer->stream) != 0) {
+        fail("out of memory");
+    }
+    return buffer->bytes;
+}

@@ -1,0 +1,42 @@
+// Building strings, and showing text from a file without letting it drive the terminal.
+#ifndef CLI_BASE_TEXT_H
+#define CLI_BASE_TEXT_H
+
+#include "base/fail.h"
+
+#include <stdio.h>
+
+// A short string that is returned by value, and so needs no freeing. What does not fit is cut.
+typedef struct phrase {
+    char text[256];
+} phrase;
+
+PRINTF_LIKE(1) phrase phrase_format(const char *format, ...);
+PRINTF_LIKE(2) void phrase_append(phrase *start, const char *format, ...);
+phrase phrase_seconds(double seconds);               // "1.25 ms"
+phrase phrase_bytes(double bytes);                   // "3.4 MB"
+phrase phrase_count(size_t count, const char *noun); // "1 run", "2 runs"
+
+// The caller frees the result.
+PRINTF_LIKE(1) __attribute__((returns_nonnull)) char *text_format(const char *format, ...);
+// A copy with a question mark for each byte that is not UTF-8. The caller frees it.
+char *text_as_utf8(const char *text);
+// As `text_as_utf8`, and control characters become question marks too.
+char *text_printable(const char *text);
+// The number of characters in valid UTF-8.
+int text_width(const char *text);
+
+void text_print(FILE *stream, const char *text);       // Prints it as `text_printable` has it.
+void text_print_lines(FILE *stream, const char *text); // The same, but keeps the line breaks.
+
+// Text that grows as `stream` is written to. It must stay in place while it is open.
+typedef struct text_buffer {
+    FILE *stream;
+    char *bytes; // After closing: the text, which the caller frees.
+    size_t size;
+} text_buffer;
+
+FILE *text_buffer_open(text_buffer *out_buffer);
+char *text_buffer_close(text_buffer *buffer);
+
+#endif

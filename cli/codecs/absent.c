@@ -1,0 +1,31 @@
+// A clear refusal in place of each codec that a build leaves out. The definitions are weak, so
+// the linker prefers the real ones where it has them.
+#include "codecs/codecs.h"
+#include "codecs/json.h"
+
+#define UNLESS_BUILT __attribute__((weak))
+
+static _Noreturn void fail_without(const char *library, const char *purpose) {
+    fail("this ulna was built without %s, which it needs to %s", library, purpose);
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters)
+
+UNLESS_BUILT bool png_decode(content file, picture *out_picture, ulna_error *error) {
+    fail_without("libpng", "read PNG");
+}
+
+UNLESS_BUILT bool jpeg_decode(content file, picture *out_picture, ulna_error *error) {
+    fail_without("libjpeg-turbo", "read JPEG");
+}
+
+UNLESS_BUILT json *json_put(json *parent, const char *key, json_value value) {
+    fail_without("Jansson", "write JSON");
+}
+
+UNLESS_BUILT void json_print(json *document, FILE *stream) {
+    fail_without("Jansson", "write JSON");
+}
+
+// NOLINTEND(misc-unused-parameters)

@@ -1,0 +1,98 @@
+// `ulna bench`: how long a model takes to load and to run.
+#include "base/table.h"
+#include "model/describe.h"
+#include "model/inputs.h"
+#include "model/measure.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+
+static double peak_memory_bytes(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return 1024.0 * (double)usage.ru_maxrss;
+}
+
+static void print_text(const inputs *feed, const measurement *times) {
+    const engine *loaded = feed->engine;
+    const timing_summary *run = &times->run;
+    table rows = table_create("|");
+    table_add(&rows, "Model");
+    table_add(&rows, "%s", loaded->path);
+    for (size_t i = 0; i < feed->count; i++) {
+        const input *item = &feed->items[i];
+        table_add(&rows, "Input");
+        table_add(&rows, "%s: %s %s, %s", ulna_tensor_name(item->declared),
+                  ulna_dtype_name(item->values.dtype), shape_phrase(item->values.shape).text,
+                  item->path ? item->path : "arbitrary values");
+    }
+    table_add(&rows, "Start");
+    table_add(&rows, "load %s, compile %s, first run %s", phrase_seconds(loaded->load_seconds).text,
+              phrase_seconds(loaded->compile_seconds).text,
+              phrase_seconds(times->first_run_seconds).text);
+    table_add(&rows, "Latency");
+    table_add(&rows, "median %s, minimum %s, 90%% %s, 99%% %s", phrase_seconds(run->median).text,
+              phrase_seconds(run->minimum).text, phrase_seconds(run->percentile_90).text,
+              phrase_seconds(run->percentile_99).text);
+    table_add(&rows, "Rate");
+    table_add(&rows, "%.1f runs/s over %s", 1 / run->mean,
+              phrase_count(times->run_count, "run").text);
+    table_add(&rows, "Memory");
+    table_add(&rows, "%s at the process's peak", phrase_bytes(peak_memory_bytes()).text);
+    table_print(&rows, 0);
+}
+
+static void print_json(const inputs *feed, const measurement *times) {
+    const struct {
+        const char *key;
+        double seconds;
+    } figures[] = {
+        {"load_ms", feed->engine->load_seconds},
+        {"compile_ms", feed->engine->compile_seconds},
+        {"first_run_ms", times->first_run_seconds},
+        {"median_ms", times->run.median},
+        {"mean_ms", times->run.mean},
+        {"min_ms", times->run.minimum},
+        {"p90_ms", times->run.percentile_90},
+        {"p99_ms", times->run.percentile_99},
+        {"max_ms", times->run.maximum},
+    };
+    json *document = json_put_object(NULL, NULL);
+    json_put_text(document, "model", feed->engine->path);
+    json *list = json_put_list(document, "inputs");
+    for (size_t i = 0; i < feed->count; i++) {
+        const input *item = &feed->items[i];
+        json_put_shape(json_put_tensor(list, item->declared), "shape", item->values.shape);
+    }
+    json_put_integer(document, "runs", (int64_t)times->run_count);
+    for (size_t i = 0; i < COUNT_OF(figures); i++) {
+        json_put_number(document, figures[i].key, 1e3 * figures[i].seconds);
+    }
+    json_put_integer(document, "peak_memory_bytes", (int64_t)peak_memory_bytes());
+    json_print(document, stdout);
+}
+
+static int bench(const arguments *given) {
+    engine loaded = engine_open(given);
+    inputs feed = inputs_for_timing(&loaded, given);
+    const measurement times = measure(&loaded, given, false);
+    (flag_is_given(given, "json") ? print_json : print_text)(&feed, &times);
+    free(times.steps);
+    inputs_free(&feed);
+    engine_close(&loaded);
+    return EXIT_SUCCESS;
+}
+
+const command bench_command = {
+    .name = "bench",
+    .operands = "MODEL",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Time a model",
+    .description = "Times a model's start and its runs. An input without a file gets arbitrary\n"
+                   "values, and 1 for any dynamic size that --shape does not give.",
+    .flags = {input_flags, shape_flags, measure_flags, json_flags, picture_flags, engine_flags},
+    .examples = "ulna bench mobilenet.tflite -t 1\n"
+                "ulna bench detector.onnx --shape 1x3x640x640 -b gpu --fp16 --seconds 5 --json",
+    .run = bench,
+};

@@ -1,0 +1,68 @@
+// `ulna help`: the overview, and each command's help.
+#include "base/table.h"
+#include "commands/commands.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void print_examples(const char *lines, size_t most) {
+    for (; *lines && most > 0; most--) {
+        const int length = (int)strcspn(lines, "\n");
+        printf("  %.*s\n", length, lines);
+        lines += length + (lines[length] != 0);
+    }
+}
+
+void print_overview(void) {
+    puts("Ulna runs neural networks.\n\n"
+         "Usage: ulna COMMAND [ARGUMENT]...\n"
+         "       ulna --version\n\n"
+         "Commands:");
+    table rows = table_create("|");
+    for (const command *const *each = commands; *each; each++) {
+        table_add(&rows, "%s", (*each)->name);
+        table_add(&rows, "%s", (*each)->summary);
+    }
+    table_print(&rows, 2);
+    puts("\nExamples:");
+    for (const command *const *each = commands; *each; each++) {
+        print_examples((*each)->examples, 1);
+    }
+    puts("\n'ulna COMMAND --help' lists a command's flags.\n"
+         "The exit status is 0 on success, 1 for a bad file or a failed run, 2 for bad usage.");
+}
+
+void print_command_help(const command *owner) {
+    printf("Usage: ulna %s %s%s[FLAG]...\n\n%s\n\nFlags:\n", owner->name, owner->operands,
+           *owner->operands ? " " : "", owner->description);
+    table rows = table_create("|");
+    const flag *each;
+    for (size_t i = 0; (each = command_flag(owner, i)); i++) {
+        table_add(&rows, "%s --%s %s",
+                  each->letter ? phrase_format("-%c,", each->letter).text : "   ", each->name,
+                  each->value_name ? each->value_name : "");
+        table_add(&rows, "%s", each->help);
+    }
+    table_print(&rows, 2);
+    puts("\nExamples:");
+    print_examples(owner->examples, SIZE_MAX);
+}
+
+static int help(const arguments *given) {
+    if (given->operand_count > 0) {
+        print_command_help(command_named(given->operands[0]));
+    } else {
+        print_overview();
+    }
+    return EXIT_SUCCESS;
+}
+
+const command help_command = {
+    .name = "help",
+    .operands = "[COMMAND]",
+    .most_operands = 1,
+    .summary = "Explain a command",
+    .description = "Lists the commands, or explains one.",
+    .examples = "ulna help run",
+    .run = help,
+};

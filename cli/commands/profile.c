@@ -1,0 +1,178 @@
+// `ulna profile`: where a run's time goes.
+#include "base/table.h"
+#include "model/describe.h"
+#include "model/inputs.h"
+#include "model/measure.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const flag profile_flags[] = {
+    {"sort", 0, FLAG_CHOICE, "time|order", .help = "Slowest first, or in the order of the run"},
+    {"statistic", 0, FLAG_CHOICE, "median|min|mean", .help = "How a step's times become one"},
+    {"top", 0, FLAG_COUNT, "N", .help = "Show only the first N steps"},
+    {0},
+};
+
+// One step, or the sum of all those with one kernel.
+typedef struct cost {
+    const ulna_step *step;
+    size_t index;
+    size_t step_count;
+    double seconds, operations, bytes;
+} cost;
+
+typedef struct profile {
+    cost *steps;
+    size_t count;
+    double total_seconds;
+    const char *statistic;
+    size_t run_count;
+    double run_seconds;
+} profile;
+
+static double pick(const timing_summary *summary, const char *statistic) {
+    return strcmp(statistic, "min") == 0    ? summary->minimum
+           : strcmp(statistic, "mean") == 0 ? summary->mean
+                                            : summary->median;
+}
+
+static profile profile_measure(const engine *loaded, const arguments *given) {
+    const measurement times = measure(loaded, given, true);
+    profile result = {.count = ulna_session_step_count(loaded->session),
+                      .statistic = flag_text(given, "statistic", "median"),
+                      .run_count = times.run_count};
+    result.run_seconds = pick(&times.run, result.statistic);
+    result.steps = allocate(result.count, sizeof *result.steps);
+    for (size_t i = 0; i < result.count; i++) {
+        const ulna_step *step = ulna_session_step(loaded->session, i);
+        result.steps[i] = (cost){step,
+                                 i,
+                                 1,
+                                 pick(&times.steps[i], result.statistic),
+                                 ulna_step_operations(step),
+                                 ulna_step_bytes(step)};
+        result.total_seconds += result.steps[i].seconds;
+    }
+    free(times.steps);
+    return result;
+}
+
+static int slowest_first(const void *left, const void *right) {
+    const cost *a = left;
+    const cost *b = right;
+    return a->seconds != b->seconds ? (a->seconds < b->seconds ? 1 : -1)
+                                    : (a->index > b->index) - (a->index < b->index);
+}
+
+static void add_rate(table *rows, double amount, double seconds) {
+    table_add(rows, "%s",
+              amount > 0 && seconds > 0 ? phrase_format("%.1f", amount / seconds / 1e9).text : "-");
+}
+
+#define COST_HEADINGS ">Time (us)|>Share|>GFLOP/s|>GB/s|Back end|Kernel"
+
+static void add_cost(table *rows, const cost *spent, double total_seconds) {
+    table_add(rows, "%.1f", 1e6 * spent->seconds);
+    table_add(rows, "%.1f%%", total_seconds > 0 ? 100 * spent->seconds / total_seconds : 0);
+    add_rate(rows, spent->operations, spent->seconds);
+    add_rate(rows, spent->bytes, spent->seconds);
+    table_add(rows, "%s", ulna_step_backend(spent->step));
+    table_add(rows, "%s", ulna_step_kernel(spent->step));
+}
+
+static void print_steps(const profile *times, size_t most) {
+    table rows = table_create(">Step|" COST_HEADINGS "|Operators|Shapes|Layers");
+    for (size_t i = 0; i < times->count && i < most; i++) {
+        const cost *spent = &times->steps[i];
+        table_add(&rows, "%zu", spent->index);
+        add_cost(&rows, spent, times->total_seconds);
+        table_add(&rows, "%s", ulna_step_operators(spent->step));
+        table_add(&rows, "%s", step_shapes_phrase(spent->step).text);
+        table_add(&rows, "%s", step_layers_phrase(spent->step).text);
+    }
+    table_print(&rows, 0);
+}
+
+static bool share_kernel(const ulna_step *a, const ulna_step *b) {
+    return strcmp(ulna_step_kernel(a), ulna_step_kernel(b)) == 0 &&
+           strcmp(ulna_step_backend(a), ulna_step_backend(b)) == 0;
+}
+
+static void print_kernels(const profile *times) {
+    cost *kernels = allocate(times->count, sizeof *kernels);
+    size_t count = 0;
+    for (const cost *each = times->steps; each < times->steps + times->count; each++) {
+        size_t k = 0;
+        while (k < count && !share_kernel(kernels[k].step, each->step)) {
+            k++;
+        }
+        count += k == count;
+        kernels[k].step = each->step;
+        kernels[k].step_count++;
+        kernels[k].seconds += each->seconds;
+        kernels[k].operations += each->operations;
+        kernels[k].bytes += each->bytes;
+    }
+    qsort(kernels, count, sizeof *kernels, slowest_first);
+    table rows = table_create(">Steps|" COST_HEADINGS);
+    for (size_t k = 0; k < count; k++) {
+        table_add(&rows, "%zu", kernels[k].step_count);
+        add_cost(&rows, &kernels[k], times->total_seconds);
+    }
+    table_print(&rows, 0);
+    free(kernels);
+}
+
+static void print_text(const profile *times, size_t most) {
+    print_steps(times, most);
+    putchar('\n');
+    print_kernels(times);
+    printf("\nEach time is the %s of %s. The steps add up to %s, and a whole run takes %s.\n",
+           times->statistic, phrase_count(times->run_count, "run").text,
+           phrase_seconds(times->total_seconds).text, phrase_seconds(times->run_seconds).text);
+}
+
+static void print_json(const profile *times, size_t most) {
+    json *document = json_put_object(NULL, NULL);
+    json_put_text(document, "statistic", times->statistic);
+    json_put_integer(document, "runs", (int64_t)times->run_count);
+    json_put_number(document, "run_ms", 1e3 * times->run_seconds);
+    json *list = json_put_list(document, "steps");
+    for (size_t i = 0; i < times->count && i < most; i++) {
+        json *step = json_put_step(list, times->steps[i].step);
+        json_put_integer(step, "index", (int64_t)times->steps[i].index);
+        json_put_number(step, "ms", 1e3 * times->steps[i].seconds);
+    }
+    json_print(document, stdout);
+}
+
+static int run_profile(const arguments *given) {
+    engine loaded = engine_open(given);
+    inputs feed = inputs_for_timing(&loaded, given);
+    profile times = profile_measure(&loaded, given);
+    if (strcmp(flag_text(given, "sort", "time"), "time") == 0) {
+        qsort(times.steps, times.count, sizeof *times.steps, slowest_first);
+    }
+    const size_t most = (size_t)flag_number(given, "top", (double)times.count);
+    (flag_is_given(given, "json") ? print_json : print_text)(&times, most);
+    free(times.steps);
+    inputs_free(&feed);
+    engine_close(&loaded);
+    return EXIT_SUCCESS;
+}
+
+const command profile_command = {
+    .name = "profile",
+    .operands = "MODEL",
+    .least_operands = 1,
+    .most_operands = 1,
+    .summary = "Show where a run's time goes",
+    .description = "Times each step over many runs, and lists the steps and the totals by kernel.\n"
+                   "Inputs are as for 'ulna bench'.",
+    .flags = {input_flags, shape_flags, measure_flags, profile_flags, json_flags, picture_flags,
+              engine_flags},
+    .examples = "ulna profile mobilenet.tflite --top 10\n"
+                "ulna profile mobilenet.tflite -t 1 --sort order --statistic min",
+    .run = run_profile,
+};

@@ -1,0 +1,176 @@
+// Reads label files: one class to a line, with or without an index before each.
+#include "data/labels.h"
+
+#include "data/text_file.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static char *trim(char *text) {
+    text += strspn(text, " \t");
+    char *end = text + strlen(text);
+    while (end > text && strchr(" \t\n", end[-1])) {
+        *--end = 0;
+    }
+    return text;
+}
+
+// Spreadsheets put quotes around a name that has a comma.
+static char *unquote(char *text) {
+    const size_t length = strlen(text);
+    if (length >= 2 && text[0] == '"' && strchr(text + 1, '"') == text + length - 1) {
+        text[length - 1] = 0;
+        return text + 1;
+    }
+    return text;
+}
+
+// Takes "7 cat", "7: cat", "7,cat", "7;cat" and "7. cat" to have an index, but not "7.5 cm".
+static label parse_line(char *line) {
+    line = unquote(trim(line));
+    const size_t digits = strspn(line, "0123456789");
+    char *name = line + digits + strspn(line + digits, " \t");
+    name += *name && (strchr(":,;", *name) || (*name == '.' && name[1] == ' '));
+    if (digits == 0 || digits > 9 || name == line + digits || !*name) {
+        return (label){line, line, -1};
+    }
+    return (label){line, unquote(trim(name)), strtol(line, NULL, 10)};
+}
+
+// Numbers that do not rise are part of the names. Blank lines have no say.
+static bool indices_rise(const labels *names) {
+    long last = -1;
+    for (size_t i = 0; i < names->count; i++) {
+        if (*names->items[i].line && names->items[i].index <= last) {
+            return false;
+        }
+        last = *names->items[i].line ? names->items[i].index : last;
+    }
+    return true;
+}
+
+static void drop_blank_lines(labels *names) {
+    size_t kept = 0;
+    for (size_t i = 0; i < names->count; i++) {
+        if (*names->items[i].line) {
+            names->items[kept++] = names->items[i];
+        }
+    }
+    names->count = kept;
+}
+
+labels labels_decode(content file, const char *source) {
+    labels names = {.source = text_format("%s", source)};
+    ulna_error error;
+    if (!text_file_decode(file, &names.text, &error)) {
+        fail("%s: %s", source, error.message);
+    }
+    for (char *rest = trim(names.text); rest && *rest;) {
+        names.items = grow(names.items, names.count, sizeof *names.items);
+        names.items[names.count++] = parse_line(strsep(&rest, "\n"));
+    }
+    if (names.count == 0) {
+        fail("%s: the file has no labels", source);
+    }
+    names.has_indices = indices_rise(&names);
+    if (names.has_indices) {
+        drop_blank_lines(&names);
+    }
+    return names;
+}
+
+labels labels_load(const char *path) {
+    content file;
+    ulna_error error;
+    if (!file_read(path, &file, &error)) {
+        fail("%s: %s", path, error.message);
+    }
+    const labels names = labels_decode(file, path);
+    free(file.bytes);
+    return names;
+}
+
+void labels_free(labels *names) {
+    free(names->source);
+    free(names->text);
+    free(names->items);
+}
+
+static bool fit_indices(labels *names, size_t class_count) {
+    const size_t first = (size_t)names->items[0].index;
+    const size_t last = (size_t)names->items[names->count - 1].index;
+    const bool has_gaps = last - first + 1 != names->count;
+    if (names->count == class_count && (has_gaps || first > 1)) {
+        // Such numbers cannot be these classes' indices: they are names, as in "5 cents".
+        names->has_indices = false;
+        return true;
+    }
+    // Counting from 1 and starting with a background both shift the indices up by one.
+    names->first_class = last == class_count ? -1 : first == 0 && last + 2 == class_count;
+    return last <= class_count && (has_gaps || last + 2 >= class_count);
+}
+
+bool labels_fit(labels *names, size_t class_count) {
+    if (names->has_indices) {
+        return fit_indices(names, class_count);
+    }
+    // A blank line holds the place of a class without a name, but only if the count says so.
+    if (names->count != class_count) {
+        drop_blank_lines(names);
+    }
+    names->first_class = (long)class_count - (long)names->count;
+    return labs(names->first_class) <= 1;
+}
+
+static int compare_index(const void *key, const void *item) {
+    const long index = *(const long *)key;
+    return (index > ((const label *)item)->index) - (index < ((const label *)item)->index);
+}
+
+const char *labels_name(const labels *names, size_t class_index) {
+    const long place = (long)class_index - names->first_class;
+    if (place < 0) {
+        return "background";
+    }
+    if (names->has_indices) {
+        const label *found =
+            bsearch(&place, names->items, names->count, sizeof *found, compare_index);
+        return found ? found->name : NULL;
+    }
+    return (size_t)place < names->count && *names->items[place].line ? names->items[place].line
+                                                                     : NULL;
+}
+
+size_t class_count_of(shape sizes) {
+    int64_t count = sizes.rank > 0 ? 1 : 0;
+    for (int axis = sizes.rank > 1; axis < sizes.rank; axis++) {
+        if (sizes.dims[axis] < 1 || (count > 1 && sizes.dims[axis] > 1)) {
+            return 0;
+        }
+        count *= sizes.dims[axis];
+    }
+    return (size_t)count;
+}
+
+size_t rank_classes(const array *scores, size_t item, size_t most, size_t *out_classes) {
+    const size_t class_count = class_count_of(scores->shape);
+    const size_t start = item * class_count;
+    size_t count = 0;
+    for (size_t candidate = 0; candidate < class_count; candidate++) {
+        const double score = array_get_real(scores, start + candidate);
+        size_t place = count;
+        // fmax turns NaN into the lowest score.
+        while (place > 0 &&
+               score > fmax(array_get_real(scores, start + out_classes[place - 1]), -INFINITY)) {
+            place--;
+        }
+        if (place < most) {
+            count += count < most;
+            memmove(out_classes + place + 1, out_classes + place,
+                    (count - 1 - place) * sizeof *out_classes);
+            out_classes[place] = candidate;
+        }
+    }
+    return count;
+}

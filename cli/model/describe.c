@@ -1,0 +1,134 @@
+// Describes tensors and steps.
+#include "model/describe.h"
+
+#include <string.h>
+
+const flag json_flags[] = {
+    {"json", 0, FLAG_SWITCH, .help = "Print JSON"},
+    {0},
+};
+
+phrase quantization_phrase(const ulna_tensor *tensor) {
+    const size_t count = ulna_tensor_scale_count(tensor);
+    if (count == 1) {
+        return phrase_format("scale %g, zero point %d", ulna_tensor_scale(tensor, 0),
+                             ulna_tensor_zero_point(tensor, 0));
+    }
+    return count == 0
+               ? (phrase){""}
+               : phrase_format("%zu scales along axis %d", count, ulna_tensor_scale_axis(tensor));
+}
+
+static void append_shapes(phrase *text, const ulna_step *step, size_t count,
+                          const ulna_tensor *(*tensor_of)(const ulna_step *, size_t)) {
+    const char *separator = "";
+    for (size_t i = 0; i < count && i < 2; i++) {
+        if (tensor_of(step, i)) {
+            phrase_append(text, "%s%s", separator, shape_phrase(shape_of(tensor_of(step, i))).text);
+            separator = ", ";
+        }
+    }
+}
+
+phrase step_shapes_phrase(const ulna_step *step) {
+    phrase text = {""};
+    append_shapes(&text, step, ulna_step_input_count(step), ulna_step_input);
+    phrase_append(&text, " -> ");
+    append_shapes(&text, step, ulna_step_output_count(step), ulna_step_output);
+    return text;
+}
+
+phrase name_phrase(const char *name) {
+    enum {
+        MOST_BYTES = 36
+    };
+    const size_t length = name ? strlen(name) : 0;
+    if (length <= MOST_BYTES) {
+        return phrase_format("%s", name ? name : "");
+    }
+    const char *tail = name + length - (MOST_BYTES - 3);
+    while ((*tail & 0xC0) == 0x80) { // Start at a whole character.
+        tail++;
+    }
+    return phrase_format("...%s", tail);
+}
+
+phrase step_layers_phrase(const ulna_step *step) {
+    const size_t count = ulna_step_layer_count(step);
+    phrase text = {""};
+    for (size_t first = 0, last = 0; first < count; first = ++last) {
+        while (last + 1 < count &&
+               ulna_step_layer_id(step, last + 1) == ulna_step_layer_id(step, last) + 1) {
+            last++;
+        }
+        phrase_append(&text, "%s%d", first > 0 ? "," : "", ulna_step_layer_id(step, first));
+        if (last > first) {
+            phrase_append(&text, "-%d", ulna_step_layer_id(step, last));
+        }
+    }
+    if (count > 0) {
+        phrase_append(&text, " %s", name_phrase(ulna_step_layer_name(step, 0)).text);
+    }
+    return text;
+}
+
+void json_put_shape(json *parent, const char *key, shape sizes) {
+    if (sizes.rank < 0) {
+        json_put_text(parent, key, NULL);
+        return;
+    }
+    json *list = json_put_list(parent, key);
+    for (int axis = 0; axis < sizes.rank; axis++) {
+        json_put_integer(list, NULL, sizes.dims[axis]);
+    }
+}
+
+static void put_quantization(json *object, const ulna_tensor *tensor) {
+    const size_t count = ulna_tensor_scale_count(tensor);
+    if (count == 1) {
+        json_put_number(object, "scale", ulna_tensor_scale(tensor, 0));
+        json_put_integer(object, "zero_point", ulna_tensor_zero_point(tensor, 0));
+    } else if (count > 1) {
+        json_put_integer(object, "scale_count", (int64_t)count);
+        json_put_integer(object, "scale_axis", ulna_tensor_scale_axis(tensor));
+    }
+}
+
+json *json_put_tensor(json *list, const ulna_tensor *tensor) {
+    json *object = json_put_object(list, NULL);
+    json_put_text(object, "name", ulna_tensor_name(tensor));
+    json_put_text(object, "dtype", ulna_dtype_name(ulna_tensor_dtype(tensor)));
+    json_put_shape(object, "shape", shape_of(tensor));
+    put_quantization(object, tensor);
+    return object;
+}
+
+static void put_tensors(json *list, const ulna_step *step, size_t count,
+                        const ulna_tensor *(*tensor_of)(const ulna_step *, size_t)) {
+    for (size_t i = 0; i < count; i++) {
+        if (tensor_of(step, i)) {
+            json_put_tensor(list, tensor_of(step, i));
+        }
+    }
+}
+
+json *json_put_step(json *list, const ulna_step *step) {
+    json *object = json_put_object(list, NULL);
+    json_put_text(object, "operators", ulna_step_operators(step));
+    json_put_text(object, "backend", ulna_step_backend(step));
+    json_put_text(object, "kernel", ulna_step_kernel(step));
+    json_put_text(object, "fallback_reason", ulna_step_fallback_reason(step));
+    json *layers = json_put_list(object, "layers");
+    for (size_t i = 0; i < ulna_step_layer_count(step); i++) {
+        json *layer = json_put_object(layers, NULL);
+        json_put_integer(layer, "id", ulna_step_layer_id(step, i));
+        json_put_text(layer, "name", ulna_step_layer_name(step, i));
+    }
+    put_tensors(json_put_list(object, "inputs"), step, ulna_step_input_count(step),
+                ulna_step_input);
+    put_tensors(json_put_list(object, "outputs"), step, ulna_step_output_count(step),
+                ulna_step_output);
+    json_put_number(object, "operations", ulna_step_operations(step));
+    json_put_number(object, "bytes", ulna_step_bytes(step));
+    return object;
+}

@@ -1,0 +1,41 @@
+// A model that is loaded, compiled and ready to run as a command's flags say.
+#ifndef CLI_MODEL_ENGINE_H
+#define CLI_MODEL_ENGINE_H
+
+#include "base/flags.h"
+
+extern const flag engine_flags[];
+
+typedef struct engine {
+    const char *path;
+    ulna_model *model;
+    ulna_compiled *compiled;
+    ulna_session *session;
+    double load_seconds;
+    double compile_seconds;
+} engine;
+
+// The library's options that the flags set. The caller frees them.
+ulna_options *options_from_flags(const arguments *given);
+// Both take a bad option for bad usage. An assignment is "NAME=VALUE".
+void options_set(ulna_options *options, const char *name, const char *value);
+void options_assign(ulna_options *options, const char *assignment);
+
+// Opens the model that is the command's first operand.
+engine engine_open(const arguments *given);
+// Frees the options.
+engine engine_open_with(const char *path, ulna_options *options);
+void engine_close(engine *loaded);
+
+// Returns the seconds that the run took.
+double engine_run(const engine *loaded);
+
+static inline size_t engine_input_count(const engine *loaded) {
+    return ulna_compiled_input_count(loaded->compiled);
+}
+
+static inline size_t engine_output_count(const engine *loaded) {
+    return ulna_compiled_output_count(loaded->compiled);
+}
+
+#endif

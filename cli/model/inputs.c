@@ -1,0 +1,343 @@
+// Matches files and shapes to a model's inputs, decodes the files, and feeds the session.
+#include "model/inputs.h"
+
+#include "codecs/codecs.h"
+#include "data/npy.h"
+#include "data/text_file.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const flag input_flags[] = {
+    {"input", 'i', FLAG_PATH, "[NAME=]FILE",
+     .help = "An input: .npy, PNG, JPEG, WAV, .txt or .csv"},
+    {0},
+};
+
+const flag shape_flags[] = {
+    {"shape", 0, FLAG_TEXT, "[NAME=]SIZES", .help = "A dynamic input's shape, as 1x224x224x3"},
+    {0},
+};
+
+const flag picture_flags[] = {
+    {"mean", 0, FLAG_TEXT, "M[,M,M]", .help = "A pixel of 0 to 255 stands for (pixel - M) / S"},
+    {"std", 0, FLAG_TEXT, "S[,S,S]", .help = "The divisor S, for all channels or for each"},
+    {"bgr", 0, FLAG_SWITCH, .help = "The model takes blue first"},
+    {0},
+};
+
+// ---- Flags --------------------------------------------------------------------------------------
+
+// Reads one number for all channels, or one for each colour.
+static void parse_channels(const arguments *given, const char *name, const char *fallback,
+                           double out_values[PICTURE_CHANNELS]) {
+    const char *text = flag_text(given, name, fallback);
+    int count = 0;
+    bool is_valid = true;
+    char *end;
+    for (const char *at = text; is_valid && (count == 0 || *end); at = end + 1) {
+        out_values[count] = strtod(at, &end);
+        is_valid = end != at && isfinite(out_values[count]) &&
+                   (!*end || (*end == ',' && count + 1 < PICTURE_CHANNELS));
+        count++;
+    }
+    if (!is_valid || count == 2) {
+        fail_usage("--%s takes one number, or three with commas between, not '%s'", name, text);
+    }
+    for (; count < PICTURE_CHANNELS; count++) {
+        out_values[count] = out_values[count - 1];
+    }
+}
+
+static picture_recipe recipe_from_flags(const arguments *given) {
+    normalization scaling = {.is_set = flag_is_given(given, "mean") || flag_is_given(given, "std")};
+    parse_channels(given, "mean", "0", scaling.mean);
+    parse_channels(given, "std", "1", scaling.deviation);
+    for (int channel = 0; channel < PICTURE_CHANNELS; channel++) {
+        if (scaling.deviation[channel] == 0) {
+            fail_usage("--std cannot be 0");
+        }
+    }
+    return (picture_recipe){scaling, flag_is_given(given, "bgr")};
+}
+
+// Finds the input that "NAME=VALUE" names, and returns the value; NULL if the text has no name.
+// Both a name and a path may have '=' in them.
+static const char *split_name(const engine *loaded, const char *text, size_t *out_index) {
+    ulna_error error;
+    const char *first = strchr(text, '=');
+    for (const char *equals = first; equals; equals = strchr(equals + 1, '=')) {
+        char *name = text_format("%.*s", (int)(equals - text), text);
+        const ulna_status status = ulna_compiled_find_input(loaded->compiled, name, out_index,
+                                                            equals == first ? &error : NULL);
+        free(name);
+        if (status == ULNA_OK) {
+            return equals + 1;
+        }
+    }
+    if (first && access(text, F_OK) != 0) {
+        fail("%s", error.message);
+    }
+    return NULL;
+}
+
+// The value of a repeated flag for each input, or NULL. Those without a name fill, in order, the
+// inputs that the named ones leave. The caller frees the list.
+static const char **values_by_input(const engine *loaded, const arguments *given,
+                                    const char *name) {
+    const size_t count = engine_input_count(loaded);
+    const char **values = allocate(count, sizeof *values);
+    const char **unnamed = allocate(given->flag_count + 1, sizeof *unnamed);
+    size_t unnamed_count = 0;
+    for (size_t i = 0; i < given->flag_count; i++) {
+        if (strcmp(given->flags[i].flag->name, name) != 0) {
+            continue;
+        }
+        size_t index;
+        const char *value = split_name(loaded, given->flags[i].value, &index);
+        if (!value) {
+            unnamed[unnamed_count++] = given->flags[i].value;
+        } else if (values[index]) {
+            fail_usage("--%s is given twice for one input: %s", name, given->flags[i].value);
+        } else {
+            values[index] = value;
+        }
+    }
+    const char **next = unnamed;
+    for (size_t index = 0; index < count && *next; index++) {
+        values[index] = values[index] ? values[index] : *next++;
+    }
+    if (*next) {
+        fail("%s has %s, so --%s %s is one too many", loaded->path,
+             phrase_count(count, "input").text, name, *next);
+    }
+    free(unnamed);
+    return values;
+}
+
+// ---- Feeding the session ------------------------------------------------------------------------
+
+static bool resize(const engine *loaded, size_t index, shape sizes, ulna_error *error) {
+    const shape declared = shape_of(ulna_compiled_input(loaded->compiled, index));
+    return shape_equals(sizes, declared) ||
+           ulna_session_resize_input(loaded->session, index, sizes.dims, sizes.rank, error) ==
+               ULNA_OK;
+}
+
+static bool bind(const engine *loaded, size_t index, const array *values, ulna_error *error) {
+    return resize(loaded, index, values->shape, error) &&
+           ulna_session_set_input(loaded->session, index, values->data, values->bytes, error) ==
+               ULNA_OK;
+}
+
+inputs inputs_create(const engine *loaded, const arguments *given) {
+    const size_t count = engine_input_count(loaded);
+    inputs feed = {loaded, allocate(count, sizeof(input)), count,
+                   .recipe = recipe_from_flags(given)};
+    const char **shapes = values_by_input(loaded, given, "shape");
+    for (size_t i = 0; i < count; i++) {
+        input *item = &feed.items[i];
+        item->declared = ulna_compiled_input(loaded->compiled, i);
+        item->shape = shape_of(item->declared);
+        ulna_error error;
+        if (shapes[i] && !shape_parse(shapes[i], &item->shape)) {
+            fail_usage("a shape is up to 8 sizes, as 1x224x224x3, not '%s'", shapes[i]);
+        }
+        if (shapes[i] && !resize(loaded, i, item->shape, &error)) {
+            fail("%s", error.message);
+        }
+    }
+    free(shapes);
+    return feed;
+}
+
+void inputs_free(inputs *feed) {
+    for (size_t i = 0; i < feed->count; i++) {
+        free(feed->items[i].values.data);
+    }
+    free(feed->items);
+}
+
+void inputs_share(const inputs *feed, const engine *other) {
+    for (size_t i = 0; i < feed->count; i++) {
+        ulna_error error;
+        if (!bind(other, i, &feed->items[i].values, &error)) {
+            fail("%s", error.message);
+        }
+    }
+}
+
+// ---- Files --------------------------------------------------------------------------------------
+
+bool path_is_picture(const char *path) {
+    return path_has_suffix(path, ".png") || path_has_suffix(path, ".jpg") ||
+           path_has_suffix(path, ".jpeg");
+}
+
+static bool is_picture(content file) {
+    return content_starts_with(file, "\x89PNG") || content_starts_with(file, "\xFF\xD8");
+}
+
+static bool picture_decode(content file, picture *out_picture, ulna_error *error) {
+    if (!is_picture(file)) {
+        return REFUSE(error, "this is not a PNG or JPEG picture");
+    }
+    return (file.bytes[0] == 0xFF ? jpeg_decode : png_decode)(file, out_picture, error);
+}
+
+bool picture_load(const char *path, picture *out_picture, ulna_error *error) {
+    content file = {0};
+    const bool is_read = file_read(path, &file, error) && picture_decode(file, out_picture, error);
+    free(file.bytes);
+    return is_read || REFUSE(error, "%s: %s", path, error->message);
+}
+
+static bool decode_npy(content file, const input *item, array *out_array, ulna_error *error) {
+    const ulna_dtype dtype = ulna_tensor_dtype(item->declared);
+    if (!npy_decode(file, out_array, error)) {
+        return false;
+    }
+    if (out_array->dtype != npy_stored_dtype(dtype)) {
+        const bool is_quantized = ulna_tensor_scale_count(item->declared) > 0;
+        return REFUSE(error, "the file is %s %s, but input '%s' is %s%s",
+                      ulna_dtype_name(out_array->dtype), shape_phrase(out_array->shape).text,
+                      ulna_tensor_name(item->declared), tensor_phrase(item->declared).text,
+                      is_quantized ? ", and takes the stored integers" : "");
+    }
+    if (out_array->dtype != dtype) {
+        array_convert(out_array, dtype);
+    }
+    return true;
+}
+
+// The content tells the format, but for text, which has no mark. The caller frees the array's data
+// even on failure.
+static bool decode(const inputs *feed, const input *item, content file, array *out_array,
+                   ulna_error *error) {
+    if (content_starts_with(file, NPY_MAGIC)) {
+        return decode_npy(file, item, out_array, error);
+    }
+    if (is_picture(file)) {
+        picture image;
+        if (!picture_decode(file, &image, error)) {
+            return false;
+        }
+        const bool fits =
+            picture_to_array(&image, &feed->recipe, item->declared, item->shape, out_array, error);
+        free(image.samples);
+        return fits;
+    }
+    if (feed->text_is_real || path_has_suffix(item->path, ".txt") ||
+        path_has_suffix(item->path, ".csv") || path_has_suffix(item->path, ".tsv")) {
+        return text_tensor_decode(file, item->declared, item->shape, feed->text_is_real, out_array,
+                                  error);
+    }
+    if (content_starts_with(file, "PK\3\4")) {
+        return REFUSE(error, "this is a zip or .npz archive; give each array as a .npy file");
+    }
+    return file.size == 0 ? REFUSE(error, "the file is empty")
+                          : REFUSE(error, "this is not a .npy, PNG, JPEG or WAV file");
+}
+
+bool inputs_read(inputs *feed, size_t index, const char *path, ulna_error *error) {
+    input *item = &feed->items[index];
+    free(item->values.data);
+    item->values = (array){0};
+    item->path = path;
+    content file = {0};
+    const bool is_read = file_read(path, &file, error) &&
+                         decode(feed, item, file, &item->values, error) &&
+                         bind(feed->engine, index, &item->values, error);
+    free(file.bytes);
+    return is_read || REFUSE(error, "%s: %s", path, error->message);
+}
+
+void inputs_read_given(inputs *feed, const arguments *given) {
+    const char **paths = values_by_input(feed->engine, given, "input");
+    for (size_t i = 0; i < feed->count; i++) {
+        ulna_error error;
+        if (paths[i] && !inputs_read(feed, i, paths[i], &error)) {
+            fail("%s", error.message);
+        }
+    }
+    free(paths);
+}
+
+void inputs_require_all(const inputs *feed) {
+    for (size_t i = 0; i < feed->count; i++) {
+        const ulna_tensor *declared = feed->items[i].declared;
+        if (!feed->items[i].values.data) {
+            fail("%s: input %zu '%s' (%s) has no file: give one with -i", feed->engine->path, i,
+                 ulna_tensor_name(declared), tensor_phrase(declared).text);
+        }
+    }
+}
+
+// ---- Inputs without a file ----------------------------------------------------------------------
+
+static shape guess_shape(inputs *feed, const input *item) {
+    shape sizes = item->shape;
+    feed->has_guessed_sizes |= !shape_is_known(sizes);
+    sizes.rank = sizes.rank < 0 ? 1 : sizes.rank;
+    for (int axis = 0; axis < sizes.rank; axis++) {
+        sizes.dims[axis] = item->shape.rank < 0 || sizes.dims[axis] < 0 ? 1 : sizes.dims[axis];
+    }
+    return sizes;
+}
+
+// Plain wide integers are indices, masks or divisors, for all of which 1 is safe.
+static void fill_arbitrarily(array *values, unsigned short seed) {
+    const bool is_integer = dtype_is_integer(values->dtype);
+    number_range range = is_integer ? dtype_range(values->dtype) : (number_range){0, 1};
+    if (is_integer && ulna_dtype_bits(values->dtype) > 8 && !array_is_quantized(values)) {
+        range = (number_range){1, 1};
+    }
+    unsigned short state[3] = {1, 2, seed};
+    for (size_t i = 0; i < values->count; i++) {
+        array_set(values, i, range.lowest + erand48(state) * (range.highest - range.lowest));
+    }
+}
+
+void inputs_invent_rest(inputs *feed) {
+    for (size_t i = 0; i < feed->count; i++) {
+        input *item = &feed->items[i];
+        if (item->values.data) {
+            continue;
+        }
+        ulna_error error;
+        const ulna_dtype dtype = ulna_tensor_dtype(item->declared);
+        if (!array_create(dtype, guess_shape(feed, item), &item->values, &error) ||
+            !bind(feed->engine, i, &item->values, &error)) {
+            fail("%s", error.message);
+        }
+        item->values.meaning = item->declared;
+        fill_arbitrarily(&item->values, (unsigned short)i);
+    }
+}
+
+bool inputs_plan(inputs *feed, ulna_error *error) {
+    bool is_planned = true;
+    for (size_t i = 0; is_planned && i < feed->count; i++) {
+        const input *item = &feed->items[i];
+        is_planned = item->values.data || resize(feed->engine, i, guess_shape(feed, item), error);
+    }
+    is_planned = is_planned && ulna_session_plan(feed->engine->session, error) == ULNA_OK;
+    if (!is_planned && feed->has_guessed_sizes) {
+        describe_error(error, "%s\nDynamic sizes were taken as 1: set them with --shape.",
+                       error->message);
+    }
+    return is_planned;
+}
+
+inputs inputs_for_timing(const engine *loaded, const arguments *given) {
+    inputs feed = inputs_create(loaded, given);
+    inputs_read_given(&feed, given);
+    inputs_invent_rest(&feed);
+    ulna_error error;
+    if (!inputs_plan(&feed, &error)) {
+        fail("%s", error.message);
+    }
+    return feed;
+}
