@@ -29,4 +29,18 @@ struct ulna_copy {
 // The reference kernel of every operator that has `copies`.
 ulna_status ulna_run_copies(const ulna_node *node, ulna_arena *scratch, ulna_error *error);
 
+// Gives a copy the form that visitors are promised, and visits it unless it is empty.
+ulna_status ulna_copy_emit(const ulna_copy *copy, ulna_copy_visitor *visit, void *context,
+                           ulna_error *error);
+
+static inline void ulna_copy_add_axis(ulna_copy *copy, int64_t size, int64_t source_stride,
+                                      int64_t target_stride) {
+    copy->sizes[copy->rank] = size;
+    copy->source_strides[copy->rank] = source_stride;
+    copy->target_strides[copy->rank++] = target_stride;
+}
+
+// A copy of a box of `sizes`, between the first corners of two tensors of its rank.
+ulna_copy ulna_copy_box(const ulna_tensor *source, ulna_tensor *target, const ulna_shape *sizes);
+
 #endif

@@ -4,6 +4,7 @@
 #define ULNA_OPS_ELEMENT_H
 
 #include "graph/build.h"
+#include "ops/quantized.h"
 
 // The value that an element stands for: a quantized one is dequantized, in float32.
 double ulna_get_real(const ulna_tensor *tensor, int64_t index);
@@ -24,5 +25,56 @@ int64_t ulna_scale_index(const ulna_tensor *tensor, int64_t index);
 
 // A constant of rank 0 that holds `value`, as ulna_set_real stores it.
 ulna_tensor *ulna_build_scalar(ulna_builder *builder, const ulna_type *type, double value);
+
+// ulna_copy_element for a run of elements. The runs must not overlap.
+void ulna_copy_elements(ulna_tensor *target, int64_t target_index, const ulna_tensor *source,
+                        int64_t source_index, int64_t count);
+
+// The stored integer of a tensor with at most one scale, less its zero point.
+int64_t ulna_get_steps(const ulna_tensor *tensor, int64_t index);
+
+// An integer that is a size or a position. A uint64 beyond int64 saturates.
+int64_t ulna_get_index(const ulna_tensor *tensor, int64_t index);
+
+// Stores a plain integer's low bits, and then applies a fused activation.
+void ulna_set_wrapped(ulna_tensor *tensor, int64_t index, uint64_t bits, const ulna_clamp *clamp);
+
+// Whether `a` is below `b`, both being stored integers of `dtype`.
+static inline bool ulna_integer_less(ulna_dtype dtype, int64_t a, int64_t b) {
+    return dtype == ULNA_UINT64 ? (uint64_t)a < (uint64_t)b : a < b;
+}
+
+// The sum over the axes of an element's coordinate in `shape` times the stride.
+int64_t ulna_strided_offset(const ulna_shape *shape, const int64_t *strides, int64_t index);
+// The strides that read `shape` as if it were broadcast to `rank` axes.
+void ulna_broadcast_strides(const ulna_shape *shape, int rank, int64_t out_strides[ULNA_MAX_RANK]);
+
+// Finds the elements of a tensor that broadcasts to the shape `whole`.
+typedef struct ulna_broadcaster {
+    ulna_shape whole;
+    int64_t strides[ULNA_MAX_RANK];
+    bool is_whole;
+} ulna_broadcaster;
+
+ulna_broadcaster ulna_broadcaster_of(const ulna_tensor *tensor, const ulna_shape *whole);
+
+static inline int64_t ulna_broadcast_index(const ulna_broadcaster *part, int64_t index) {
+    return part->is_whole ? index : ulna_strided_offset(&part->whole, part->strides, index);
+}
+
+// A known shape seen as [outer, size, inner]. A lane is the `size` elements, `inner` apart, that
+// share an outer and an inner position.
+typedef struct ulna_lanes {
+    int64_t outer;
+    int64_t size;
+    int64_t inner;
+} ulna_lanes;
+
+// The lanes run along both axes and all between. Either may be negative.
+ulna_lanes ulna_lanes_of(const ulna_shape *shape, int first_axis, int last_axis);
+
+static inline int64_t ulna_lane_index(ulna_lanes lanes, int64_t lane, int64_t position) {
+    return (lane / lanes.inner * lanes.size + position) * lanes.inner + lane % lanes.inner;
+}
 
 #endif

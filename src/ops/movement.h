@@ -92,4 +92,14 @@ ulna_tensor *ulna_build_concat(ulna_builder *builder, ulna_tensor *const *parts,
 ulna_tensor *ulna_build_slice(ulna_builder *builder, ulna_tensor *x, int axis, int64_t begin,
                               int64_t end);
 
+// The part of each input axis that a slice takes.
+typedef struct ulna_slice_range {
+    int64_t start;
+    int64_t step;
+    int64_t count;
+} ulna_slice_range;
+
+// For a slice whose lists have data and whose input's shape is known.
+void ulna_slice_ranges(const ulna_node *node, ulna_slice_range out_ranges[ULNA_MAX_RANK]);
+
 #endif

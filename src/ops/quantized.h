@@ -59,4 +59,8 @@ typedef struct ulna_dynamic_range {
 
 ulna_dynamic_range ulna_dynamic_range_of(float min, float max);
 
+// A clamp on plain numbers. NaN stays NaN, and an integer's bounds are rounded inwards.
+double ulna_clamp_real(const ulna_clamp *clamp, double value);
+int64_t ulna_clamp_integer(const ulna_clamp *clamp, ulna_dtype dtype, int64_t value);
+
 #endif

@@ -51,4 +51,37 @@ enum {
     ULNA_WIDTH
 };
 
+extern const char *const ulna_padding_names[];
+
+#define ULNA_WINDOW_FIELD(type, member)                                                            \
+    ULNA_FIELD_OF(#member, type, window.member, ULNA_FIELD_INT, int32_t, NULL)
+#define ULNA_WINDOW_FIELDS(type)                                                                   \
+    ULNA_FIELD_OF("padding", type, window.padding, ULNA_FIELD_ENUM, int32_t, ulna_padding_names),  \
+        ULNA_WINDOW_FIELD(type, strides), ULNA_WINDOW_FIELD(type, dilations),                      \
+        ULNA_WINDOW_FIELD(type, pads_before), ULNA_WINDOW_FIELD(type, pads_after)
+
+// Checks that `x` has a batch, one to three spatial axes, and channels.
+ulna_status ulna_window_check_rank(const ulna_tensor *x, ulna_error *error);
+// Every axis has size 1.
+ulna_window ulna_window_unit(int64_t batch);
+
+// Takes the attributes of one spatial axis, and leaves its output unknown. `input` and `taps` may
+// be unknown.
+ulna_status ulna_window_axis_start(const ulna_window_attrs *attrs, int axis, int64_t input,
+                                   int64_t taps, ulna_window_axis *out_axis, ulna_error *error);
+// Then settles the output and the pads, as far as the sizes are known.
+ulna_status ulna_window_axis_slide(ulna_window_axis *axis, ulna_padding padding, bool ceil_mode,
+                                   ulna_error *error);
+// Shares out `total` as SAME padding does.
+void ulna_window_axis_share(ulna_window_axis *axis, ulna_padding padding, int64_t total);
+
+// The distance from the first tap to the last, both included.
+static inline int64_t ulna_window_extent(const ulna_window_axis *axis) {
+    return (axis->taps - 1) * axis->dilation + 1;
+}
+
+// The batch entry of an output pixel, by its row-major index, and its place on each axis.
+int64_t ulna_window_locate(const ulna_window *window, int64_t pixel,
+                           int64_t out_place[ULNA_MAX_SPATIAL]);
+
 #endif

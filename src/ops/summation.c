@@ -1,0 +1,174 @@
+// Sums of products in every combination of types that ops/product.h allows.
+#include "ops/summation.h"
+
+#include "ops/rules.h"
+
+const char *const ulna_hybrid_names[] = {"float", "tensor", "rows", NULL};
+
+static ulna_status check_quantized(ulna_node *node, ulna_error *error) {
+    const ulna_type *x = &node->inputs[0]->type;
+    const ulna_tensor *bias = node->inputs[2];
+    ulna_tensor *output = node->outputs[0];
+    if (bias && bias->type.dtype != ULNA_INT32 && bias->type.dtype != ULNA_INT64) {
+        return ulna_fail(error, ULNA_INVALID_MODEL, "the bias must be int32 or int64, not %s",
+                         ulna_type_text(&bias->type).text);
+    }
+    if (ulna_type_equal(&output->type, ULNA_TYPE(ULNA_INT32))) {
+        return ULNA_OK;
+    }
+    return ulna_settle_rescaled(output, x, error);
+}
+
+ulna_status ulna_summation_check(ulna_node *node, ulna_hybrid hybrid, const ulna_clamp *clamp,
+                                 ulna_error *error) {
+    const ulna_type *x = &node->inputs[0]->type;
+    const ulna_type *weights = &node->inputs[1]->type;
+    const int bits = ulna_dtype_bits(x->dtype);
+    const bool is_quantized = ulna_type_is_per_tensor(x) && (bits == 8 || bits == 16);
+    const bool fits = weights->quantization ? ulna_dtype_bits(weights->dtype) <= 16 &&
+                                                  (is_quantized || ulna_dtype_is_float(x->dtype))
+                                            : ulna_type_equal(x, weights) &&
+                                                  ulna_type_kind(x) & (ULNA_FLOATS | ULNA_INTEGERS);
+    if (!fits) {
+        return ulna_fail(error, ULNA_INVALID_MODEL, "%s does not take %s with weights of %s",
+                         node->op->name, ulna_type_text(x).text, ulna_type_text(weights).text);
+    }
+    if (ulna_type_kind(weights) == ULNA_PER_CHANNEL && weights->quantization->block_size &&
+        (is_quantized || hybrid != ULNA_HYBRID_FLOAT)) {
+        return ulna_fail(error, ULNA_UNSUPPORTED,
+                         "weights in blocks need an input that stays float");
+    }
+    ULNA_TRY(ulna_require_clamp(clamp, error));
+    if (is_quantized) {
+        return check_quantized(node, error);
+    }
+    ULNA_TRY(ulna_require_type(node->inputs[2], x, "the bias", error));
+    return ulna_settle_same(node->outputs[0], x, error);
+}
+
+ulna_status ulna_summation_check_channels(const ulna_node *node, int64_t channels, int channel_axis,
+                                          int block_axis, ulna_error *error) {
+    const ulna_tensor *weights = node->inputs[1];
+    const ulna_quantization *scales = weights->type.quantization;
+    if (scales && scales->count > 1 &&
+        scales->axis != (scales->block_size ? block_axis : channel_axis)) {
+        return ulna_fail(error, ULNA_UNSUPPORTED,
+                         "weights of shape %s cannot have %s along axis %d",
+                         ulna_shape_text(&weights->shape).text,
+                         scales->block_size ? "blocks" : "scales", scales->axis);
+    }
+    return ulna_require_count(node->inputs[2], channels, "the bias", error);
+}
+
+static float quantize_row(const ulna_tensor *x, ulna_lanes rows, int64_t row, ulna_term *terms) {
+    float min = 0;
+    float max = 0;
+    for (int64_t i = 0; i < rows.size; i++) {
+        const float value = (float)ulna_get_real(x, ulna_lane_index(rows, row, i));
+        min = fminf(min, value);
+        max = fmaxf(max, value);
+    }
+    const ulna_dynamic_range range = ulna_dynamic_range_of(min, max);
+    const ulna_rounding rounding = {range.zero_point, 0, UINT8_MAX};
+    for (int64_t i = 0; i < rows.size; i++) {
+        const int64_t index = ulna_lane_index(rows, row, i);
+        const int64_t stored = ulna_quantize((float)ulna_get_real(x, index), range.scale, rounding);
+        terms[index].integer = (uint64_t)(stored - range.zero_point);
+    }
+    return range.scale;
+}
+
+ulna_status ulna_summation_start(const ulna_node *node, ulna_hybrid hybrid, const ulna_clamp *clamp,
+                                 ulna_lanes rows, ulna_arena *scratch,
+                                 ulna_summation *out_summation, ulna_error *error) {
+    const ulna_tensor *x = node->inputs[0];
+    const int64_t count = ulna_shape_count(&x->shape);
+    const bool is_float = ulna_dtype_is_float(x->type.dtype);
+    const bool is_dynamic =
+        is_float && node->inputs[1]->type.quantization && hybrid != ULNA_HYBRID_FLOAT;
+    ulna_summation summation = {
+        .node = node,
+        .clamp = clamp,
+        .rounding = ulna_rounding_for(&node->outputs[0]->type, clamp),
+        .is_integer = !is_float || is_dynamic,
+        .rows = hybrid == ULNA_HYBRID_ROWS ? rows : (ulna_lanes){1, count, 1},
+    };
+    ULNA_TRY_NEW(summation.input, scratch, count, error);
+    if (is_dynamic) {
+        const int64_t row_count = summation.rows.outer * summation.rows.inner;
+        ULNA_TRY_NEW(summation.row_scales, scratch, row_count, error);
+        for (int64_t row = 0; row < row_count; row++) {
+            summation.row_scales[row] = quantize_row(x, summation.rows, row, summation.input);
+        }
+    }
+    for (int64_t i = 0; i < count && !is_dynamic; i++) {
+        summation.input[i] = is_float ? (ulna_term){.real = ulna_get_real(x, i)}
+                                      : (ulna_term){.integer = (uint64_t)ulna_get_steps(x, i)};
+    }
+    *out_summation = summation;
+    return ULNA_OK;
+}
+
+ulna_term ulna_summation_weight(const ulna_summation *summation, int64_t index, int64_t channel) {
+    const ulna_tensor *weights = summation->node->inputs[1];
+    if (!summation->is_integer) {
+        return (ulna_term){.real = ulna_get_real(weights, index)};
+    }
+    return (ulna_term){.integer = (uint64_t)ulna_get_integer(weights, index) -
+                                  (uint64_t)ulna_type_zero_point(&weights->type, channel)};
+}
+
+void ulna_summation_add(const ulna_summation *summation, int64_t first, int64_t stride,
+                        int64_t depth, const ulna_term *weights, int64_t width, ulna_term *sums) {
+    for (int64_t k = 0; k < depth; k++, weights += width) {
+        const ulna_term x = summation->input[first + k * stride];
+        if (summation->is_integer) {
+            for (int64_t j = 0; j < width; j++) {
+                sums[j].integer += x.integer * weights[j].integer;
+            }
+        } else {
+            for (int64_t j = 0; j < width; j++) {
+                sums[j].real += x.real * weights[j].real;
+            }
+        }
+    }
+}
+
+static void store_float(const ulna_summation *summation, ulna_term sum, int64_t row,
+                        int64_t channel, int64_t index) {
+    const ulna_node *node = summation->node;
+    double value = sum.real;
+    if (summation->row_scales) {
+        const bool is_shared = summation->rows.outer * summation->rows.inner == 1;
+        const float scale = summation->row_scales[is_shared ? 0 : row] *
+                            ulna_type_scale(&node->inputs[1]->type, channel);
+        value = (float)(int32_t)sum.integer * scale;
+    }
+    if (node->inputs[2]) {
+        value += ulna_get_real(node->inputs[2], channel);
+    }
+    ulna_set_real(node->outputs[0], index, ulna_clamp_real(summation->clamp, value));
+}
+
+void ulna_summation_store(const ulna_summation *summation, ulna_term sum, int64_t row,
+                          int64_t channel, int64_t index) {
+    const ulna_node *node = summation->node;
+    const ulna_type *x = &node->inputs[0]->type;
+    ulna_tensor *output = node->outputs[0];
+    if (ulna_dtype_is_float(x->dtype)) {
+        store_float(summation, sum, row, channel, index);
+        return;
+    }
+    const uint64_t total =
+        sum.integer + (node->inputs[2] ? (uint64_t)ulna_get_integer(node->inputs[2], channel) : 0);
+    if (!output->type.quantization) {
+        ulna_set_wrapped(output, index, total, summation->clamp);
+        return;
+    }
+    const float exact =
+        ulna_dtype_bits(x->dtype) == 8 ? (float)(int32_t)total : (float)(int64_t)total;
+    const float scale =
+        ulna_combined_scale(ulna_type_scale(x, 0), ulna_type_scale(&node->inputs[1]->type, channel),
+                            ulna_type_scale(&output->type, 0));
+    ulna_set_integer(output, index, ulna_round(exact * scale, summation->rounding));
+}

@@ -1,0 +1,265 @@
+// Elementwise operators of one tensor: functions, conversions and tables.
+#include "ops/elementwise.h"
+
+#include "ops/element.h"
+#include "ops/rules.h"
+#include "ops/transcendental.h"
+
+static const char *const KIND_NAMES[] = {
+    "abs",  "neg",       "sign",        "ceil",     "floor",        "round",      "square",
+    "sqrt", "rsqrt",     "reciprocal",  "exp",      "log",          "erf",        "sin",
+    "cos",  "tan",       "asin",        "acos",     "atan",         "sinh",       "cosh",
+    "tanh", "asinh",     "acosh",       "atanh",    "linear",       "clamp",      "leaky_relu",
+    "elu",  "sigmoid",   "scaled_tanh", "softplus", "hard_sigmoid", "hard_swish", "swish",
+    "gelu", "gelu_tanh", "not",         NULL,
+};
+
+static const ulna_field UNARY_FIELDS[] = {
+    ULNA_ENUM_FIELD(ulna_unary_attrs, kind, KIND_NAMES),
+    ULNA_FLOAT_FIELD(ulna_unary_attrs, alpha),
+    ULNA_FLOAT_FIELD(ulna_unary_attrs, beta),
+    {0},
+};
+
+static ulna_status check_unary(ulna_node *node, ulna_error *error) {
+    const ulna_unary_attrs *attrs = node->attrs;
+    const ulna_tensor *x = node->inputs[0];
+    const bool keeps_integers = attrs->kind <= ULNA_UNARY_SQUARE || attrs->kind == ULNA_UNARY_CLAMP;
+    const uint32_t kinds = attrs->kind == ULNA_UNARY_NOT ? ULNA_INTEGERS | ULNA_BOOLS
+                           : keeps_integers              ? ULNA_NUMBERS
+                                                         : ULNA_FLOATS | ULNA_QUANTIZED;
+    if (!(ulna_type_kind(&x->type) & kinds)) {
+        return ulna_fail(error, ULNA_INVALID_MODEL, "%s does not take %s", KIND_NAMES[attrs->kind],
+                         ulna_type_text(&x->type).text);
+    }
+    return ulna_settle_rescaled(node->outputs[0], &x->type, error);
+}
+
+static double clamp(double x, float min, float max) {
+    return ulna_clamp_real(&(ulna_clamp){true, min, max}, x);
+}
+
+static double activate(const ulna_unary_attrs *attrs, const ulna_math *math, double x) {
+    const double a = attrs->alpha;
+    const double b = attrs->beta;
+    switch (attrs->kind) {
+    case ULNA_UNARY_LINEAR:
+        return a * x + b;
+    case ULNA_UNARY_CLAMP:
+        return clamp(x, attrs->alpha, attrs->beta);
+    case ULNA_UNARY_LEAKY_RELU:
+        return x < 0 ? a * x : x;
+    case ULNA_UNARY_ELU:
+        return x < 0 ? a * math->expm1(x) : x;
+    case ULNA_UNARY_SIGMOID:
+        return 1 / (1 + math->exp(-x));
+    case ULNA_UNARY_SCALED_TANH:
+        return a * math->tanh(b * x);
+    case ULNA_UNARY_SOFTPLUS:
+        return fmax(x, 0) + math->log1p(math->exp(-fabs(x)));
+    case ULNA_UNARY_HARD_SIGMOID:
+        return clamp(a * x + b, 0, 1);
+    case ULNA_UNARY_HARD_SWISH:
+        return x * clamp(x / 6 + 0.5, 0, 1);
+    case ULNA_UNARY_SWISH:
+        return x / (1 + math->exp(-a * x));
+    case ULNA_UNARY_GELU:
+        return x / 2 * math->erfc(-x * M_SQRT1_2);
+    default:
+        return x / 2 * (1 + math->tanh(M_2_SQRTPI * M_SQRT1_2 * (x + 0.044715 * x * x * x)));
+    }
+}
+
+static double map_real(const ulna_unary_attrs *attrs, const ulna_math *math, double x) {
+    ulna_function *const functions[] = {
+        [ULNA_UNARY_ABS] = fabs,          [ULNA_UNARY_CEIL] = ceil,
+        [ULNA_UNARY_FLOOR] = floor,       [ULNA_UNARY_ROUND] = rint,
+        [ULNA_UNARY_SQRT] = sqrt,         [ULNA_UNARY_EXP] = math->exp,
+        [ULNA_UNARY_LOG] = math->log,     [ULNA_UNARY_ERF] = math->erf,
+        [ULNA_UNARY_SIN] = math->sin,     [ULNA_UNARY_COS] = math->cos,
+        [ULNA_UNARY_TAN] = math->tan,     [ULNA_UNARY_ASIN] = math->asin,
+        [ULNA_UNARY_ACOS] = math->acos,   [ULNA_UNARY_ATAN] = math->atan,
+        [ULNA_UNARY_SINH] = math->sinh,   [ULNA_UNARY_COSH] = math->cosh,
+        [ULNA_UNARY_TANH] = math->tanh,   [ULNA_UNARY_ASINH] = math->asinh,
+        [ULNA_UNARY_ACOSH] = math->acosh, [ULNA_UNARY_ATANH] = math->atanh,
+    };
+    switch (attrs->kind) {
+    case ULNA_UNARY_NEG:
+        return -x;
+    case ULNA_UNARY_SIGN:
+        return x > 0 ? 1 : x < 0 ? -1 : x;
+    case ULNA_UNARY_SQUARE:
+        return x * x;
+    case ULNA_UNARY_RSQRT:
+        return 1 / sqrt(x);
+    case ULNA_UNARY_RECIPROCAL:
+        return 1 / x;
+    default:
+        return attrs->kind < ULNA_UNARY_LINEAR ? functions[attrs->kind](x)
+                                               : activate(attrs, math, x);
+    }
+}
+
+static int64_t map_integer(const ulna_unary_attrs *attrs, ulna_dtype dtype, int64_t x) {
+    const bool is_negative = ulna_integer_less(dtype, x, 0);
+    const uint64_t bits = (uint64_t)x;
+    switch (attrs->kind) {
+    case ULNA_UNARY_ABS:
+        return (int64_t)(is_negative ? -bits : bits);
+    case ULNA_UNARY_NEG:
+        return (int64_t)-bits;
+    case ULNA_UNARY_SIGN:
+        return is_negative ? -1 : x != 0;
+    case ULNA_UNARY_SQUARE:
+        return (int64_t)(bits * bits);
+    case ULNA_UNARY_CLAMP:
+        return ulna_clamp_integer(&(ulna_clamp){true, attrs->alpha, attrs->beta}, dtype, x);
+    case ULNA_UNARY_NOT:
+        return dtype == ULNA_BOOL ? !x : ~x;
+    default:
+        return x;
+    }
+}
+
+static ulna_status run_unary(const ulna_node *node, ulna_arena *scratch, ulna_error *error) {
+    (void)scratch, (void)error;
+    const ulna_tensor *x = node->inputs[0];
+    ulna_tensor *output = node->outputs[0];
+    const ulna_math *math = ulna_math_for(&output->type);
+    const bool is_real = ulna_type_kind(&x->type) & (ULNA_FLOATS | ULNA_QUANTIZED);
+    const int64_t count = ulna_shape_count(&x->shape);
+    for (int64_t i = 0; i < count; i++) {
+        if (is_real) {
+            ulna_set_real(output, i, map_real(node->attrs, math, ulna_get_real(x, i)));
+        } else {
+            ulna_set_integer(output, i,
+                             map_integer(node->attrs, x->type.dtype, ulna_get_integer(x, i)));
+        }
+    }
+    return ULNA_OK;
+}
+
+const ulna_op ulna_op_unary = {
+    .name = "unary",
+    .flags = ULNA_OP_ELEMENTWISE,
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .outputs = 1,
+    .attrs_bytes = sizeof(ulna_unary_attrs),
+    .fields = UNARY_FIELDS,
+    .check = check_unary,
+    .infer = ulna_infer_same_shape,
+    .run = run_unary,
+};
+
+static ulna_status check_convert(ulna_node *node, ulna_error *error) {
+    ulna_tensor *output = node->outputs[0];
+    return output->type.dtype ? ULNA_OK : ulna_settle_same(output, &node->inputs[0]->type, error);
+}
+
+static ulna_status run_convert(const ulna_node *node, ulna_arena *scratch, ulna_error *error) {
+    (void)scratch, (void)error;
+    const ulna_tensor *x = node->inputs[0];
+    ulna_tensor *output = node->outputs[0];
+    const int64_t count = ulna_shape_count(&x->shape);
+    if (!x->type.quantization && ulna_type_equal(&x->type, &output->type)) {
+        ulna_copy_elements(output, 0, x, 0, count);
+        return ULNA_OK;
+    }
+    const bool from_integer = ulna_type_kind(&x->type) & (ULNA_INTEGERS | ULNA_BOOLS);
+    const bool to_integer = ulna_type_kind(&output->type) & (ULNA_INTEGERS | ULNA_BOOLS);
+    // Through float64, a large int64 would be rounded twice.
+    const bool is_direct =
+        from_integer && x->type.dtype == ULNA_INT64 && output->type.dtype == ULNA_FLOAT32;
+    for (int64_t i = 0; i < count; i++) {
+        if (from_integer && to_integer) {
+            ulna_set_integer(output, i, ulna_get_integer(x, i));
+        } else {
+            ulna_set_real(output, i,
+                          is_direct ? (float)ulna_get_integer(x, i) : ulna_get_real(x, i));
+        }
+    }
+    return ULNA_OK;
+}
+
+const ulna_op ulna_op_convert = {
+    .name = "convert",
+    .flags = ULNA_OP_ELEMENTWISE,
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .outputs = 1,
+    .check = check_convert,
+    .infer = ulna_infer_same_shape,
+    .run = run_convert,
+};
+
+static bool is_byte(const ulna_type *type) {
+    return (type->dtype == ULNA_INT8 || type->dtype == ULNA_UINT8) &&
+           ulna_type_kind(type) != ULNA_PER_CHANNEL;
+}
+
+static ulna_status check_lookup(ulna_node *node, ulna_error *error) {
+    const ulna_tensor *table = node->inputs[1];
+    if (!is_byte(&node->inputs[0]->type) || !table->is_constant) {
+        return ulna_fail(error, ULNA_INVALID_MODEL,
+                         "a lookup needs an 8-bit input and a constant table");
+    }
+    ULNA_TRY(ulna_require_kind(table, ULNA_MOVABLE, "the table", error));
+    ULNA_TRY(ulna_require_count(table, 256, "the table", error));
+    return ulna_settle_same(node->outputs[0], &table->type, error);
+}
+
+static ulna_status run_lookup(const ulna_node *node, ulna_arena *scratch, ulna_error *error) {
+    (void)scratch, (void)error;
+    const uint8_t *bytes = node->inputs[0]->data;
+    const int64_t count = ulna_shape_count(&node->inputs[0]->shape);
+    for (int64_t i = 0; i < count; i++) {
+        ulna_copy_element(node->outputs[0], i, node->inputs[1], bytes[i]);
+    }
+    return ULNA_OK;
+}
+
+const ulna_op ulna_op_lookup = {
+    .name = "lookup",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .outputs = 1,
+    .check = check_lookup,
+    .infer = ulna_infer_same_shape,
+    .run = run_lookup,
+};
+
+bool ulna_node_table(const ulna_node *node, uint8_t out_table[256]) {
+    const ulna_op *op = node->op;
+    if ((op != &ulna_op_unary && op != &ulna_op_convert && op != &ulna_op_lookup) ||
+        !is_byte(&node->inputs[0]->type) || !is_byte(&node->outputs[0]->type)) {
+        return false;
+    }
+    uint8_t bytes[256];
+    for (int i = 0; i < 256; i++) {
+        bytes[i] = (uint8_t)i;
+    }
+    ulna_tensor x = {.type = node->inputs[0]->type, .shape = ULNA_SHAPE(256), .data = bytes};
+    ulna_tensor table = {.type = node->outputs[0]->type, .shape = x.shape, .data = out_table};
+    ulna_node every_byte = *node;
+    every_byte.inputs = (ulna_tensor *[]){&x, op == &ulna_op_lookup ? node->inputs[1] : NULL};
+    every_byte.outputs = (ulna_tensor *[]){&table};
+    return op->run(&every_byte, NULL, NULL) == ULNA_OK;
+}
+
+ulna_tensor *ulna_build_unary(ulna_builder *builder, ulna_unary_kind kind, ulna_tensor *x) {
+    return ulna_build_activation(builder, kind, 0, 0, x);
+}
+
+ulna_tensor *ulna_build_activation(ulna_builder *builder, ulna_unary_kind kind, float alpha,
+                                   float beta, ulna_tensor *x) {
+    const ulna_unary_attrs attrs = {kind, alpha, beta};
+    return ULNA_BUILD(builder, &ulna_op_unary, &attrs, NULL, x);
+}
+
+ulna_tensor *ulna_build_convert(ulna_builder *builder, ulna_tensor *x, const ulna_type *type) {
+    if (x && ulna_type_equal(&x->type, type)) {
+        return x;
+    }
+    return ULNA_BUILD(builder, &ulna_op_convert, NULL, type, x);
+}
