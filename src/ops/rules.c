@@ -125,6 +125,10 @@ ulna_status ulna_infer_same_shape(ulna_node *node, ulna_error *error) {
     return ULNA_OK;
 }
 
+double ulna_operations_per_input(const ulna_node *node) {
+    return (double)ulna_tensor_count(node->inputs[0]);
+}
+
 int64_t ulna_size_product(int64_t a, int64_t b) {
     if (a == ULNA_UNKNOWN || b == ULNA_UNKNOWN) {
         return ULNA_UNKNOWN;

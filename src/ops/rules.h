@@ -47,6 +47,8 @@ ulna_status ulna_settle_integer(ulna_tensor *output, ulna_error *error);
 ulna_status ulna_check_movement(ulna_node *node, ulna_error *error);
 // The shape rule of an operator whose output has input 0's shape.
 ulna_status ulna_infer_same_shape(ulna_node *node, ulna_error *error);
+// The cost of an operator that does one thing with each element of input 0.
+double ulna_operations_per_input(const ulna_node *node);
 
 // The product of two sizes, of which either may be unknown. One that is too large for a tensor
 // stays too large, without overflow.
