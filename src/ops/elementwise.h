@@ -56,6 +56,11 @@ typedef struct ulna_unary_attrs {
 // Input: x. A quantized element is dequantized, mapped by our own routines, and quantized again.
 extern const ulna_op ulna_op_unary;
 
+extern const char *const ulna_unary_names[];
+
+// Maps one real value, with our own routines if `result` is quantized. Not for ULNA_UNARY_NOT.
+double ulna_unary_apply(const ulna_unary_attrs *attrs, const ulna_type *result, double x);
+
 typedef enum ulna_binary_kind {
     ULNA_BINARY_ADD,
     ULNA_BINARY_SUB,

@@ -5,7 +5,7 @@
 #include "ops/rules.h"
 #include "ops/transcendental.h"
 
-static const char *const KIND_NAMES[] = {
+const char *const ulna_unary_names[] = {
     "abs",  "neg",       "sign",        "ceil",     "floor",        "round",      "square",
     "sqrt", "rsqrt",     "reciprocal",  "exp",      "log",          "erf",        "sin",
     "cos",  "tan",       "asin",        "acos",     "atan",         "sinh",       "cosh",
@@ -15,7 +15,7 @@ static const char *const KIND_NAMES[] = {
 };
 
 static const ulna_field UNARY_FIELDS[] = {
-    ULNA_ENUM_FIELD(ulna_unary_attrs, kind, KIND_NAMES),
+    ULNA_ENUM_FIELD(ulna_unary_attrs, kind, ulna_unary_names),
     ULNA_FLOAT_FIELD(ulna_unary_attrs, alpha),
     ULNA_FLOAT_FIELD(ulna_unary_attrs, beta),
     {0},
@@ -29,8 +29,8 @@ static ulna_status check_unary(ulna_node *node, ulna_error *error) {
                            : keeps_integers              ? ULNA_NUMBERS
                                                          : ULNA_FLOATS | ULNA_QUANTIZED;
     if (!(ulna_type_kind(&x->type) & kinds)) {
-        return ulna_fail(error, ULNA_INVALID_MODEL, "%s does not take %s", KIND_NAMES[attrs->kind],
-                         ulna_type_text(&x->type).text);
+        return ulna_fail(error, ULNA_INVALID_MODEL, "%s does not take %s",
+                         ulna_unary_names[attrs->kind], ulna_type_text(&x->type).text);
     }
     return ulna_settle_rescaled(node->outputs[0], &x->type, error);
 }
@@ -70,7 +70,8 @@ static double activate(const ulna_unary_attrs *attrs, const ulna_math *math, dou
     }
 }
 
-static double map_real(const ulna_unary_attrs *attrs, const ulna_math *math, double x) {
+double ulna_unary_apply(const ulna_unary_attrs *attrs, const ulna_type *result, double x) {
+    const ulna_math *math = ulna_math_for(result);
     ulna_function *const functions[] = {
         [ULNA_UNARY_ABS] = fabs,          [ULNA_UNARY_CEIL] = ceil,
         [ULNA_UNARY_FLOOR] = floor,       [ULNA_UNARY_ROUND] = rint,
@@ -125,12 +126,12 @@ static ulna_status run_unary(const ulna_node *node, ulna_arena *scratch, ulna_er
     (void)scratch, (void)error;
     const ulna_tensor *x = node->inputs[0];
     ulna_tensor *output = node->outputs[0];
-    const ulna_math *math = ulna_math_for(&output->type);
     const bool is_real = ulna_type_kind(&x->type) & (ULNA_FLOATS | ULNA_QUANTIZED);
     const int64_t count = ulna_shape_count(&x->shape);
     for (int64_t i = 0; i < count; i++) {
         if (is_real) {
-            ulna_set_real(output, i, map_real(node->attrs, math, ulna_get_real(x, i)));
+            ulna_set_real(output, i,
+                          ulna_unary_apply(node->attrs, &output->type, ulna_get_real(x, i)));
         } else {
             ulna_set_integer(output, i,
                              map_integer(node->attrs, x->type.dtype, ulna_get_integer(x, i)));
