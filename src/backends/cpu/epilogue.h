@@ -7,7 +7,7 @@
 typedef struct ulna_epilogue {
     ulna_node *last; // The last node taken, whose output the step writes; else the producer.
     int stage_count;
-    const struct ulna_epilogue_stage *stages;
+    const struct ulna_chain *chain; // NULL if there are no stages.
 } ulna_epilogue;
 
 // Takes as many as it can of the nodes that directly follow `producer`, each the only reader of the

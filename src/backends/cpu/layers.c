@@ -1,11 +1,15 @@
 // Which layer runs which operator.
 #include "backends/cpu/layers.h"
 
+#include "ops/elementwise.h"
+
 static const struct {
     const ulna_op *op;
     const ulna_cpu_layer *layer;
 } LAYERS[] = {
-    {NULL, NULL},
+    {&ulna_op_binary, &ulna_cpu_elementwise}, {&ulna_op_convert, &ulna_cpu_elementwise},
+    {&ulna_op_lookup, &ulna_cpu_elementwise}, {&ulna_op_select, &ulna_cpu_elementwise},
+    {&ulna_op_unary, &ulna_cpu_elementwise},
 };
 
 const ulna_cpu_layer *ulna_cpu_layer_for(const ulna_op *op) {

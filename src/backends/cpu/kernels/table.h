@@ -8,6 +8,9 @@ typedef struct ulna_kernels {
     const char *isa;
     int lanes;
     ulna_product_kernels product;
+    const struct ulna_unary_kernels *unary; // These three are in map.h.
+    const struct ulna_binary_kernels *binary;
+    const struct ulna_cast_kernels *cast;
 } ulna_kernels;
 
 // Fills the table for the best instruction set that the processor has, up to `cap` unless that is

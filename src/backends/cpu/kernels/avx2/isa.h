@@ -12,6 +12,7 @@ enum {
 typedef float vf32 __attribute__((vector_size(32)));
 typedef int32_t vi32 __attribute__((vector_size(32)));
 typedef uint32_t vu32 __attribute__((vector_size(32)));
+typedef int8_t vi8 __attribute__((vector_size(32)));
 typedef int16_t vi16 __attribute__((vector_size(32)));
 
 // AVX2's masked stores are slow on AMD's processors.
@@ -31,6 +32,21 @@ ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
 
 ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
     return _mm256_max_ps(a, b);
+}
+
+ULNA_INLINE vf32 vf32_sqrt(vf32 vector) {
+    return _mm256_sqrt_ps(vector);
+}
+
+ULNA_INLINE vi8 vi8_max(vi8 a, vi8 b) {
+    return (vi8)_mm256_max_epi8((__m256i)a, (__m256i)b);
+}
+
+// Each byte picks one of 16 by its low four bits; or 0, if it is negative.
+#define ULNA_HAS_BYTE_SHUFFLE
+ULNA_INLINE vi8 vi8_shuffle(const void *sixteen, vi8 indexes) {
+    return (vi8)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(sixteen)),
+                                    (__m256i)indexes);
 }
 
 ULNA_INLINE vi32 vi32_nearest(vf32 vector) {

@@ -12,6 +12,7 @@ enum {
 typedef float vf32 __attribute__((vector_size(64)));
 typedef int32_t vi32 __attribute__((vector_size(64)));
 typedef uint32_t vu32 __attribute__((vector_size(64)));
+typedef int8_t vi8 __attribute__((vector_size(64)));
 typedef int16_t vi16 __attribute__((vector_size(64)));
 
 ULNA_INLINE vi32 vi32_load_first(const void *source, int bytes) {
@@ -39,6 +40,21 @@ ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
 
 ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
     return _mm512_max_ps(a, b);
+}
+
+ULNA_INLINE vf32 vf32_sqrt(vf32 vector) {
+    return _mm512_sqrt_ps(vector);
+}
+
+ULNA_INLINE vi8 vi8_max(vi8 a, vi8 b) {
+    return (vi8)_mm512_max_epi8((__m512i)a, (__m512i)b);
+}
+
+// Each byte picks one of 16 by its low four bits; or 0, if it is negative.
+#define ULNA_HAS_BYTE_SHUFFLE
+ULNA_INLINE vi8 vi8_shuffle(const void *sixteen, vi8 indexes) {
+    return (vi8)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(sixteen)),
+                                    (__m512i)indexes);
 }
 
 ULNA_INLINE vi32 vi32_nearest(vf32 vector) {

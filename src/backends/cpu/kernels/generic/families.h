@@ -6,6 +6,9 @@
 
 // clang-format off
 #define ULNA_FAMILIES(each) \
+    each(binary) \
+    each(cast) \
+    each(unary) \
     each(depthwise) \
     each(gemm_float) \
     each(gemm_words) \

@@ -14,6 +14,7 @@ enum {
 typedef float vf32 __attribute__((vector_size(16)));
 typedef int32_t vi32 __attribute__((vector_size(16)));
 typedef uint32_t vu32 __attribute__((vector_size(16)));
+typedef int8_t vi8 __attribute__((vector_size(16)));
 typedef int16_t vi16 __attribute__((vector_size(16))); // Two to a lane.
 
 #include "backends/cpu/kernels/pieces.h"
@@ -35,6 +36,14 @@ ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
 
 ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
     return (vf32)(((a > b) & (vi32)a) | (~(a > b) & (vi32)b));
+}
+
+ULNA_INLINE vf32 vf32_sqrt(vf32 vector) {
+    return (vf32){sqrtf(vector[0]), sqrtf(vector[1]), sqrtf(vector[2]), sqrtf(vector[3])};
+}
+
+ULNA_INLINE vi8 vi8_max(vi8 a, vi8 b) {
+    return ((a > b) & a) | (~(a > b) & b);
 }
 
 // Rounds to nearest even, for magnitudes below 2^22.

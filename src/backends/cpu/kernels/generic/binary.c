@@ -1,0 +1,158 @@
+// Arithmetic and comparisons on two operands of float32 or quantized bytes, and choices of two.
+#include "backends/cpu/kernels/generic/lanes.h"
+#include "backends/cpu/kernels/generic/vector_math.h"
+#include "backends/cpu/kernels/map.h"
+
+// Reads along a row. A uniform operand is a vector of copies, and a step of 0.
+typedef struct cursor {
+    const char *next;
+    ptrdiff_t step_bytes;
+} cursor;
+
+ULNA_INLINE cursor open_row(const ulna_map_operand *operand, ulna_dtype dtype, int64_t row,
+                            vi32 *out_copies) {
+    const char *data = operand->data + row * operand->stride_bytes;
+    if (!operand->is_uniform) {
+        return (cursor){data, LANES * lane_bytes(dtype)};
+    }
+    uint32_t bits = (uint8_t)*data * 0x01010101U;
+    if (lane_bytes(dtype) == 4) {
+        memcpy(&bits, data, sizeof bits);
+    }
+    *out_copies = vi32_splat((int32_t)bits);
+    return (cursor){(const char *)out_copies, 0};
+}
+
+ULNA_INLINE vi32 read_lanes(cursor *reader, ulna_dtype dtype, int64_t count) {
+    const vi32 lanes = load_lanes(dtype, reader->next, count);
+    reader->next += count == LANES ? reader->step_bytes : 0;
+    return lanes;
+}
+
+ULNA_INLINE vf32 calculate(ulna_binary_kind kind, vf32 a, vf32 b) {
+    switch (kind) {
+    case ULNA_BINARY_ADD:
+        return a + b;
+    case ULNA_BINARY_SUB:
+        return a - b;
+    case ULNA_BINARY_MUL:
+        return a * b;
+    case ULNA_BINARY_DIV:
+        return a / b;
+    case ULNA_BINARY_SQUARED_DIFFERENCE:
+        return (a - b) * (a - b);
+    case ULNA_BINARY_MIN:
+        return vf32_select(vf32_is_nan(a), a, vf32_min(a, b));
+    case ULNA_BINARY_MAX:
+        return vf32_select(vf32_is_nan(a), a, vf32_max(a, b));
+    default:
+        return vf32_select(a < 0, a * b, a);
+    }
+}
+
+ULNA_INLINE vi32 compare(ulna_binary_kind kind, vf32 a, vf32 b) {
+    switch (kind) {
+    case ULNA_BINARY_EQUAL:
+        return a == b;
+    case ULNA_BINARY_NOT_EQUAL:
+        return a != b;
+    case ULNA_BINARY_LESS:
+        return a < b;
+    case ULNA_BINARY_LESS_EQUAL:
+        return a <= b;
+    case ULNA_BINARY_GREATER:
+        return a > b;
+    default:
+        return a >= b;
+    }
+}
+
+ULNA_INLINE vf32 quantized_steps(const ulna_map_settings *settings, ulna_binary_kind kind, vi32 a,
+                                 vi32 b) {
+    const vf32 first = vf32_from_int(a - settings->zero_points[0]);
+    const vf32 second = vf32_from_int(b - settings->zero_points[1]);
+    if (kind == ULNA_BINARY_MUL) {
+        return first * second * settings->scales[0];
+    }
+    const vf32 result = calculate(kind, first * settings->scales[0], second * settings->scales[1]);
+    return kind == ULNA_BINARY_ADD ? result : result / settings->output_scale;
+}
+
+ULNA_INLINE void combine(const ulna_map_settings *settings, ulna_binary_kind kind, ulna_dtype dtype,
+                         cursor *first, cursor *second, char *target, int64_t column,
+                         int64_t count) {
+    const vi32 a = read_lanes(first, dtype, count);
+    const vi32 b = read_lanes(second, dtype, count);
+    if (dtype != ULNA_FLOAT32) {
+        const vf32 steps = quantized_steps(settings, kind, a, b);
+        store_lanes(dtype, target + column,
+                    vi32_round(steps, vector_rounding_of(settings->rounding)), count);
+    } else if (kind >= ULNA_BINARY_EQUAL) {
+        store_lanes(ULNA_BOOL, target + column, compare(kind, (vf32)a, (vf32)b) & 1, count);
+    } else {
+        const vf32 result = calculate(kind, (vf32)a, (vf32)b);
+        vf32_store_some(target + column * 4, vf32_limit(result, settings->min, settings->max),
+                        count);
+    }
+}
+
+ULNA_INLINE void combine_rows(const ulna_map *map, const ulna_map_settings *original,
+                              ulna_binary_kind kind, ulna_dtype dtype) {
+    const ulna_map_settings settings = *original;
+    const int64_t columns = map->columns;
+    for (int64_t row = 0; row < map->rows; row++) {
+        vi32 copies[2];
+        cursor a = open_row(&map->operands[0], dtype, row, &copies[0]);
+        cursor b = open_row(&map->operands[1], dtype, row, &copies[1]);
+        char *target = map->target + row * map->target_stride_bytes;
+        EACH_VECTOR(columns, combine, &settings, kind, dtype, &a, &b, target);
+    }
+}
+
+// clang-format off
+#define EACH_FLOAT_KIND(each, dtype) \
+    each(ADD, dtype) each(SUB, dtype) each(MUL, dtype) each(DIV, dtype) each(MIN, dtype) \
+    each(MAX, dtype) each(SQUARED_DIFFERENCE, dtype) each(PRELU, dtype) each(EQUAL, dtype) \
+    each(NOT_EQUAL, dtype) each(LESS, dtype) each(LESS_EQUAL, dtype) each(GREATER, dtype) \
+    each(GREATER_EQUAL, dtype)
+#define EACH_BYTE_KIND(each, dtype) each(ADD, dtype) each(MUL, dtype) each(PRELU, dtype)
+// clang-format on
+
+#define DEFINE_KIND(kind, dtype)                                                                   \
+    static void map_##kind##_##dtype(const ulna_map *map, const ulna_map_settings *settings) {     \
+        combine_rows(map, settings, ULNA_BINARY_##kind, ULNA_##dtype);                             \
+    }
+EACH_FLOAT_KIND(DEFINE_KIND, FLOAT32)
+EACH_BYTE_KIND(DEFINE_KIND, UINT8)
+EACH_BYTE_KIND(DEFINE_KIND, INT8)
+
+ULNA_INLINE void choose(cursor *condition, cursor *first, cursor *second, char *target,
+                        int64_t column, int64_t count) {
+    const vi32 is_false = read_lanes(condition, ULNA_BOOL, count) == 0;
+    const vf32 a = (vf32)read_lanes(first, ULNA_FLOAT32, count);
+    const vf32 b = (vf32)read_lanes(second, ULNA_FLOAT32, count);
+    vf32_store_some(target + column * 4, vf32_select(is_false, b, a), count);
+}
+
+static void select_32_bits(const ulna_map *map, const ulna_map_settings *settings) {
+    (void)settings;
+    const int64_t columns = map->columns;
+    for (int64_t row = 0; row < map->rows; row++) {
+        vi32 copies[3];
+        cursor condition = open_row(&map->operands[0], ULNA_BOOL, row, &copies[0]);
+        cursor a = open_row(&map->operands[1], ULNA_FLOAT32, row, &copies[1]);
+        cursor b = open_row(&map->operands[2], ULNA_FLOAT32, row, &copies[2]);
+        char *target = map->target + row * map->target_stride_bytes;
+        EACH_VECTOR(columns, choose, &condition, &a, &b, target);
+    }
+}
+
+ULNA_FILL(binary) {
+#define LIST_KIND(kind, dtype) [ULNA_BINARY_##kind] = map_##kind##_##dtype,
+    static const ulna_binary_kernels binary = {
+        .floats = {EACH_FLOAT_KIND(LIST_KIND, FLOAT32)},
+        .bytes = {{EACH_BYTE_KIND(LIST_KIND, UINT8)}, {EACH_BYTE_KIND(LIST_KIND, INT8)}},
+        .select_32_bits = select_32_bits,
+    };
+    kernels->binary = &binary;
+}

@@ -1,0 +1,80 @@
+// Moves elements of any narrow type to and from the lanes of a vector, and walks rows by vectors.
+#ifndef ULNA_KERNELS_GENERIC_LANES_H
+#define ULNA_KERNELS_GENERIC_LANES_H
+
+#include "backends/cpu/kernels/generic/families.h"
+
+// Calls `step(..., column, count)` for each vector of a row. The count is the constant LANES but at
+// a ragged end.
+#define EACH_VECTOR(columns, step, ...)                                                            \
+    do {                                                                                           \
+        int64_t column_ = 0;                                                                       \
+        for (; column_ + LANES <= (columns); column_ += LANES) {                                   \
+            step(__VA_ARGS__, column_, LANES);                                                     \
+        }                                                                                          \
+        if (column_ < (columns)) {                                                                 \
+            step(__VA_ARGS__, column_, ((columns)-column_) & (LANES - 1));                         \
+        }                                                                                          \
+    } while (0)
+
+typedef int16_t short_lanes __attribute__((vector_size(LANES * 2)));
+typedef uint16_t unsigned_short_lanes __attribute__((vector_size(LANES * 2)));
+
+ULNA_INLINE int lane_bytes(ulna_dtype dtype) {
+    if (dtype == ULNA_INT8 || dtype == ULNA_UINT8 || dtype == ULNA_BOOL) {
+        return 1;
+    }
+    return dtype == ULNA_FLOAT32 || dtype == ULNA_INT32 ? 4 : 2;
+}
+
+// Integers are extended to int32, and floats to float32. Lanes from `count` on are zero.
+ULNA_INLINE vi32 load_lanes(ulna_dtype dtype, const void *source, int64_t count) {
+    vi32 part;
+    if (count < LANES) {
+        part = vi32_load_first(source, (int)count * lane_bytes(dtype));
+        source = &part;
+    }
+    if (lane_bytes(dtype) == 1) {
+        return dtype == ULNA_INT8 ? vi32_load_i8(source) : vi32_load_u8(source);
+    }
+    if (lane_bytes(dtype) == 4) {
+        return vi32_load(source);
+    }
+    if (dtype == ULNA_FLOAT16) {
+        return (vi32)vf32_load_half(source);
+    }
+    unsigned_short_lanes shorts;
+    memcpy(&shorts, source, sizeof shorts);
+    if (dtype == ULNA_INT16) {
+        return __builtin_convertvector((short_lanes)shorts, vi32);
+    }
+    return (vi32)(__builtin_convertvector(shorts, vu32) << (dtype == ULNA_BFLOAT16 ? 16 : 0));
+}
+
+// Rounds to nearest even, in the low half of each lane.
+ULNA_INLINE vu32 bfloat_bits(vu32 bits) {
+    const vu32 is_nan = (vu32)((vi32)(bits & INT32_MAX) > 0x7F800000);
+    const vu32 rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    return ((is_nan & (bits | 0x400000)) | (~is_nan & rounded)) >> 16;
+}
+
+// The inverse. Integers keep their low bits.
+ULNA_INLINE void store_lanes(ulna_dtype dtype, void *target, vi32 lanes, int64_t count) {
+    vi32 packed = lanes;
+    if (lane_bytes(dtype) == 1) {
+        packed = vi32_low_bytes(lanes);
+    } else if (dtype == ULNA_FLOAT16) {
+        vf32_store_half(&packed, (vf32)lanes);
+    } else if (lane_bytes(dtype) == 2) {
+        const vu32 bits = dtype == ULNA_BFLOAT16 ? bfloat_bits((vu32)lanes) : (vu32)lanes;
+        const unsigned_short_lanes shorts = __builtin_convertvector(bits, unsigned_short_lanes);
+        memcpy(&packed, &shorts, sizeof shorts);
+    }
+    if (count < LANES) {
+        vi32_store_first(target, packed, (int)count * lane_bytes(dtype));
+    } else {
+        memcpy(target, &packed, LANES * lane_bytes(dtype));
+    }
+}
+
+#endif

@@ -1,0 +1,110 @@
+// Functions of one float32, and tables of one byte.
+#include "backends/cpu/kernels/generic/lanes.h"
+#include "backends/cpu/kernels/generic/vector_math.h"
+#include "backends/cpu/kernels/map.h"
+
+// clang-format off
+#define EACH_FUNCTION(each) \
+    each(ABS, vf32_abs(x)) \
+    each(NEG, -x) \
+    each(SIGN, vf32_select(vf32_abs(x) > 0, vf32_with_sign(vf32_splat(1), x), x)) \
+    each(CEIL, -vf32_floor(-x)) \
+    each(FLOOR, vf32_floor(x)) \
+    each(ROUND, vf32_round(x)) \
+    each(SQUARE, x * x) \
+    each(SQRT, vf32_sqrt(x)) \
+    each(RSQRT, 1 / vf32_sqrt(x)) \
+    each(RECIPROCAL, 1 / x) \
+    each(EXP, vf32_exp(x)) \
+    each(LOG, vf32_log(x)) \
+    each(ERF, vf32_erf(x)) \
+    each(TANH, vf32_tanh(x)) \
+    each(LINEAR, vf32_fma(x, a, b)) \
+    each(CLAMP, vf32_clamp(x, a, b)) \
+    each(LEAKY_RELU, vf32_select(x < 0, a * x, x)) \
+    each(ELU, vf32_select(x < 0, a * vf32_expm1_of_negative(x), x)) \
+    each(SIGMOID, vf32_sigmoid(x)) \
+    each(SCALED_TANH, a * vf32_tanh(b * x)) \
+    each(SOFTPLUS, vf32_softplus(x)) \
+    each(HARD_SIGMOID, vf32_limit(vf32_fma(x, a, b), 0, 1)) \
+    each(HARD_SWISH, x * vf32_limit(POLYNOMIAL(x, 0.5F, 1.0F / 6), 0, 1)) \
+    each(SWISH, vf32_times_sigmoid(x, a * x)) \
+    each(GELU, vf32_gelu(x)) \
+    each(GELU_TANH, vf32_gelu_tanh(x))
+// clang-format on
+
+#define DEFINE_FUNCTION(kind, formula)                                                             \
+    ULNA_INLINE void step_##kind(const char *source, char *target, vf32 a, vf32 b, int64_t column, \
+                                 int64_t count) {                                                  \
+        (void)a, (void)b;                                                                          \
+        const vf32 x = vf32_load_some(source + column * 4, count);                                 \
+        vf32_store_some(target + column * 4, formula, count);                                      \
+    }                                                                                              \
+    static void map_##kind(const ulna_map *map, const ulna_map_settings *settings) {               \
+        const vf32 a = vf32_splat(settings->alpha);                                                \
+        const vf32 b = vf32_splat(settings->beta);                                                 \
+        const int64_t columns = map->columns;                                                      \
+        for (int64_t row = 0; row < map->rows; row++) {                                            \
+            const char *source = map->operands[0].data + row * map->operands[0].stride_bytes;      \
+            char *target = map->target + row * map->target_stride_bytes;                           \
+            EACH_VECTOR(columns, step_##kind, source, target, a, b);                               \
+        }                                                                                          \
+    }
+EACH_FUNCTION(DEFINE_FUNCTION)
+
+#ifdef ULNA_HAS_BYTE_SHUFFLE
+// A shuffle gives 0 for a negative index. So as the index falls by 16 at each turn, the XORs stop
+// at its own run, where the differences add up to the entry.
+ULNA_INLINE vi8 look_up_vector(const ulna_byte_table *table, vi8 indexes) {
+    vi8 index = indexes & 127;
+    vi8 low = {0};
+    vi8 high = {0};
+    ULNA_UNROLL
+    for (int run = 0; run < 128; run += 16) {
+        low ^= vi8_shuffle(table->differences + run, index);
+        high ^= vi8_shuffle(table->differences + 128 + run, index);
+        index -= 16;
+    }
+    return low ^ ((low ^ high) & (indexes < 0));
+}
+
+// Returns how many it did. A ragged end overlaps the vector before, so it is read before that is
+// written.
+ULNA_INLINE int64_t look_up_vectors(const ulna_byte_table *table, const uint8_t *source,
+                                    int64_t count, uint8_t *target) {
+    const int width = LANES * 4;
+    if (count < width) {
+        return 0;
+    }
+    const vi8 last = (vi8)vi32_load(source + count - width);
+    for (int64_t i = 0; i < count - width; i += width) {
+        vi32_store(target + i, (vi32)look_up_vector(table, (vi8)vi32_load(source + i)));
+    }
+    vi32_store(target + count - width, (vi32)look_up_vector(table, last));
+    return count;
+}
+#endif
+
+static void look_up(const ulna_map *map, const ulna_map_settings *settings) {
+    const ulna_byte_table *table = settings->table;
+    const int64_t columns = map->columns;
+    for (int64_t row = 0; row < map->rows; row++) {
+        const uint8_t *source =
+            (const uint8_t *)map->operands[0].data + row * map->operands[0].stride_bytes;
+        uint8_t *target = (uint8_t *)map->target + row * map->target_stride_bytes;
+        int64_t i = 0;
+#ifdef ULNA_HAS_BYTE_SHUFFLE
+        i = look_up_vectors(table, source, columns, target);
+#endif
+#pragma GCC unroll 4
+        for (; i < columns; i++) {
+            target[i] = table->entries[source[i]];
+        }
+    }
+}
+
+ULNA_FILL(unary) {
+#define LIST_FUNCTION(kind, formula) [ULNA_UNARY_##kind] = map_##kind,
+    static const ulna_unary_kernels unary = {{EACH_FUNCTION(LIST_FUNCTION)}, look_up};
+    kernels->unary = &unary;
+}

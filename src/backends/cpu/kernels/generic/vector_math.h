@@ -1,0 +1,166 @@
+// Elementary functions on vectors of float32. They are within a few units in the last place, but
+// may differ between instruction sets, so they are not for quantized arithmetic. NaN stays NaN.
+//
+// The coefficients are minimax fits of the relative error.
+#ifndef ULNA_KERNELS_GENERIC_VECTOR_MATH_H
+#define ULNA_KERNELS_GENERIC_VECTOR_MATH_H
+
+#include "backends/cpu/kernels/vector.h"
+#include "base/arithmetic.h"
+
+ULNA_INLINE vf32 horner(vf32 x, const float *coefficients, int count) {
+    vf32 sum = vf32_splat(coefficients[count - 1]);
+    ULNA_UNROLL
+    for (int i = count - 2; i >= 0; i--) {
+        sum = vf32_fma(sum, x, vf32_splat(coefficients[i]));
+    }
+    return sum;
+}
+
+// The coefficients start with the constant term.
+#define POLYNOMIAL(x, ...)                                                                         \
+    horner(x, (const float[]){__VA_ARGS__}, ULNA_COUNT_OF(((const float[]){__VA_ARGS__})))
+
+ULNA_INLINE vf32 vf32_abs(vf32 x) {
+    return (vf32)((vi32)x & INT32_MAX);
+}
+
+ULNA_INLINE vf32 vf32_with_sign(vf32 magnitude, vf32 sign) {
+    return (vf32)((vi32)magnitude | ((vi32)sign & INT32_MIN));
+}
+
+ULNA_INLINE vf32 vf32_keep_where(vi32 mask, vf32 x) {
+    return (vf32)(mask & (vi32)x);
+}
+
+ULNA_INLINE vf32 vf32_limit(vf32 x, float low, float high) {
+    return vf32_clamp(x, vf32_splat(low), vf32_splat(high));
+}
+
+ULNA_INLINE vi32 vf32_is_nan(vf32 x) {
+    return x != x; // NOLINT(misc-redundant-expression)
+}
+
+// Halves go to even. Floats from 2^23 up have no fraction.
+ULNA_INLINE vf32 vf32_round(vf32 x) {
+    const vf32 size = vf32_abs(x);
+    return vf32_select(size < 0x1p23F, vf32_with_sign(size + 0x1p23F - 0x1p23F, x), x);
+}
+
+ULNA_INLINE vf32 vf32_floor(vf32 x) {
+    const vf32 nearest = vf32_round(x);
+    return nearest - vf32_keep_where(nearest > x, vf32_splat(1));
+}
+
+// e^x = 2^n (1 + rest * slope)
+typedef struct exp_parts {
+    vu32 exponent; // n + 127, in the low bits.
+    vf32 rest;
+    vf32 slope;
+} exp_parts;
+
+ULNA_INLINE exp_parts split_exp(vf32 x) {
+    const float shifter = 0x1.8p23F + 127;
+    const vf32 shifted = vf32_fma(x, vf32_splat(1.44269504F), vf32_splat(shifter));
+    const vf32 n = shifted - shifter;
+    vf32 rest = vf32_fma(n, vf32_splat(-0x1.62e4p-1F), x);
+    rest = vf32_fma(n, vf32_splat(-1.42860682e-6F), rest);
+    return (exp_parts){
+        (vu32)shifted, rest,
+        POLYNOMIAL(rest, 1, 0.499992305F, 0.166671151F, 0.0418902974F, 0.00831252145F)};
+}
+
+// For x from -88, which gives 0, to 89, which gives infinity.
+ULNA_INLINE vf32 vf32_exp_in_range(vf32 x) {
+    const exp_parts parts = split_exp(x);
+    return (vf32)(parts.exponent << 23) * vf32_fma(parts.rest, parts.slope, vf32_splat(1));
+}
+
+// Results too small to be normal numbers may be 0.
+ULNA_INLINE vf32 vf32_exp_of_negative(vf32 x) {
+    return vf32_exp_in_range(vf32_max(vf32_splat(-88), x));
+}
+
+// Applies 2^n in two halves, to reach both ends of the range.
+ULNA_INLINE vf32 vf32_exp(vf32 x) {
+    const exp_parts parts = split_exp(vf32_limit(x, -104, 89));
+    const vu32 both = parts.exponent + 127;
+    const vu32 half = both >> 1;
+    return vf32_fma(parts.rest, parts.slope, vf32_splat(1)) * (vf32)(half << 23) *
+           (vf32)((both - half) << 23);
+}
+
+// e^x - 1, for x up to 0.
+ULNA_INLINE vf32 vf32_expm1_of_negative(vf32 x) {
+    const exp_parts parts = split_exp(vf32_max(vf32_splat(-20), x));
+    const vf32 power = (vf32)(parts.exponent << 23);
+    return vf32_fma(power * parts.rest, parts.slope, power - 1);
+}
+
+// log(1 + x) as 2 atanh(x / (2 + x)), for x from -1/2 to 1.
+ULNA_INLINE vf32 vf32_log1p_near_zero(vf32 x) {
+    const vf32 s = x / (x + 2);
+    return s * POLYNOMIAL(s * s, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+}
+
+ULNA_INLINE vf32 vf32_log(vf32 x) {
+    const uint32_t root_half_bits = 0x3F3504F3;
+    const vi32 is_subnormal = x < 0x1p-126F;
+    const vu32 bits = (vu32)vf32_select(is_subnormal, x * 0x1p23F, x) - root_half_bits;
+    const vf32 exponent = vf32_from_int(((vi32)bits >> 23) - (is_subnormal & 23));
+    const vf32 mantissa = (vf32)((bits & 0x7FFFFF) + root_half_bits);
+    const vf32 result =
+        vf32_fma(exponent, vf32_splat(0.693147181F), vf32_log1p_near_zero(mantissa - 1));
+    const vf32 edge =
+        vf32_select(x == 0, vf32_splat(-INFINITY), vf32_select(x < 0, vf32_splat(NAN), x));
+    return vf32_select((x > 0) & (x < INFINITY), result, edge);
+}
+
+// factor * sigmoid(x), for the cost of the sigmoid alone.
+ULNA_INLINE vf32 vf32_times_sigmoid(vf32 factor, vf32 x) {
+    const exp_parts parts = split_exp(-vf32_limit(x, -89, 40));
+    const vf32 one = vf32_splat(1);
+    return factor /
+           vf32_fma((vf32)(parts.exponent << 23), vf32_fma(parts.rest, parts.slope, one), one);
+}
+
+ULNA_INLINE vf32 vf32_sigmoid(vf32 x) {
+    return vf32_times_sigmoid(vf32_splat(1), x);
+}
+
+// Where the fits of tanh and erf end, they are within rounding of 1; beyond, they pass it.
+ULNA_INLINE vf32 vf32_tanh(vf32 x) {
+    x = vf32_limit(x, -10, 10);
+    const vf32 square = x * x;
+    const vf32 odd =
+        x * POLYNOMIAL(square, 1, 0.133810184F, 0.0034955795F, 2.06089406e-5F, 1.3354465e-8F);
+    const vf32 even =
+        POLYNOMIAL(square, 1, 0.46714334F, 0.0258769493F, 0.000328562073F, 7.77647795e-7F);
+    return vf32_limit(odd / even, -1, 1);
+}
+
+ULNA_INLINE vf32 vf32_erf(vf32 x) {
+    x = vf32_limit(x, -4.2F, 4.2F);
+    const vf32 square = x * x;
+    const vf32 odd = x * POLYNOMIAL(square, 1.12837915F, 0.190408407F, 0.0527489589F,
+                                    0.00376569499F, 0.000284883549F, 2.05005959e-6F);
+    const vf32 even = POLYNOMIAL(square, 1, 0.502077798F, 0.114109895F, 0.0149693729F,
+                                 0.00116255275F, 3.80914727e-5F);
+    return vf32_limit(odd / even, -1, 1);
+}
+
+ULNA_INLINE vf32 vf32_softplus(vf32 x) {
+    return vf32_max(vf32_splat(0), x) + vf32_log1p_near_zero(vf32_exp_of_negative(-vf32_abs(x)));
+}
+
+ULNA_INLINE vf32 vf32_gelu(vf32 x) {
+    const vf32 half = x * 0.5F;
+    return vf32_fma(half, vf32_erf(x * 0.707106781F), half);
+}
+
+// (1 + tanh u) / 2 is sigmoid(2 u).
+ULNA_INLINE vf32 vf32_gelu_tanh(vf32 x) {
+    return vf32_times_sigmoid(x, x * POLYNOMIAL(x * x, 1.59576912F, 0.0713548163F));
+}
+
+#endif

@@ -1,0 +1,82 @@
+// The microkernels that map each position of their operands to one result.
+#ifndef ULNA_KERNELS_MAP_H
+#define ULNA_KERNELS_MAP_H
+
+#include "ops/elementwise.h"
+
+enum {
+    ULNA_MAP_OPERANDS = 3,
+    ULNA_UNARY_KINDS = ULNA_UNARY_NOT + 1,
+    ULNA_BINARY_KINDS = ULNA_BINARY_GREATER_EQUAL + 1,
+    ULNA_DTYPE_LIMIT = ULNA_COMPLEX64 + 1,
+};
+
+typedef struct ulna_map_operand {
+    const char *data;
+    ptrdiff_t stride_bytes;
+    bool is_uniform; // One element serves a whole row. Only for kernels of several operands.
+} ulna_map_operand;
+
+// The target may be an operand whose elements are as large, but may not otherwise overlap one.
+typedef struct ulna_map {
+    int64_t rows;
+    int64_t columns;
+    char *target;
+    ptrdiff_t target_stride_bytes;
+    ulna_map_operand operands[ULNA_MAP_OPERANDS];
+} ulna_map;
+
+// Each kernel reads only what it needs.
+typedef struct ulna_map_settings {
+    int kind; // An operator's, for a kernel that serves several.
+    ulna_dtype dtype;
+    float alpha;
+    float beta;
+    float min;
+    float max;
+    float scales[2];
+    int32_t zero_points[2];
+    float output_scale;
+    ulna_rounding rounding;
+    const void *table;
+} ulna_map_settings;
+
+typedef void ulna_map_kernel(const ulna_map *map, const ulna_map_settings *settings);
+
+// `differences` is for byte shuffles: within each half, every run of 16 entries is XORed with the
+// run before it.
+typedef struct ulna_byte_table {
+    uint8_t entries[256];
+    uint8_t differences[256];
+} ulna_byte_table;
+
+// On float32, with `alpha` and `beta`. Kinds with no vector form are NULL.
+typedef struct ulna_unary_kernels {
+    ulna_map_kernel *floats[ULNA_UNARY_KINDS];
+    ulna_map_kernel *look_up; // Bytes to bytes, by an ulna_byte_table.
+} ulna_unary_kernels;
+
+typedef struct ulna_binary_kernels {
+    // Arithmetic is clamped to `min` and `max`; comparisons give bool.
+    ulna_map_kernel *floats[ULNA_BINARY_KINDS];
+    // On two uint8 or, with an index of 1, two int8. A sum has both `scales`, a product the first,
+    // and PReLU both and `output_scale`.
+    ulna_map_kernel *bytes[2][ULNA_BINARY_KINDS];
+    ulna_map_kernel *select_32_bits;
+} ulna_binary_kernels;
+
+// By dtype, to and from float32. Integers lose the first zero point and gain the first scale; on
+// the way back they are quantized by `output_scale` and `rounding`.
+typedef struct ulna_cast_kernels {
+    ulna_map_kernel *widen[ULNA_DTYPE_LIMIT];
+    ulna_map_kernel *narrow[ULNA_DTYPE_LIMIT];
+} ulna_cast_kernels;
+
+// Runs a kernel of one operand on a dense run.
+static inline void ulna_map_run(ulna_map_kernel *kernel, const ulna_map_settings *settings,
+                                const void *source, int64_t count, void *out_target) {
+    const ulna_map map = {1, count, out_target, 0, {{.data = source}}};
+    kernel(&map, settings);
+}
+
+#endif
