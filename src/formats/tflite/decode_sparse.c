@@ -1,0 +1,139 @@
+// Expands a sparse constant.
+//
+// The stored values are the leaves of a tree with one level for each axis, and then one for each
+// axis that is cut into blocks. A level is dense, or lists its indexes in compressed rows.
+#include <string.h>
+
+#include "formats/tflite/decode.h"
+
+// clang-format off
+enum { SPARSITY_ORDER, SPARSITY_BLOCK_MAP, SPARSITY_LEVELS };
+enum { LEVEL_IS_SPARSE, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS, LEVEL_INDEXES = 4 };
+// clang-format on
+
+enum {
+    MAX_LEVELS = 2 * ULNA_MAX_RANK
+};
+
+typedef struct level {
+    bool is_sparse;
+    int64_t size;
+    int64_t stride; // In elements of the dense tensor.
+    ulna_flat_vector segments;
+    ulna_flat_vector indexes;
+} level;
+
+typedef struct expansion {
+    level levels[MAX_LEVELS];
+    int level_count;
+    const uint8_t *values;
+    size_t value_count;
+    size_t value_bytes;
+    uint8_t *dense;
+} expansion;
+
+// A union of vectors of int32, uint16 and uint8, whose tag is `field` and whose table is the next.
+static ulna_flat_vector decode_indexes(ulna_flat_table table, int field) {
+    const uint8_t tag = ulna_flat_byte(table, field, 0);
+    return ulna_flat_scalars(ulna_flat_child(table, field + 1), 0, tag == 1 ? 4 : tag == 2 ? 2 : 1);
+}
+
+static bool decode_levels(ulna_flat_table sparsity, const ulna_shape *shape, expansion *job) {
+    const ulna_flat_vector order = ulna_flat_scalars(sparsity, SPARSITY_ORDER, sizeof(int32_t));
+    const ulna_flat_vector blocks =
+        ulna_flat_scalars(sparsity, SPARSITY_BLOCK_MAP, sizeof(int32_t));
+    const ulna_flat_vector tables = ulna_flat_tables(sparsity, SPARSITY_LEVELS);
+    if (blocks.count > shape->rank || order.count != shape->rank + blocks.count ||
+        tables.count != order.count) {
+        return false;
+    }
+    ulna_shape left = *shape;
+    int64_t strides[ULNA_MAX_RANK];
+    ulna_shape_strides(shape, strides);
+    uint32_t seen = 0;
+    // The blocks' levels come last. Each takes its share of an axis, and that axis's level the
+    // rest.
+    for (int i = order.count - 1; i >= 0; i--) {
+        const int64_t entry = ulna_flat_integer_at(order, i);
+        const bool is_block = i >= shape->rank;
+        if (entry < 0 || entry >= order.count || is_block != (entry >= shape->rank) ||
+            seen & 1U << entry) {
+            return false;
+        }
+        seen |= 1U << entry;
+        const int64_t axis =
+            is_block ? ulna_flat_integer_at(blocks, (int32_t)entry - shape->rank) : entry;
+        if (axis < 0 || axis >= shape->rank) {
+            return false;
+        }
+        const ulna_flat_table table = ulna_flat_table_at(tables, i);
+        const int64_t size =
+            is_block ? ulna_flat_int32(table, LEVEL_DENSE_SIZE, 0) : left.dims[axis];
+        if (size < 1 || left.dims[axis] % size != 0) {
+            return false;
+        }
+        job->levels[i] =
+            (level){ulna_flat_byte(table, LEVEL_IS_SPARSE, 0), size, strides[axis],
+                    decode_indexes(table, LEVEL_SEGMENTS), decode_indexes(table, LEVEL_INDEXES)};
+        left.dims[axis] /= size;
+        strides[axis] *= size;
+    }
+    job->level_count = order.count;
+    return true;
+}
+
+// Places the values under the `node`th node of a level.
+static bool expand(const expansion *job, int depth, int64_t node, int64_t offset) {
+    if (depth == job->level_count) {
+        const bool exists = (uint64_t)node < job->value_count;
+        if (exists) {
+            memcpy(job->dense + (size_t)offset * job->value_bytes,
+                   job->values + (size_t)node * job->value_bytes, job->value_bytes);
+        }
+        return exists;
+    }
+    const level *here = &job->levels[depth];
+    int64_t first = node * here->size;
+    int64_t end = first + here->size;
+    if (here->is_sparse) {
+        if (node + 1 >= here->segments.count) {
+            return false;
+        }
+        first = ulna_flat_integer_at(here->segments, (int32_t)node);
+        end = ulna_flat_integer_at(here->segments, (int32_t)node + 1);
+        if (first < 0 || end < first || end > here->indexes.count || end - first > here->size) {
+            return false;
+        }
+    }
+    for (int64_t child = first; child < end; child++) {
+        const int64_t index =
+            here->is_sparse ? ulna_flat_integer_at(here->indexes, (int32_t)child) : child - first;
+        if (index < 0 || index >= here->size ||
+            !expand(job, depth + 1, child, offset + index * here->stride)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+ulna_status ulna_tflite_densify(ulna_tflite_decoder *decoder, ulna_flat_table sparsity,
+                                ulna_tflite_tensor *tensor) {
+    const size_t value_bytes = (size_t)ulna_dtype_bits(tensor->type.dtype) / 8;
+    if (value_bytes == 0) {
+        return ulna_fail(decoder->error, ULNA_UNSUPPORTED, "%s data cannot be sparse",
+                         ulna_type_text(&tensor->type).text);
+    }
+    expansion job = {.values = tensor->data,
+                     .value_count = tensor->data_bytes / value_bytes,
+                     .value_bytes = value_bytes};
+    const uint64_t bytes = (uint64_t)ulna_shape_count(&tensor->shape) * value_bytes;
+    ULNA_TRY(ulna_tflite_expansion(decoder, bytes, &job.dense));
+    if (!decode_levels(sparsity, &tensor->shape, &job) || !expand(&job, 0, 0, 0)) {
+        return ulna_fail(decoder->error, ULNA_INVALID_MODEL,
+                         "its sparse indexes do not fit %zu values and the shape %s",
+                         job.value_count, ulna_shape_text(&tensor->shape).text);
+    }
+    tensor->data = job.dense;
+    tensor->data_bytes = (size_t)bytes;
+    return ULNA_OK;
+}

@@ -1,0 +1,373 @@
+// Operators that call other subgraphs, and resource variables.
+#include <string.h>
+
+#include "formats/tflite/scope.h"
+#include "ops/control.h"
+#include "ops/element.h"
+#include "ops/view.h"
+
+enum {
+    DEEPEST_CALL = 32
+};
+
+// An operator's inputs from some position on. Resources stay behind when a graph is called.
+typedef struct arguments {
+    int count;
+    ulna_tflite_value *values;
+    ulna_shape *shapes; // What a body should expect of each.
+} arguments;
+
+static void *scratch(const ulna_tflite_layer *layer, int count, size_t item_bytes) {
+    return ulna_tflite_scratch(layer->scope->translator, layer->builder, (size_t)count, item_bytes);
+}
+
+static ulna_tflite_value value_at(const ulna_tflite_layer *layer, int input) {
+    const ulna_tflite_list inputs = layer->source->inputs;
+    if (input >= inputs.count || inputs.items[input] == ULNA_TFLITE_ABSENT) {
+        ulna_build_fail(layer->builder, ULNA_INVALID_MODEL, "%s lacks input %d",
+                        layer->source->name, input);
+        return (ulna_tflite_value){0};
+    }
+    return layer->scope->values[inputs.items[input]];
+}
+
+static bool gather_arguments(const ulna_tflite_layer *layer, int first, arguments *out_arguments) {
+    const int count = layer->input_count - first;
+    ulna_tflite_value *values = scratch(layer, count, sizeof *values);
+    ulna_shape *shapes = scratch(layer, count, sizeof *shapes);
+    if (!values || !shapes) {
+        return false;
+    }
+    for (int i = 0; i < count; i++) {
+        values[i] = value_at(layer, first + i);
+        shapes[i] = values[i].tensor ? values[i].tensor->shape : shapes[i];
+    }
+    *out_arguments = (arguments){count, values, shapes};
+    return layer->builder->status == ULNA_OK;
+}
+
+// The subgraph that the layer's options name, if it has the given numbers of inputs and outputs.
+static const ulna_tflite_subgraph *callee(const ulna_tflite_layer *layer, int which, int inputs,
+                                          int outputs) {
+    const ulna_tflite_description *description = layer->scope->translator->description;
+    const int32_t index = layer->options->subgraphs[which];
+    if (index < 0 || index >= description->subgraph_count) {
+        return ulna_build_fail(layer->builder, ULNA_INVALID_MODEL,
+                               "there is no subgraph %d among %d", index,
+                               description->subgraph_count);
+    }
+    if (layer->scope->depth >= DEEPEST_CALL) {
+        return ulna_build_fail(layer->builder, ULNA_INVALID_MODEL,
+                               "subgraph %d calls itself, or lies more than %d calls deep", index,
+                               DEEPEST_CALL);
+    }
+    const ulna_tflite_subgraph *subgraph = &description->subgraphs[index];
+    if (subgraph->inputs.count != inputs || subgraph->outputs.count != outputs) {
+        return ulna_build_fail(layer->builder, ULNA_INVALID_MODEL,
+                               "subgraph %d has %d inputs and %d outputs, not %d and %d", index,
+                               subgraph->inputs.count, subgraph->outputs.count, inputs, outputs);
+    }
+    return subgraph;
+}
+
+// Copies the tensors among `values`, and returns their number.
+static int list_tensors(const ulna_tflite_value *values, int count, ulna_tensor **out_tensors) {
+    int listed = 0;
+    for (int i = 0; i < count; i++) {
+        if (values[i].tensor) {
+            out_tensors[listed++] = values[i].tensor;
+        }
+    }
+    return listed;
+}
+
+// A builder for a new graph. If the layer has failed, so has this.
+static ulna_builder open_body(const ulna_tflite_layer *layer) {
+    ulna_builder *outer = layer->builder;
+    ulna_builder inner = *outer;
+    if (outer->status == ULNA_OK) {
+        ulna_build_check(&inner,
+                         ulna_model_add_graph(outer->graph->model, &inner.graph, outer->error));
+    }
+    return inner;
+}
+
+// Returns the graph's index.
+static int32_t close_body(const ulna_tflite_layer *layer, ulna_builder *inner,
+                          ulna_tensor *const *outputs, int count) {
+    ulna_build_outputs(inner, outputs, count);
+    layer->builder->status = inner->status;
+    return inner->graph->index;
+}
+
+// Makes a graph of a subgraph, and returns the values of its outputs.
+static const ulna_tflite_value *build_body(const ulna_tflite_layer *layer, int which,
+                                           const arguments *given, int output_count,
+                                           int32_t *out_graph) {
+    const ulna_tflite_subgraph *subgraph = callee(layer, which, given->count, output_count);
+    ulna_tflite_value *parameters = scratch(layer, given->count, sizeof *parameters);
+    ulna_tensor **outputs = scratch(layer, output_count, sizeof *outputs);
+    if (!subgraph || !parameters || !outputs) {
+        return NULL;
+    }
+    ulna_builder inner = open_body(layer);
+    for (int i = 0; i < given->count; i++) {
+        parameters[i] = given->values[i];
+        if (parameters[i].tensor) {
+            parameters[i].tensor =
+                ulna_build_input(&inner, &parameters[i].tensor->type, &given->shapes[i]);
+        }
+    }
+    const ulna_tflite_value *results = ulna_tflite_expand(
+        layer->scope->translator, &inner, subgraph, layer->scope->depth + 1, parameters);
+    *out_graph = close_body(layer, &inner, outputs,
+                            results ? list_tensors(results, output_count, outputs) : 0);
+    return inner.status == ULNA_OK ? results : NULL;
+}
+
+// Takes back the newest graphs, which nothing names.
+static void discard_graphs(ulna_model *model, int32_t kept_count) {
+    while (model->graph_count > kept_count) {
+        const ulna_graph *graph = model->graphs[--model->graph_count];
+        for (int32_t i = 0; i < graph->tensor_count; i++) {
+            ulna_tensor_drop_data(graph->tensors[i], model->memory);
+        }
+    }
+}
+
+static void bind_values(ulna_tflite_layer *layer, const ulna_tflite_value *values) {
+    for (int i = 0; values && i < layer->output_count; i++) {
+        layer->scope->values[layer->source->outputs.items[i]] = values[i];
+    }
+}
+
+// Adds a node that takes the layer's tensors. `pattern` shows which outputs are resources.
+static ulna_tensor *build_call(ulna_tflite_layer *layer, const ulna_op *op, const void *attrs,
+                               const ulna_tflite_value *pattern) {
+    ulna_tensor **inputs = scratch(layer, layer->input_count, sizeof *inputs);
+    ulna_tflite_value *values = scratch(layer, layer->output_count, sizeof *values);
+    if (!pattern || !inputs || !values) {
+        return NULL;
+    }
+    ulna_node_spec spec = {.op = op, .attrs = attrs, .inputs = inputs};
+    for (int i = 0; i < layer->input_count; i++) {
+        if (layer->inputs[i]) {
+            inputs[spec.input_count++] = layer->inputs[i];
+        }
+    }
+    for (int i = 0; i < layer->output_count; i++) {
+        spec.output_count += pattern[i].tensor != NULL;
+    }
+    ulna_tensor **outputs = ulna_build_node(layer->builder, &spec);
+    for (int i = 0; outputs && i < layer->output_count; i++) {
+        values[i] = pattern[i].tensor ? (ulna_tflite_value){.tensor = *outputs++} : pattern[i];
+    }
+    bind_values(layer, values);
+    return NULL;
+}
+
+// A composite operator is its decomposition, in place.
+static ulna_tensor *inline_call(ulna_tflite_layer *layer) {
+    const ulna_tflite_subgraph *subgraph =
+        callee(layer, 0, layer->input_count, layer->output_count);
+    arguments given;
+    if (subgraph && gather_arguments(layer, 0, &given)) {
+        bind_values(layer, ulna_tflite_expand(layer->scope->translator, layer->builder, subgraph,
+                                              layer->scope->depth + 1, given.values));
+    }
+    return NULL;
+}
+
+static ulna_tensor *branch(ulna_tflite_layer *layer) {
+    arguments given;
+    if (!gather_arguments(layer, 1, &given)) {
+        return NULL;
+    }
+    ulna_if_attrs attrs = {0};
+    build_body(layer, 0, &given, layer->output_count, &attrs.then_graph);
+    const ulna_tflite_value *results =
+        build_body(layer, 1, &given, layer->output_count, &attrs.else_graph);
+    return build_call(layer, &ulna_op_if, &attrs, results);
+}
+
+// Forgets what `shape` does not share with `other`, and returns whether there was any.
+static bool widen(ulna_shape *shape, const ulna_shape *other) {
+    if (shape->rank != ULNA_UNKNOWN && shape->rank != other->rank) {
+        *shape = ulna_shape_unknown(ULNA_UNKNOWN);
+        return true;
+    }
+    bool changed = false;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] != ULNA_UNKNOWN && shape->dims[axis] != other->dims[axis]) {
+            shape->dims[axis] = ULNA_UNKNOWN;
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+// Stored shapes cannot be trusted, so the body is built for the first turn's, less the sizes that
+// the file calls dynamic, and again for wider ones until it gives what it takes.
+static ulna_tensor *loop(ulna_tflite_layer *layer) {
+    ulna_model *model = layer->builder->graph->model;
+    const ulna_tflite_subgraph *body = callee(layer, 1, layer->input_count, layer->output_count);
+    arguments carried;
+    if (!body || !gather_arguments(layer, 0, &carried)) {
+        return NULL;
+    }
+    for (int i = 0; i < carried.count; i++) {
+        const uint32_t dynamic_axes = body->tensors[body->inputs.items[i]].dynamic_axes;
+        carried.shapes[i] = ulna_tflite_open_shape(carried.shapes[i], dynamic_axes);
+    }
+    ulna_while_attrs attrs = {0};
+    const int32_t graph_count = model->graph_count;
+    for (bool changed = true; changed;) {
+        discard_graphs(model, graph_count);
+        const ulna_tflite_value *results =
+            build_body(layer, 1, &carried, carried.count, &attrs.body_graph);
+        changed = false;
+        for (int i = 0; results && i < carried.count; i++) {
+            changed |= results[i].tensor && widen(&carried.shapes[i], &results[i].tensor->shape);
+        }
+    }
+    build_body(layer, 0, &carried, 1, &attrs.condition_graph);
+    return build_call(layer, &ulna_op_while, &attrs, carried.values);
+}
+
+static ulna_tflite_resource *find_resource(const ulna_tflite_layer *layer, const char *container,
+                                           const char *name) {
+    ulna_tflite_translator *translator = layer->scope->translator;
+    for (ulna_tflite_resource *known = translator->resources; known; known = known->next) {
+        if (strcmp(known->name, name) == 0 && strcmp(known->container, container) == 0) {
+            return known;
+        }
+    }
+    ulna_tflite_resource *resource = scratch(layer, 1, sizeof *resource);
+    if (resource) {
+        *resource = (ulna_tflite_resource){container, name, ULNA_UNKNOWN, translator->resources};
+        translator->resources = resource;
+    }
+    return resource;
+}
+
+static ulna_tensor *variable_handle(ulna_tflite_layer *layer) {
+    const ulna_tflite_options *options = layer->options;
+    if (layer->output_count != 1 || !options->container || !options->shared_name) {
+        return ulna_build_fail(layer->builder, ULNA_INVALID_MODEL,
+                               "VAR_HANDLE needs a name and one output");
+    }
+    bind_values(layer, &(ulna_tflite_value){.resource = find_resource(layer, options->container,
+                                                                      options->shared_name)});
+    return NULL;
+}
+
+// The variable behind input 0. Its first use gives it a type and a shape.
+static const ulna_tensor *variable_of(const ulna_tflite_layer *layer, const ulna_type *type,
+                                      const ulna_shape *shape, ulna_variable_attrs *out_attrs) {
+    ulna_builder *builder = layer->builder;
+    ulna_model *model = builder->graph->model;
+    ulna_tflite_resource *resource = value_at(layer, 0).resource;
+    if (!resource) {
+        return ulna_build_fail(builder, ULNA_UNSUPPORTED, "input 0 of %s comes from no VAR_HANDLE",
+                               layer->source->name);
+    }
+    if (resource->variable == ULNA_UNKNOWN &&
+        !ulna_build_check(builder, ulna_model_add_variable(model, type, shape, NULL,
+                                                           &resource->variable, builder->error))) {
+        return NULL;
+    }
+    out_attrs->variable = resource->variable;
+    return model->variables[resource->variable];
+}
+
+static ulna_tensor *read_variable(ulna_tflite_layer *layer) {
+    const ulna_shape *stored = &ulna_tflite_declared(layer, layer->source->outputs, 0)->shape;
+    ulna_variable_attrs attrs;
+    return variable_of(layer, layer->types, stored, &attrs)
+               ? ulna_build_value(layer->builder,
+                                  &(ulna_node_spec){.op = &ulna_op_read_variable, .attrs = &attrs})
+               : NULL;
+}
+
+static ulna_tensor *assign_variable(ulna_tflite_layer *layer) {
+    ulna_tensor *value = value_at(layer, 1).tensor;
+    if (!value) {
+        return ulna_build_fail(layer->builder, ULNA_INVALID_MODEL, "ASSIGN_VARIABLE lacks a value");
+    }
+    const ulna_shape *shape = ulna_shape_is_known(&value->shape)
+                                  ? &value->shape
+                                  : &ulna_tflite_declared(layer, layer->source->inputs, 1)->shape;
+    ulna_variable_attrs attrs;
+    const ulna_tensor *variable = variable_of(layer, &value->type, shape, &attrs);
+    if (variable) {
+        // A variable holds stored integers, whatever quantization each of its users declares.
+        if (variable->type.dtype == value->type.dtype) {
+            value = ulna_build_bitcast(layer->builder, value, &variable->type);
+        }
+        ulna_tflite_write_variable(layer->builder, attrs.variable, value);
+    }
+    return NULL;
+}
+
+// If all that a graph does is write constants, makes those the variables' first values.
+static bool take_initial_values(ulna_builder *builder, const ulna_graph *graph) {
+    ULNA_FOR_EACH_NODE (node, graph) {
+        if (node->op != &ulna_op_write_variable || !node->inputs[0]->is_constant) {
+            return false;
+        }
+    }
+    ULNA_FOR_EACH_NODE (node, graph) {
+        const ulna_variable_attrs *attrs = node->attrs;
+        ulna_tensor *variable = graph->model->variables[attrs->variable];
+        const size_t bytes = ulna_tensor_bytes(node->inputs[0]);
+        if (!ulna_shape_equal(&variable->shape, &node->inputs[0]->shape)) {
+            return false;
+        }
+        variable->data = ulna_build_memory(builder, bytes, 1);
+        if (variable->data) {
+            memcpy(variable->data, node->inputs[0]->data, bytes);
+        }
+    }
+    return true;
+}
+
+// Any other initializer runs while a flag, which is a variable too, is still false.
+static ulna_tensor *call_once(ulna_tflite_layer *layer) {
+    ulna_builder *builder = layer->builder;
+    ulna_model *model = builder->graph->model;
+    const int32_t graph_count = model->graph_count;
+    ulna_if_attrs attrs = {0};
+    if (!build_body(layer, 0, &(arguments){0}, 0, &attrs.else_graph)) {
+        return NULL;
+    }
+    if (take_initial_values(builder, model->graphs[attrs.else_graph])) {
+        discard_graphs(model, graph_count);
+        return NULL;
+    }
+    ulna_variable_attrs flag;
+    if (!ulna_build_check(builder,
+                          ulna_model_add_variable(model, ULNA_TYPE(ULNA_BOOL), &(ulna_shape){0},
+                                                  NULL, &flag.variable, builder->error))) {
+        return NULL;
+    }
+    ulna_builder nothing = open_body(layer);
+    attrs.then_graph = close_body(layer, &nothing, NULL, 0);
+    ulna_tensor *is_done =
+        ulna_build_value(builder, &(ulna_node_spec){.op = &ulna_op_read_variable, .attrs = &flag});
+    ulna_build_node(builder, &(ulna_node_spec){&ulna_op_if, &attrs, &is_done, 1, 0, NULL});
+    ulna_tflite_write_variable(builder, flag.variable,
+                               ulna_build_scalar(builder, ULNA_TYPE(ULNA_BOOL), 1));
+    return NULL;
+}
+
+const ulna_tflite_rule ulna_tflite_control_rules[] = {
+    {"IF", branch, 1, 0, ULNA_TFLITE_ANY_OUTPUTS},
+    {"WHILE", loop, 0, 0, ULNA_TFLITE_ANY_OUTPUTS},
+    {"CALL", inline_call, 0, 0, ULNA_TFLITE_ANY_OUTPUTS},
+    {"STABLEHLO_COMPOSITE", inline_call, 0, 0, ULNA_TFLITE_ANY_OUTPUTS},
+    {"CALL_ONCE", call_once, 0, 0, ULNA_TFLITE_ANY_OUTPUTS},
+    {"VAR_HANDLE", variable_handle, 0, 0, ULNA_TFLITE_ANY_OUTPUTS},
+    {"READ_VARIABLE", read_variable, 0, 0, ULNA_TFLITE_MOVES},
+    {"ASSIGN_VARIABLE", assign_variable, 0, 0, ULNA_TFLITE_ANY_OUTPUTS},
+    {0},
+};
