@@ -36,7 +36,7 @@ static char *add_block(ulna_arena *arena, size_t bytes, ulna_error *error) {
     return (char *)block + ULNA_ALIGNMENT;
 }
 
-static char *take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {
+void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {
     size_t bytes;
     if (ulna_multiply_overflows(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) {
         ulna_error_set(error, ULNA_OUT_OF_MEMORY, "%zu items of %zu bytes do not fit in memory",
@@ -66,13 +66,13 @@ static char *take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error
 }
 
 void *ulna_arena_allocate(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {
-    char *items = take(arena, count, item_bytes, error);
+    char *items = ulna_arena_take(arena, count, item_bytes, error);
     return items ? memset(items, 0, count * item_bytes) : NULL;
 }
 
 void *ulna_arena_copy(ulna_arena *arena, const void *items, size_t count, size_t item_bytes,
                       ulna_error *error) {
-    char *copy = take(arena, count, item_bytes, error);
+    char *copy = ulna_arena_take(arena, count, item_bytes, error);
     return copy && count ? memcpy(copy, items, count * item_bytes) : copy;
 }
 

@@ -19,6 +19,8 @@ void ulna_arena_clear(ulna_arena *arena);
 // Returns `count` zeroed items; or NULL, with ULNA_OUT_OF_MEMORY in `error`. Zero items are not
 // NULL. Anything of a cache line or more starts on one.
 void *ulna_arena_allocate(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error);
+// The same, but uninitialized.
+void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error);
 void *ulna_arena_copy(ulna_arena *arena, const void *items, size_t count, size_t item_bytes,
                       ulna_error *error);
 // Copies `length` bytes and adds a terminator.

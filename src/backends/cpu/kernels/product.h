@@ -55,23 +55,65 @@ typedef struct ulna_gemm {
     // which takes off the weights' zero points.
     const int32_t *row_sums;
     const int32_t *row_sum_factors;
+    bool accumulates; // Sums start from those in the target, which has whole vectors, not the bias.
     ulna_store store;
 } ulna_gemm;
 
-// One line of a depthwise convolution's output. The input is float32, padded, with pixels of whole
-// vectors; the weights are [vector of channels][tap][lane].
+// One line of a depthwise convolution's output. The input is float32 and has no padding, but may be
+// read in whole vectors of channels.
 typedef struct ulna_depthwise {
     int64_t pixels;
     int64_t channels;
-    const char *const *lines; // One for each line of the window.
+    const char *const *lines; // Those lines of the window that are inside the input.
     int64_t line_count;
+    int64_t input_pixels;
+    ptrdiff_t pixel_bytes;
     int64_t line_taps;
     int64_t stride;
     int64_t dilation;
-    ptrdiff_t pixel_bytes;
-    const float *weights;
+    int64_t pad_before;
+    const float *weights; // From the first of `lines`: for each vector of channels, [tap][lane].
+    ptrdiff_t strip_stride_bytes;
+    const float *late_bias; // If not NULL, added to the finished sums.
     ulna_store store;
 } ulna_depthwise;
+
+// Winograd's F(4x4, 3x3) makes a convolution of 6x6 pixels into one product at each of 36 points.
+enum { ULNA_WINOGRAD_OUTPUTS = 4, ULNA_WINOGRAD_INPUTS = 6, ULNA_WINOGRAD_POINTS = 36 };
+
+// Its transforms, for one kind of number. Those of inputs and weights work on whole vectors.
+typedef struct ulna_winograd_kernels {
+    // One tile's `bytes` of channels, from 36 pixels to 36 points.
+    void (*input)(const char *const *pixels, int64_t bytes, char *out_points,
+                  ptrdiff_t point_stride_bytes);
+    // `steps` steps of a strip of each of 9 taps, to a strip at each point. Integer weights are int8
+    // unless `is_wide`.
+    void (*weights)(const char *taps, ptrdiff_t tap_stride_bytes, bool is_wide, int64_t steps,
+                    char *out_points, ptrdiff_t point_stride_bytes);
+    // One tile's sums, to its first `lines` lines of `pixels` pixels. Pixel x of line y is the store's
+    // row `first_row + y * line_rows + x`.
+    void (*output)(const char *points, ptrdiff_t point_stride_bytes, int64_t columns,
+                   const ulna_store *store, int64_t first_row, int64_t line_rows, int lines,
+                   int pixels);
+} ulna_winograd_kernels;
+
+// The results that a GEMM cannot store itself, made from one row of its plain sums.
+typedef enum ulna_finish_kind {
+    ULNA_FINISH_HALVES,
+    ULNA_FINISH_BFLOATS,
+    ULNA_FINISH_WORDS,   // Scaled and rounded to 16 bits.
+    ULNA_FINISH_DYNAMIC, // Float32, for an input that was quantized as it came.
+    ULNA_FINISH_KINDS,
+} ulna_finish_kind;
+
+typedef struct ulna_finish {
+    int64_t columns;
+    const char *sums;
+    ulna_store store; // For ULNA_FINISH_DYNAMIC its bias is float32, and is added here.
+    float input_scale;
+    int32_t input_zero_point; // Times `column_sums`, it is taken from the sums.
+    const int32_t *column_sums;
+} ulna_finish;
 
 // Rows of elements on their way to the form that a kernel reads or a tensor has.
 typedef struct ulna_rows {
@@ -95,7 +137,6 @@ typedef enum ulna_stage_kind {
     ULNA_STAGE_BYTES_TO_WORDS,
     ULNA_STAGE_BYTES,
     ULNA_STAGE_WORDS,
-    ULNA_STAGE_WORDS_TO_FLOATS,
     ULNA_STAGE_FLOATS_TO_WORDS, // Quantized to uint8, less the zero point.
     ULNA_STAGE_FLOATS_TO_BYTES,
     ULNA_STAGE_KINDS,
@@ -110,6 +151,9 @@ typedef struct ulna_product_kernels {
     // The sum of each input row's bytes; only its first `run_bytes` in each segment.
     void (*sum_rows)(const ulna_gemm *gemm, int64_t run_bytes, int32_t *out_sums);
     void (*depthwise)(const ulna_depthwise *line);
+    ulna_winograd_kernels winograd_floats;
+    ulna_winograd_kernels winograd_words;
+    void (*finish[ULNA_FINISH_KINDS])(const ulna_finish *row);
     void (*stage[ULNA_STAGE_KINDS])(const ulna_rows *rows);
     // Widens `*out_min` and `*out_max` to take in the floats.
     void (*span)(const float *values, int64_t count, float *out_min, float *out_max);

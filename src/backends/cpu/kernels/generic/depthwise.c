@@ -2,23 +2,28 @@
 // exact in float32, whose multiply-add is one instruction.
 #include "backends/cpu/kernels/generic/store.h"
 
-enum {
-    ABILITIES = STORES_FLOATS | STORES_QUANTIZED
-};
+enum { MAX_KNOWN_TAPS = 7 };
 
 // With the taps and stride known, each input pixel is loaded once for all the outputs that see it.
-ULNA_INLINE void add_line(const char *input, ptrdiff_t pixel_bytes, const float *weights,
+// Only the outermost `taps / 2` on each side may be padding.
+ULNA_INLINE void add_line(const char *line, ptrdiff_t offset, ptrdiff_t pixel_bytes,
+                          int64_t missing_before, int64_t missing_after, const float *weights,
                           int pixels, int taps, int stride, tile_sums sums) {
-    vf32 loaded[8];
+    vf32 loaded[MAX_KNOWN_TAPS];
     ULNA_UNROLL
     for (int tap = 0; tap < taps; tap++) {
         loaded[tap] = vf32_load(weights + tap * LANES);
     }
+    const int span = (pixels - 1) * stride + taps;
     ULNA_UNROLL
-    for (int x = 0; x < (pixels - 1) * stride + taps; x++) {
-        vf32 value = vf32_load(input);
+    for (int x = 0; x < span; x++, offset += pixel_bytes) {
+        const int from_end = span - 1 - x;
+        if ((x < taps / 2 && __builtin_expect(x < missing_before, 0)) ||
+            (from_end < taps / 2 && __builtin_expect(from_end < missing_after, 0))) {
+            continue;
+        }
+        vf32 value = vf32_load(line + offset);
         vf32_keep(&value);
-        input += pixel_bytes;
         ULNA_UNROLL
         for (int p = 0; p < pixels; p++) {
             const int tap = x - p * stride;
@@ -29,15 +34,17 @@ ULNA_INLINE void add_line(const char *input, ptrdiff_t pixel_bytes, const float 
     }
 }
 
-ULNA_INLINE void add_any_line(const ulna_depthwise *line, const char *input, const float *weights,
-                              int pixels, tile_sums sums) {
+ULNA_INLINE void add_any_line(const ulna_depthwise *line, const char *input, int64_t first_x,
+                              const float *weights, int pixels, tile_sums sums) {
     for (int64_t tap = 0; tap < line->line_taps; tap++) {
         const vf32 weight = vf32_load(weights + tap * LANES);
+        int64_t x = first_x + tap * line->dilation;
         ULNA_UNROLL
-        for (int p = 0; p < pixels; p++) {
-            const int64_t x = p * line->stride + tap * line->dilation;
-            const vf32 value = vf32_load(input + x * line->pixel_bytes);
-            sums[p][0] = (vi32)vf32_fma(value, weight, (vf32)sums[p][0]);
+        for (int p = 0; p < pixels; p++, x += line->stride) {
+            if ((uint64_t)x < (uint64_t)line->input_pixels) {
+                const vf32 value = vf32_load(input + x * line->pixel_bytes);
+                sums[p][0] = (vi32)vf32_fma(value, weight, (vf32)sums[p][0]);
+            }
         }
     }
 }
@@ -46,50 +53,65 @@ ULNA_INLINE void add_any_line(const ulna_depthwise *line, const char *input, con
 ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixels, int taps,
                             int stride) {
     const ptrdiff_t pixel_bytes = line->pixel_bytes;
-    const float *weights = line->weights;
+    const int64_t first_x = first * line->stride - line->pad_before;
+    const int64_t missing_after = first_x + (pixels - 1) * stride + taps - line->input_pixels;
+    const char *strip = (const char *)line->weights;
     for (int64_t channel = 0; channel < line->channels; channel += LANES) {
         tile_sums sums;
         ULNA_UNROLL
         for (int p = 0; p < pixels; p++) {
             sums[p][0] = vi32_load((const float *)line->store.bias + channel);
         }
-        const ptrdiff_t offset = first * line->stride * pixel_bytes + channel * 4;
-        int64_t i = 0;
-        do {
+        const float *weights = (const float *)strip;
+        for (int64_t i = 0; i < line->line_count; i++) {
+            const char *input = line->lines[i] + channel * 4;
             if (taps) {
-                add_line(line->lines[i] + offset, pixel_bytes, weights, pixels, taps, stride, sums);
+                add_line(input, first_x * pixel_bytes, pixel_bytes, -first_x, missing_after, weights,
+                         pixels, taps, stride, sums);
             } else {
-                add_any_line(line, line->lines[i] + offset, weights, pixels, sums);
+                add_any_line(line, input, first_x, weights, pixels, sums);
             }
             weights += (taps ? taps : line->line_taps) * LANES;
-        } while (++i < line->line_count);
-        store_tile(&line->store, ABILITIES, true, sums, pixels, 1, first, channel,
-                   line->channels - channel);
+        }
+        if (line->late_bias) {
+            ULNA_UNROLL
+            for (int p = 0; p < pixels; p++) {
+                sums[p][0] = (vi32)((vf32)sums[p][0] + vf32_load(line->late_bias + channel));
+            }
+        }
+        store_tile(&line->store, STORES_FLOATS | STORES_QUANTIZED, true, sums, pixels, 1, first,
+                   channel, line->channels - channel);
+        strip += line->strip_stride_bytes;
     }
 }
 
-// Groups of seven and eight pixels make up most widths exactly.
+// Groups of seven and eight pixels make up most widths exactly. What is left over is done by a
+// group that overlaps the one before.
 ULNA_INLINE void run_line(const ulna_depthwise *line, int taps, int stride) {
     for (int64_t first = 0; first < line->pixels;) {
         const int64_t left = line->pixels - first;
         if (left >= 8 && left % 7 != 0) {
             run_pixels(line, first, 8, taps, stride);
             first += 8;
-        } else if (left >= 7) {
-            run_pixels(line, first, 7, taps, stride);
+        } else if (line->pixels >= 7 && left > 3) {
+            run_pixels(line, left < 7 ? line->pixels - 7 : first, 7, taps, stride);
             first += 7;
-        } else if (left >= 3) {
-            run_pixels(line, first, 3, taps, stride);
+        } else if (line->pixels >= 3) {
+            run_pixels(line, left < 3 ? line->pixels - 3 : first, 3, taps, stride);
             first += 3;
         } else {
-            run_pixels(line, first, 1, taps, stride);
+            run_pixels(line, first, 1, 0, 0);
             first += 1;
         }
     }
 }
 
 static void depthwise(const ulna_depthwise *line) {
-    const int64_t taps = line->dilation == 1 ? line->line_taps : 0;
+    const int64_t reach = line->line_taps / 2;
+    const int64_t pad_after = (line->pixels - 1) * line->stride + line->line_taps -
+                              line->pad_before - line->input_pixels;
+    const bool is_usual = line->dilation == 1 && line->pad_before <= reach && pad_after <= reach;
+    const int64_t taps = is_usual ? line->line_taps : 0;
     if (taps == 3 && line->stride == 1) {
         run_line(line, 3, 1);
     } else if (taps == 3 && line->stride == 2) {

@@ -10,8 +10,10 @@
     each(cast) \
     each(unary) \
     each(depthwise) \
+    each(finish) \
     each(gemm_float) \
     each(gemm_words) \
+    each(winograd) \
     each(interleave) \
     each(stage)
 // clang-format on

@@ -50,6 +50,14 @@ ULNA_INLINE void start_sums(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows
             out_sums[r][v] = start;
         }
     }
+    if (gemm->accumulates) {
+        const char *earlier = gemm->store.target + row * gemm->store.stride_bytes + column * 4;
+        ULNA_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            out_sums[i / vectors][i % vectors] = vi32_load(
+                earlier + i / vectors * gemm->store.stride_bytes + i % vectors * sizeof(vi32));
+        }
+    }
     if (kind == ULNA_GEMM_BYTES && gemm->row_sums) {
         ULNA_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -104,8 +112,8 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
             inputs[r] = gemm->input + gemm->row_offsets[row + r];
         }
         const char *weights = gemm->weights + (size_t)column / LANES * strip_stride_bytes;
-        int64_t segment = 0;
-        do {
+        const int64_t segments = gemm->steps ? gemm->segments : 0;
+        for (int64_t segment = 0; segment < segments; segment++) {
             ptrdiff_t offset = gemm->segment_offsets[segment];
             const ptrdiff_t end = offset + (ptrdiff_t)gemm->steps * 4;
             do {
@@ -117,7 +125,7 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
                 weights += weight_step_bytes(kind);
                 offset += 4;
             } while (offset != end);
-        } while (++segment < gemm->segments);
+        }
         const bool is_float = kind == ULNA_GEMM_FLOAT;
         store_tile(&gemm->store, is_float ? STORES_FLOATS : STORES_QUANTIZED, is_float, sums, rows,
                    vectors, row, column, gemm->columns - column);

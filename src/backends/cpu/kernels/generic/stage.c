@@ -1,8 +1,6 @@
 // Converts rows of a tensor to the form that the product kernels read.
-#include "backends/cpu/kernels/generic/families.h"
+#include "backends/cpu/kernels/generic/store.h"
 
-typedef int16_t half_vi16 __attribute__((vector_size(LANES * 2)));
-typedef uint16_t half_vu16 __attribute__((vector_size(LANES * 2)));
 
 ULNA_INLINE vi32 quantize(const ulna_rows *rows, const char *source) {
     const vector_rounding rounding = vector_rounding_of((ulna_rounding){rows->zero_point, 0, 255});
@@ -20,10 +18,6 @@ ULNA_INLINE void convert(const ulna_rows *rows, ulna_stage_kind kind, const char
     case ULNA_STAGE_BFLOATS_TO_FLOATS:
         memcpy(&words, source, sizeof words);
         vi32_store(target, (vi32)(__builtin_convertvector((half_vu16)words, vu32) << 16));
-        break;
-    case ULNA_STAGE_WORDS_TO_FLOATS:
-        memcpy(&words, source, sizeof words);
-        vf32_store(target, vf32_from_int(__builtin_convertvector(words, vi32)));
         break;
     case ULNA_STAGE_BYTES_TO_FLOATS:
         vf32_store(target, vf32_from_int((vi32_load_u8(source) ^ rows->flip) - rows->zero_point));
@@ -81,7 +75,7 @@ ULNA_INLINE void stage(const ulna_rows *original, ulna_stage_kind kind, int sour
 #define EACH_STAGE(each) \
     each(FLOATS, 4, 4) each(HALVES_TO_FLOATS, 2, 4) each(BFLOATS_TO_FLOATS, 2, 4) \
     each(BYTES_TO_FLOATS, 1, 4) each(BYTES_TO_WORDS, 1, 2) each(BYTES, 1, 1) each(WORDS, 2, 2) \
-    each(WORDS_TO_FLOATS, 2, 4) each(FLOATS_TO_WORDS, 4, 2) each(FLOATS_TO_BYTES, 4, 1)
+    each(FLOATS_TO_WORDS, 4, 2) each(FLOATS_TO_BYTES, 4, 1)
 // clang-format on
 
 #define DEFINE_STAGE(kind, source_bytes, target_bytes)                                             \

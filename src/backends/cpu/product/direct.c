@@ -1,0 +1,206 @@
+// Runs the direct algorithm: stage a block, multiply, finish, and apply the epilogue.
+#include "backends/cpu/product/direct.h"
+
+// A block whose input is ready for the kernel.
+typedef struct ready_block {
+    ulna_block block;
+    int64_t first_pixel; // Of the input, for finding the ranges.
+    const char *set;
+    ulna_gemm gemm;
+    char *scratch;
+} ready_block;
+
+static void finish_rows(const ulna_direct_run *run, const ready_block *ready,
+                        const ulna_store *store, int64_t packed_column) {
+    const ulna_product *product = &run->direct->product;
+    const ulna_dtype dtype = product->operands.output->type.dtype;
+    const ulna_finish_kind kind = product->filter.is_dynamic ? ULNA_FINISH_DYNAMIC
+                                  : dtype == ULNA_FLOAT16    ? ULNA_FINISH_HALVES
+                                  : dtype == ULNA_BFLOAT16   ? ULNA_FINISH_BFLOATS
+                                                             : ULNA_FINISH_WORDS;
+    ulna_finish finish = {
+        .columns = ready->gemm.columns,
+        .sums = ready->gemm.store.target,
+        .store = *store,
+        .column_sums = (const int32_t *)(ready->set + product->filter.column_sums_at) + packed_column,
+    };
+    const int64_t range_pixels = run->direct->range_pixels;
+    const ulna_dynamic_range *range = run->ranges ? run->ranges + ready->first_pixel / range_pixels : NULL;
+    for (int64_t row = 0; row < ready->gemm.rows; row++) {
+        if (range) {
+            finish.input_scale = range->scale;
+            finish.input_zero_point = range->zero_point;
+            range += run->direct->range_per_row;
+        }
+        product->cpu->kernels.product.finish[kind](&finish);
+        finish.sums += ready->gemm.store.stride_bytes;
+        finish.store.target += store->stride_bytes;
+    }
+}
+
+// Computes some columns of one group.
+static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_block *part,
+                     int64_t packed_column) {
+    const ulna_product *product = &run->direct->product;
+    const ulna_filter *filter = &product->filter;
+    const ulna_store store = ulna_product_store(product, part, ready->set, packed_column);
+    ulna_gemm *gemm = &ready->gemm;
+    gemm->columns = part->columns;
+    gemm->weights = ready->set + packed_column / product->cpu->kernels.lanes * filter->strip_bytes;
+    gemm->row_sum_factors = (const int32_t *)(ready->set + filter->row_sum_factors_at) + packed_column;
+    gemm->store = store;
+    if (ulna_direct_finishes(product)) {
+        gemm->store.target = ready->scratch + run->direct->sums_at;
+        gemm->store.stride_bytes = ulna_direct_sums_stride_bytes(product);
+        gemm->store.bias = filter->is_dynamic ? NULL : store.bias;
+    }
+    product->cpu->kernels.product.gemm[filter->kind](gemm);
+    if (ulna_direct_finishes(product)) {
+        finish_rows(run, ready, &store, packed_column);
+    }
+    if (product->epilogue.stage_count) {
+        ulna_epilogue_apply(&product->epilogue, part);
+    }
+}
+
+static void multiply_groups(const ulna_direct_run *run, ready_block *ready, const char *input) {
+    const ulna_product *product = &run->direct->product;
+    const ulna_filter *filter = &product->filter;
+    const int64_t group_outputs = product->operands.group_outputs;
+    const int64_t group_bytes = product->operands.group_inputs * filter->staged_bytes;
+    const int element_bytes = product->store.kind == ULNA_STORE_CENTRED ? 4 : product->output_bytes;
+    const int64_t end = ready->block.first_column + ready->block.columns;
+
+    ulna_block part = ready->block;
+    for (int64_t group = part.first_column / group_outputs; part.first_column < end; group++) {
+        ready->gemm.input = input + group * group_bytes;
+        if (filter->needs_row_sums) {
+            int32_t *sums = (int32_t *)(ready->scratch + run->direct->row_sums_at);
+            product->cpu->kernels.product.sum_rows(&ready->gemm, filter->segment_taps * group_bytes,
+                                                   sums);
+            ready->gemm.row_sums = sums;
+        }
+        const int64_t padding = filter->group_strips * product->cpu->kernels.lanes - group_outputs;
+        const int64_t group_end = ulna_min((group + 1) * group_outputs, end);
+        while (part.first_column < group_end) {
+            part.columns = ulna_min(group_end - part.first_column, ULNA_DIRECT_COLUMNS);
+            multiply(run, ready, &part, part.first_column + group * padding);
+            part.first_column += part.columns;
+            part.data += part.columns * element_bytes;
+        }
+    }
+}
+
+static const char *find_input(const ulna_direct_run *run, int64_t first_pixel,
+                              const int64_t position[ULNA_MAX_SPATIAL]) {
+    const ulna_direct *direct = run->direct;
+    int64_t offset = (first_pixel - run->first_pixel) * direct->axes[ULNA_WIDTH].stride_bytes;
+    for (int i = 0; i < ULNA_MAX_SPATIAL; i++) {
+        const ulna_window_axis *axis = &direct->product.window.axes[i];
+        offset += (position[i] * axis->stride - axis->pad_before) * direct->axes[i].stride_bytes;
+    }
+    return run->input + offset;
+}
+
+// Computes the first rows of `block`, as many as make one of the plan's blocks, and returns how many.
+static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block, char *scratch) {
+    const ulna_direct *direct = run->direct;
+    const ulna_product *product = &direct->product;
+    const ulna_window_axis *axes = product->window.axes;
+    int64_t position[ULNA_MAX_SPATIAL];
+    int64_t entry = block->first_row;
+    for (int i = ULNA_WIDTH; i >= 0; i--) {
+        position[i] = entry % axes[i].output;
+        entry /= axes[i].output;
+    }
+    const int64_t width = axes[ULNA_WIDTH].output;
+    const int64_t rows = ulna_min(block->rows, direct->block_rows);
+    const int64_t pixels = ulna_min(rows, width - position[ULNA_WIDTH]);
+    const int64_t lines =
+        pixels < width ? 1 : ulna_min(rows / width, axes[ULNA_HEIGHT].output - position[ULNA_HEIGHT]);
+    const int64_t first_pixel = direct->entry_rows
+                                    ? direct->entry_rows[entry]
+                                    : entry * axes[0].input * axes[1].input * axes[2].input;
+
+    ready_block ready;
+    ready.block = *block;
+    ready.block.rows = lines * pixels;
+    ready.first_pixel = first_pixel + (direct->range_per_row ? position[ULNA_WIDTH] : 0);
+    ready.set = run->packed +
+                (direct->entry_sets ? direct->entry_sets[entry] : 0) * product->filter.set_bytes;
+    ready.scratch = scratch;
+    ready.gemm = (ulna_gemm){
+        .rows = ready.block.rows,
+        .row_offsets = direct->row_offsets,
+        .segment_offsets = direct->segment_offsets,
+        .segments = product->filter.segments,
+        .steps = product->filter.steps,
+        .strip_stride_bytes = product->filter.strip_bytes,
+    };
+    if (direct->is_staged) {
+        ulna_direct_stage(run, first_pixel, position, lines, pixels, scratch);
+    }
+    multiply_groups(run, &ready, direct->is_staged ? scratch : find_input(run, first_pixel, position));
+    return ready.block.rows;
+}
+
+void ulna_direct_compute(const ulna_direct_run *run, const ulna_block *block, char *thread_scratch) {
+    ulna_block rest = *block;
+    while (rest.rows > 0) {
+        const int64_t rows = compute_some(run, &rest, thread_scratch);
+        rest.first_row += rows;
+        rest.rows -= rows;
+        rest.data += rest.rows ? rows * rest.stride_bytes : 0;
+    }
+}
+
+ulna_direct_run ulna_direct_prepare(const ulna_direct *direct, const char *input,
+                                    const ulna_run_context *context) {
+    const ulna_product *product = &direct->product;
+    ulna_direct_run run = {.direct = direct,
+                           .input = input,
+                           .packed = ulna_product_pack_filter(product, context),
+                           .scratch = context->scratch};
+    if (product->filter.is_dynamic) {
+        ulna_dynamic_range *ranges = (ulna_dynamic_range *)(run.scratch + direct->ranges_at);
+        const int64_t count =
+            direct->range_pixels * product->operands.groups * product->operands.group_inputs;
+        for (int64_t i = 0; i < ulna_direct_input_pixels(product) / direct->range_pixels; i++) {
+            float min = 0;
+            float max = 0;
+            product->cpu->kernels.product.span((const float *)input + i * count, count, &min, &max);
+            ranges[i] = ulna_dynamic_range_of(min, max);
+        }
+        run.ranges = ranges;
+    }
+    return run;
+}
+
+// Where part `index` of `count` starts, at a multiple of `unit`.
+static int64_t part_start(int64_t total, int64_t unit, int64_t index, int64_t count) {
+    return count == 1 ? index * total
+                      : ulna_min(ulna_part_start(ulna_divide_up(total, unit), index, count) * unit, total);
+}
+
+static void compute_part(const void *job, int64_t index, int thread) {
+    const ulna_direct_run *run = job;
+    const ulna_direct *direct = run->direct;
+    const ulna_product *product = &direct->product;
+    const int64_t width = product->window.axes[ULNA_WIDTH].output;
+    const int64_t row_unit = width <= direct->block_rows && product->rows >= 4 * width * direct->row_parts
+                                 ? width
+                                 : 1;
+    const int64_t row_part = direct->row_parts > 1 ? index : 0;
+    const int64_t column_part = index - row_part;
+    const int64_t column_unit = ulna_direct_column_unit(product);
+    const int64_t row = part_start(product->rows, row_unit, row_part, direct->row_parts);
+    const int64_t column = part_start(product->columns, column_unit, column_part, direct->column_parts);
+    const ulna_block block = ulna_product_block(
+        product, row, part_start(product->rows, row_unit, row_part + 1, direct->row_parts) - row, column,
+        part_start(product->columns, column_unit, column_part + 1, direct->column_parts) - column);
+    ulna_direct_compute(run, &block, run->scratch + direct->threads_at + thread * direct->thread_bytes);
+}
+
+void ulna_direct_execute(const ulna_direct_run *run, ulna_pool *pool) {
+    ulna_pool_run(pool, compute_part, run, run->direct->row_parts * run->direct->column_parts);
+}

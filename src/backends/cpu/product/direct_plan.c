@@ -1,0 +1,141 @@
+// Chooses the direct algorithm's blocks, lays out their input, and shares them among threads.
+#include "backends/cpu/product/direct.h"
+
+// Enough rows to hide the fetching of the next weights, and few enough to keep tables small.
+enum { MIN_BLOCK_ROWS = 96, MAX_BLOCK_ROWS = 384, L1_BYTES = 32 << 10 };
+
+static bool reads_padding(const ulna_window *window) {
+    for (int i = 0; i < ULNA_MAX_SPATIAL; i++) {
+        const ulna_window_axis *axis = &window->axes[i];
+        if (axis->pad_before > 0 ||
+            ulna_direct_run_length(axis, false, axis->output) - axis->pad_before > axis->input) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// The kernel passes over a block's input once for each panel of weights, and over the weights once
+// for each block. Small weights stay in the second cache, so blocks can fit in the first.
+static int64_t choose_block_rows(const ulna_product *product) {
+    const ulna_window_axis *axes = product->window.axes;
+    const int64_t l2_bytes = product->cpu->l2_bytes;
+    const int64_t tile_rows = product->cpu->kernels.product.tile_rows;
+    const int64_t row_bytes = product->operands.groups * product->operands.group_inputs *
+                              product->filter.staged_bytes *
+                              ulna_min(axes[ULNA_HEIGHT].stride, axes[ULNA_HEIGHT].taps) *
+                              ulna_min(axes[ULNA_WIDTH].stride, axes[ULNA_WIDTH].taps);
+    int64_t rows = ulna_clip(l2_bytes / 2 / (row_bytes + 1), 8 * tile_rows, MAX_BLOCK_ROWS);
+    if (product->filter.set_bytes <= l2_bytes / 2 && product->filter.segments == 1) {
+        rows = ulna_clip(L1_BYTES / (row_bytes + product->columns * product->output_bytes),
+                         4 * tile_rows, MAX_BLOCK_ROWS);
+    }
+    rows -= rows % tile_rows;
+
+    // Even blocks leave no short one at the end.
+    const int64_t width = axes[ULNA_WIDTH].output;
+    const int64_t height = axes[ULNA_HEIGHT].output;
+    if (width > rows + rows / 4) {
+        return ulna_round_up(ulna_divide_up(width, ulna_divide_up(width, rows)), tile_rows);
+    }
+    const int64_t lines = ulna_max((rows + rows / 4) / width, 1);
+    return width * ulna_divide_up(height, ulna_divide_up(height, lines));
+}
+
+// Returns the bytes that the input of a block covers.
+static int64_t lay_out_axes(ulna_direct *direct) {
+    const ulna_product *product = &direct->product;
+    const int64_t width = product->window.axes[ULNA_WIDTH].output;
+    const int64_t outputs[] = {1, ulna_max(direct->block_rows / width, 1),
+                               ulna_min(direct->block_rows, width)};
+    int64_t bytes =
+        product->operands.groups * product->operands.group_inputs * product->filter.staged_bytes;
+    for (int i = ULNA_WIDTH; i >= 0; i--) {
+        const ulna_window_axis *axis = &product->window.axes[i];
+        const int64_t together = ulna_direct_run_length(axis, false, outputs[i]);
+        const bool must_touch = i == ULNA_WIDTH && product->filter.segment_taps > 1;
+        const bool apart = direct->is_staged && !must_touch &&
+                           (i == ULNA_DEPTH || axis->taps * outputs[i] < together);
+        direct->axes[i] = (ulna_direct_axis){
+            .taps_apart = apart,
+            .stride_bytes = bytes,
+            .output_bytes = bytes * (apart ? 1 : ulna_min(axis->stride, together)),
+            .tap_bytes = bytes * (apart ? outputs[i] : ulna_min(axis->dilation, together)),
+        };
+        const int64_t size = apart ? axis->taps * outputs[i] : together;
+        if (ulna_multiply_overflows(bytes, direct->is_staged ? size : axis->input, &bytes) ||
+            bytes > ULNA_MAX_ELEMENTS * 4) {
+            return -1;
+        }
+    }
+    return bytes;
+}
+
+static void fill_offsets(ulna_direct *direct) {
+    const ulna_product *product = &direct->product;
+    const ulna_direct_axis *axes = direct->axes;
+    const int64_t *taps = product->operands.taps;
+    const int64_t width = product->window.axes[ULNA_WIDTH].output;
+    for (int64_t row = 0, y = 0; row < direct->block_rows; y++) {
+        for (int64_t x = 0; x < width && row < direct->block_rows; x++, row++) {
+            direct->row_offsets[row] =
+                y * axes[ULNA_HEIGHT].output_bytes + x * axes[ULNA_WIDTH].output_bytes;
+        }
+    }
+    for (int64_t segment = 0; segment < product->filter.segments; segment++) {
+        int64_t tap = segment * product->filter.segment_taps;
+        for (int i = ULNA_WIDTH; i >= 0; tap /= taps[i--]) {
+            direct->segment_offsets[segment] += tap % taps[i] * axes[i].tap_bytes;
+        }
+    }
+}
+
+ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error *error) {
+    const ulna_product *product = &direct->product;
+    const ulna_filter *filter = &product->filter;
+    direct->is_staged = filter->stage != ULNA_STAGE_FLOATS || reads_padding(&product->window);
+    direct->block_rows = choose_block_rows(product);
+    const int64_t input_bytes = lay_out_axes(direct);
+    if (input_bytes < 0) {
+        return ulna_fail(error, ULNA_LIMIT_EXCEEDED, "the window covers too much of the padding");
+    }
+    ULNA_TRY_NEW(direct->row_offsets, arena, direct->block_rows, error);
+    ULNA_TRY_NEW(direct->segment_offsets, arena, filter->segments, error);
+    fill_offsets(direct);
+
+    ulna_scratch_reserve(&direct->thread_bytes, direct->is_staged ? input_bytes : 0);
+    if (ulna_direct_finishes(product)) {
+        direct->sums_at = ulna_scratch_reserve(
+            &direct->thread_bytes, direct->block_rows * ulna_direct_sums_stride_bytes(product));
+    }
+    if (filter->needs_row_sums) {
+        direct->row_sums_at = ulna_scratch_reserve(&direct->thread_bytes, direct->block_rows * 4);
+    }
+    return ULNA_OK;
+}
+
+// A split by rows has every thread read all the weights; one by columns, all the input.
+void ulna_direct_share(ulna_direct *direct, int threads, int64_t *scratch_bytes) {
+    ulna_product *product = &direct->product;
+    const int64_t tasks = ulna_cpu_task_count(ulna_product_cycles(product), threads);
+    const int64_t column_units = ulna_divide_up(product->columns, ulna_direct_column_unit(product));
+    const int64_t input_bytes = (int64_t)ulna_tensor_bytes(product->operands.input);
+    const int64_t most_row_parts = ulna_divide_up(product->rows, MIN_BLOCK_ROWS);
+
+    direct->column_parts = 1;
+    direct->row_parts = ulna_min(tasks, ulna_max(most_row_parts / threads, 1) * threads);
+    if (product->operands.sets == 1 && column_units >= 2 * threads &&
+        (product->filter.set_bytes > 2 * input_bytes * product->filter.staged_bytes / product->input_bytes ||
+         product->rows < threads * product->cpu->kernels.product.tile_rows)) {
+        direct->column_parts = ulna_min(tasks, direct->is_staged ? threads : column_units / 2);
+        direct->row_parts = 1;
+    }
+
+    ulna_product_reserve_filter(product, threads, scratch_bytes);
+    if (product->filter.is_dynamic) {
+        const int64_t ranges = ulna_direct_input_pixels(product) / direct->range_pixels;
+        direct->ranges_at =
+            ulna_scratch_reserve(scratch_bytes, ranges * (int64_t)sizeof(ulna_dynamic_range));
+    }
+    direct->threads_at = ulna_scratch_reserve(scratch_bytes, threads * direct->thread_bytes);
+}

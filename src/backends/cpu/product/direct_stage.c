@@ -1,0 +1,105 @@
+// Copies the input that a block sees into scratch memory, padded and in the kernel's type.
+#include <string.h>
+
+#include "backends/cpu/product/direct.h"
+
+// Stages `count` pixels that are `step` apart, splitting them where their range changes.
+static void stage_pixels(const ulna_direct_run *run, int64_t pixel, int64_t step, int64_t count,
+                         char *target) {
+    const ulna_direct *direct = run->direct;
+    const ulna_product *product = &direct->product;
+    const int64_t channels = product->operands.groups * product->operands.group_inputs;
+    const int64_t pixel_bytes = channels * product->input_bytes;
+    ulna_rows rows = {
+        .rows = count,
+        .columns = channels,
+        .source_stride_bytes = step * pixel_bytes,
+        .target = target,
+        .target_stride_bytes = direct->axes[ULNA_WIDTH].stride_bytes,
+        .flip = ulna_input_flip(product->operands.input),
+        .zero_point = ulna_input_zero_point(product->operands.input),
+    };
+    for (; count > 0; count -= rows.rows) {
+        if (run->ranges) {
+            const ulna_dynamic_range *range = &run->ranges[pixel / direct->range_pixels];
+            rows.rows = direct->range_per_row ? 1 : count;
+            rows.scale = range->scale;
+            rows.zero_point = range->zero_point;
+        }
+        rows.source = run->input + (pixel - run->first_pixel) * pixel_bytes;
+        product->cpu->kernels.product.stage[product->filter.stage](&rows);
+        rows.target += rows.rows * rows.target_stride_bytes;
+        pixel += rows.rows * step;
+    }
+}
+
+// Stages one line, left to right, since the kernels write past their end. A `line_pixel` below 0
+// means that the line is padding.
+static void stage_line(const ulna_direct_run *run, int64_t line_pixel, int64_t first_output,
+                       int64_t outputs, int padding, char *target) {
+    const ulna_window_axis *axis = &run->direct->product.window.axes[ULNA_WIDTH];
+    const ulna_direct_axis *layout = &run->direct->axes[ULNA_WIDTH];
+    const int64_t length = ulna_direct_run_length(axis, layout->taps_apart, outputs);
+    const int64_t step = layout->taps_apart ? axis->stride : 1;
+    for (int64_t tap = 0; tap < (layout->taps_apart ? axis->taps : 1); tap++) {
+        const int64_t x = first_output * axis->stride + tap * axis->dilation - axis->pad_before;
+        int64_t first = ulna_max(-x, 0);
+        int64_t end = line_pixel < 0 ? 0 : ulna_max(axis->input - x, 0);
+        if (step > 1) {
+            first = ulna_divide_up(first, step);
+            end = ulna_divide_up(end, step);
+        }
+        end = ulna_min(end, length);
+        first = ulna_min(first, end);
+
+        char *staged = target + tap * layout->tap_bytes;
+        if (first > 0) {
+            memset(staged, padding, first * layout->stride_bytes);
+        }
+        stage_pixels(run, line_pixel + x + first * step, step, end - first,
+                     staged + first * layout->stride_bytes);
+        if (end < length) {
+            memset(staged + end * layout->stride_bytes, padding,
+                   (length - end) * layout->stride_bytes);
+        }
+    }
+}
+
+// Only bytes are staged with their zero point still in them.
+static int padding_byte(const ulna_direct_run *run, int64_t pixel) {
+    const ulna_product *product = &run->direct->product;
+    if (product->filter.kind != ULNA_GEMM_BYTES) {
+        return 0;
+    }
+    return run->ranges ? run->ranges[pixel / run->direct->range_pixels].zero_point
+                       : ulna_input_zero_point(product->operands.input);
+}
+
+void ulna_direct_stage(const ulna_direct_run *run, int64_t first_pixel,
+                       const int64_t position[ULNA_MAX_SPATIAL], int64_t lines, int64_t pixels,
+                       char *out_staged) {
+    const ulna_window_axis *axes = run->direct->product.window.axes;
+    const ulna_window_axis *depth = &axes[ULNA_DEPTH];
+    const ulna_window_axis *height = &axes[ULNA_HEIGHT];
+    const ulna_direct_axis *layout = &run->direct->axes[ULNA_HEIGHT];
+    const int64_t length = ulna_direct_run_length(height, layout->taps_apart, lines);
+    const int64_t step = layout->taps_apart ? height->stride : 1;
+    const int padding = padding_byte(run, first_pixel);
+
+    for (int64_t plane = 0; plane < depth->taps; plane++) {
+        const int64_t z =
+            position[ULNA_DEPTH] * depth->stride + plane * depth->dilation - depth->pad_before;
+        for (int64_t tap = 0; tap < (layout->taps_apart ? height->taps : 1); tap++) {
+            char *target = out_staged + plane * run->direct->axes[ULNA_DEPTH].tap_bytes +
+                           tap * layout->tap_bytes;
+            int64_t y = position[ULNA_HEIGHT] * height->stride + tap * height->dilation -
+                        height->pad_before;
+            for (int64_t i = 0; i < length; i++, y += step, target += layout->stride_bytes) {
+                const bool is_inside = z >= 0 && z < depth->input && y >= 0 && y < height->input;
+                const int64_t line_pixel =
+                    is_inside ? first_pixel + (z * height->input + y) * axes[ULNA_WIDTH].input : -1;
+                stage_line(run, line_pixel, position[ULNA_WIDTH], pixels, padding, target);
+            }
+        }
+    }
+}

@@ -1,0 +1,232 @@
+// Chooses a product's arithmetic, and lays out its filter.
+#include "backends/cpu/product/filter.h"
+
+#include <stdlib.h>
+
+#include "ops/element.h"
+
+// The sum of this many products of 8-bit operands, and a bias below 256, is exact in float32.
+enum { MAX_DEPTHWISE_TAPS = 256 };
+enum { WINOGRAD_SUM_LIMIT = 1 << 25 };
+
+static bool has_float_input(const ulna_operands *operands) {
+    return !operands->input->type.quantization;
+}
+
+static bool is_dynamic(const ulna_operands *operands) {
+    return has_float_input(operands) && operands->weights->type.quantization &&
+           operands->hybrid != ULNA_HYBRID_FLOAT;
+}
+
+bool ulna_operands_are_constant(const ulna_operands *operands) {
+    return operands->weights->is_constant && (!operands->bias || operands->bias->is_constant);
+}
+
+static int64_t largest_bias(const ulna_operands *operands) {
+    int64_t largest = 0;
+    for (size_t i = 0; operands->bias && i < ulna_tensor_count(operands->bias); i++) {
+        const int64_t bias = ulna_get_integer(operands->bias, (int64_t)i);
+        largest = ulna_max(largest, llabs(ulna_clip(bias, -INT64_MAX, INT64_MAX)));
+    }
+    return largest;
+}
+
+// The sum of the distances of 8-bit weights from their zero point, in blocks that vectorize.
+static int64_t magnitude(const uint8_t *weights, int64_t count, int64_t stride, uint8_t flip,
+                         uint8_t zero) {
+    enum { BLOCK = 64 };
+    int64_t total = 0;
+    int64_t i = 0;
+    for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
+        int sum = 0;
+        for (int j = 0; j < BLOCK; j++) {
+            sum += abs((uint8_t)(weights[i + j] ^ flip) - zero);
+        }
+        total += sum;
+    }
+    for (; i < count; i++) {
+        total += abs((weights[i * stride] ^ flip) - zero);
+    }
+    return total;
+}
+
+// Whether no sum, without its bias, can reach `limit` for inputs within `reach` of their zero point.
+static bool sums_stay_below(const ulna_operands *operands, int64_t reach, int64_t limit) {
+    const ulna_tensor *weights = operands->weights;
+    const int64_t taps = ulna_operands_tap_count(operands);
+    const int bits = ulna_dtype_bits(weights->type.dtype);
+    if (taps * operands->group_inputs < (limit / reach) >> bits) {
+        return true;
+    }
+    const uint8_t flip = ulna_input_flip(weights);
+    bool stays = bits == 8 && operands->sets == 1 && weights->is_constant;
+    for (int64_t c = 0; stays && c < operands->groups * operands->group_outputs; c++) {
+        const uint8_t *channel = (const uint8_t *)weights->data + c * operands->output_stride;
+        const uint8_t zero = (uint8_t)(ulna_type_zero_point(&weights->type, c) + flip);
+        int64_t total = 0;
+        for (int64_t tap = 0; tap < taps; tap++) {
+            total += magnitude(channel + ulna_operands_tap(operands, tap), operands->group_inputs,
+                               operands->input_stride, flip, zero);
+        }
+        stays = total * reach < limit;
+    }
+    return stays;
+}
+
+static ulna_status supports_words(const ulna_operands *operands, ulna_error *reason) {
+    const ulna_type *input = &operands->input->type;
+    if (input->dtype != ULNA_INT16 || ulna_type_zero_point(input, 0) != 0) {
+        return ulna_fail(reason, ULNA_UNSUPPORTED, "a 16-bit input must be symmetric int16");
+    }
+    if (!ulna_operands_are_constant(operands) || largest_bias(operands) >= INT32_MAX ||
+        !sums_stay_below(operands, -INT16_MIN, INT32_MAX - largest_bias(operands))) {
+        return ulna_fail(reason, ULNA_UNSUPPORTED, "its sums may need more than 32 bits");
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_filter_supports(const ulna_operands *operands, ulna_error *reason) {
+    const ulna_type *input = &operands->input->type;
+    const ulna_type *weights = &operands->weights->type;
+    const ulna_type *output = &operands->output->type;
+    const bool has_byte_weights = ulna_dtype_bits(weights->dtype) <= 8;
+    const bool is_supported =
+        is_dynamic(operands) ? input->dtype == ULNA_FLOAT32 && has_byte_weights
+        : has_float_input(operands)
+            ? ulna_dtype_is_float(input->dtype) && input->dtype != ULNA_FLOAT64
+            : has_byte_weights && (!output->quantization || ulna_dtype_bits(output->dtype) == 8 ||
+                                   ulna_dtype_bits(output->dtype) == 16);
+    if (!is_supported) {
+        return ulna_fail(reason, ULNA_UNSUPPORTED, "no kernel for %s by %s to %s",
+                         ulna_type_text(input).text, ulna_type_text(weights).text,
+                         ulna_type_text(output).text);
+    }
+    const bool has_word_input = input->quantization && ulna_dtype_bits(input->dtype) == 16;
+    return has_word_input ? supports_words(operands, reason) : ULNA_OK;
+}
+
+// Whether the weights, taken as int8, need a zero point.
+static bool has_zero_points(const ulna_tensor *weights) {
+    const int32_t middle = weights->type.dtype == ULNA_UINT8 ? 128 : 0;
+    for (size_t i = 0; i < ulna_tensor_scale_count(weights); i++) {
+        if (ulna_tensor_zero_point(weights, i) != middle) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_depthwise(const ulna_operands *operands) {
+    if (!operands->may_be_depthwise || operands->groups == 1 || operands->group_inputs != 1 ||
+        operands->group_outputs != 1) {
+        return false;
+    }
+    if (has_float_input(operands)) {
+        return operands->input->type.dtype == ULNA_FLOAT32 && !is_dynamic(operands);
+    }
+    // Sums in float32 cannot wrap as those in int32 do.
+    return ulna_type_is_q8(&operands->input->type) && ulna_type_is_q8(&operands->output->type) &&
+           ulna_operands_tap_count(operands) <= MAX_DEPTHWISE_TAPS &&
+           ulna_operands_are_constant(operands) && largest_bias(operands) < INT32_MAX - (1 << 24);
+}
+
+static void choose_arithmetic(const ulna_cpu *cpu, const ulna_operands *operands,
+                              ulna_filter *filter) {
+    const ulna_dtype input = operands->input->type.dtype;
+    const bool has_words = ulna_dtype_bits(input) == 16;
+    filter->is_dynamic = is_dynamic(operands);
+    filter->is_depthwise = is_depthwise(operands);
+    if (filter->is_depthwise || (has_float_input(operands) && !filter->is_dynamic)) {
+        filter->kind = ULNA_GEMM_FLOAT;
+        filter->stage = input == ULNA_FLOAT32    ? ULNA_STAGE_FLOATS
+                        : input == ULNA_FLOAT16  ? ULNA_STAGE_HALVES_TO_FLOATS
+                        : input == ULNA_BFLOAT16 ? ULNA_STAGE_BFLOATS_TO_FLOATS
+                                                 : ULNA_STAGE_BYTES_TO_FLOATS;
+        filter->staged_bytes = 4;
+    } else if (cpu->kernels.product.gemm[ULNA_GEMM_BYTES] && !has_words) {
+        filter->kind = ULNA_GEMM_BYTES;
+        filter->stage = filter->is_dynamic ? ULNA_STAGE_FLOATS_TO_BYTES : ULNA_STAGE_BYTES;
+        filter->staged_bytes = 1;
+        filter->needs_row_sums = has_zero_points(operands->weights);
+    } else {
+        filter->kind = has_zero_points(operands->weights) ? ULNA_GEMM_WIDE_WORDS : ULNA_GEMM_WORDS;
+        filter->stage = filter->is_dynamic ? ULNA_STAGE_FLOATS_TO_WORDS
+                        : has_words        ? ULNA_STAGE_WORDS
+                                           : ULNA_STAGE_BYTES_TO_WORDS;
+        filter->staged_bytes = 2;
+    }
+}
+
+static bool suits_winograd(const ulna_operands *operands, const ulna_filter *filter) {
+    if (operands->groups != 1 || !operands->taps_touch || operands->taps[ULNA_DEPTH] != 1 ||
+        operands->taps[ULNA_HEIGHT] != 3 || operands->taps[ULNA_WIDTH] != 3) {
+        return false;
+    }
+    if (filter->stage != ULNA_STAGE_BYTES_TO_WORDS) {
+        return filter->stage == ULNA_STAGE_FLOATS;
+    }
+    const int32_t zero_point = ulna_input_zero_point(operands->input);
+    return ulna_type_is_q8(&operands->output->type) && operands->group_inputs % 2 == 0 &&
+           sums_stay_below(operands, ulna_max(zero_point, 255 - zero_point), WINOGRAD_SUM_LIMIT);
+}
+
+ulna_filter ulna_filter_describe(const ulna_cpu *cpu, const ulna_operands *operands) {
+    const int lanes = cpu->kernels.lanes;
+    ulna_filter filter = {0};
+    choose_arithmetic(cpu, operands, &filter);
+    filter.suits_winograd = suits_winograd(operands, &filter);
+
+    const bool merges_taps = operands->groups == 1 && operands->taps_touch;
+    filter.segment_taps = merges_taps ? operands->taps[ULNA_WIDTH] : 1;
+    filter.segments = ulna_operands_tap_count(operands) / filter.segment_taps;
+    filter.steps =
+        ulna_divide_up(filter.segment_taps * operands->group_inputs * filter.staged_bytes, 4);
+    filter.strip_bytes =
+        filter.segments * filter.steps * lanes * (filter.kind == ULNA_GEMM_WORDS ? 2 : 4);
+    filter.group_strips =
+        ulna_divide_up(filter.is_depthwise ? operands->groups : operands->group_outputs, lanes);
+
+    const int64_t strips = filter.group_strips * (filter.is_depthwise ? 1 : operands->groups);
+    const int64_t array_bytes = has_float_input(operands) && !filter.is_dynamic ? 0 : strips * lanes * 4;
+    filter.bias_at = ulna_round_up(strips * filter.strip_bytes, ULNA_ALIGNMENT);
+    filter.scales_at = filter.bias_at + strips * lanes * 4;
+    filter.row_sum_factors_at = filter.scales_at + array_bytes;
+    filter.column_sums_at = filter.row_sum_factors_at + (filter.needs_row_sums ? array_bytes : 0);
+    filter.late_bias_at = filter.column_sums_at + (filter.is_dynamic ? array_bytes : 0);
+    filter.set_bytes = ulna_round_up(filter.late_bias_at + (filter.is_depthwise ? array_bytes : 0),
+                                     ULNA_ALIGNMENT);
+    return filter;
+}
+
+ulna_status ulna_filter_compile(const ulna_cpu *cpu, const ulna_operands *operands,
+                                const ulna_compile_context *context, ulna_filter *out_filter,
+                                ulna_error *error) {
+    ulna_filter filter = ulna_filter_describe(cpu, operands);
+    filter.data = ulna_arena_take(context->arena, operands->sets, filter.set_bytes, error);
+    if (!filter.data) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    char *scratch = ulna_memory_allocate(cpu->memory, ulna_pool_threads(context->pool),
+                                         ulna_filter_pack_scratch_bytes(cpu, &filter), error);
+    if (!scratch) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    ulna_filter_pack(cpu, &filter, operands, context->pool, scratch, filter.data);
+    ulna_memory_free(cpu->memory, scratch);
+    *out_filter = filter;
+    return ULNA_OK;
+}
+
+ulna_status ulna_filter_compile_node(const ulna_cpu *cpu, ulna_node *node,
+                                     const ulna_operands *operands,
+                                     const ulna_compile_context *context, uint32_t *out_consumed,
+                                     ulna_error *error) {
+    if (!ulna_operands_are_constant(operands)) {
+        return ULNA_OK;
+    }
+    ulna_filter *filter;
+    ULNA_TRY_NEW(filter, context->arena, 1, error);
+    node->packed = filter;
+    *out_consumed = ULNA_INPUT(1) | ULNA_INPUT(2);
+    return ulna_filter_compile(cpu, operands, context, filter, error);
+}

@@ -1,0 +1,158 @@
+// What every algorithm for a product shares: fusion, and where results go.
+#include "backends/cpu/product/layer.h"
+
+#include <stdio.h>
+
+#include "ops/elementwise.h"
+
+static void set_bounds(ulna_store *store, const ulna_clamp *clamp) {
+    store->min = clamp->enabled ? clamp->min : -INFINITY;
+    store->max = clamp->enabled ? clamp->max : INFINITY;
+}
+
+ulna_product ulna_product_of(const ulna_cpu *cpu, const ulna_operands *operands,
+                             const ulna_filter *filter, const ulna_window *window) {
+    const ulna_type *output = &operands->output->type;
+    const ulna_window_axis *axes = window->axes;
+    ulna_product product = {
+        .cpu = cpu,
+        .operands = *operands,
+        .filter = filter ? *filter : ulna_filter_describe(cpu, operands),
+        .window = *window,
+        .rows = window->batch * axes[0].output * axes[1].output * axes[2].output,
+        .columns = operands->groups * operands->group_outputs,
+        .input_bytes = ulna_dtype_bits(operands->input->type.dtype) / 8,
+        .output_bytes = ulna_dtype_bits(output->dtype) / 8,
+        .store.kind = ULNA_STORE_SUMS,
+    };
+    set_bounds(&product.store, &operands->clamp);
+    if (output->quantization) {
+        product.store.rounding = ulna_rounding_for(output, &operands->clamp);
+    }
+    if (ulna_type_is_q8(output)) {
+        product.store.kind = ULNA_STORE_BYTES;
+    } else if (output->dtype == ULNA_FLOAT32 && !product.filter.is_dynamic) {
+        product.store.kind = ULNA_STORE_CLAMPED;
+    }
+    return product;
+}
+
+// The tensor that the next node adds to `node`'s whole output, if that is all that becomes of it.
+static const ulna_tensor *find_addend(const ulna_node *node, const ulna_plan_context *context) {
+    const ulna_tensor *output = node->outputs[0];
+    const ulna_node *add = node->next;
+    if (add == context->end || ulna_tensor_only_reader(output) != add ||
+        add->op != &ulna_op_binary ||
+        ((const ulna_binary_attrs *)add->attrs)->kind != ULNA_BINARY_ADD) {
+        return NULL;
+    }
+    const ulna_tensor *addend = add->inputs[add->inputs[0] == output];
+    const bool fits = addend != output && ulna_shape_equal(&addend->shape, &output->shape) &&
+                      ulna_type_equal(&add->outputs[0]->type, &output->type);
+    return fits ? addend : NULL;
+}
+
+ulna_status ulna_product_fuse(ulna_product *product, ulna_node *node, bool takes_addend,
+                              const ulna_plan_context *context, ulna_error *error) {
+    if (takes_addend && product->store.kind == ULNA_STORE_CLAMPED &&
+        !product->operands.clamp.enabled) {
+        product->addend = find_addend(node, context);
+    }
+    if (product->addend) {
+        node = node->next;
+        set_bounds(&product->store, &((const ulna_binary_attrs *)node->attrs)->clamp);
+    }
+    // A matmul by a vector has no axis of columns, which the epilogue counts on.
+    const ulna_shape *shape = &node->outputs[0]->shape;
+    product->epilogue = (ulna_epilogue){.last = node};
+    if (shape->rank > 0 && shape->dims[shape->rank - 1] == product->columns) {
+        ULNA_TRY(ulna_epilogue_plan(product->cpu, node, context, &product->epilogue, error));
+    }
+    product->result = product->epilogue.last->outputs[0];
+    return ULNA_OK;
+}
+
+void ulna_product_place(const ulna_product *product, bool is_alone,
+                        const ulna_plan_context *context) {
+    const ulna_shape *shape = &product->result->shape;
+    if (shape->rank > 0 && shape->dims[shape->rank - 1] == product->columns) {
+        ulna_planner_write_into(context->planner, product->result);
+    }
+    if (is_alone && product->addend && product->addend != product->operands.input &&
+        product->addend != product->operands.weights && product->epilogue.stage_count == 0 &&
+        !product->result->row_stride_bytes) {
+        ulna_planner_allow_overwrite(context->planner, product->addend, product->result);
+    }
+}
+
+void ulna_product_reserve_filter(ulna_product *product, int threads, int64_t *scratch_bytes) {
+    const ulna_filter *filter = &product->filter;
+    if (!filter->data) {
+        product->packed_at =
+            ulna_scratch_reserve(scratch_bytes, product->operands.sets * filter->set_bytes);
+        product->pack_scratch_at = ulna_scratch_reserve(
+            scratch_bytes, threads * ulna_filter_pack_scratch_bytes(product->cpu, filter));
+    }
+}
+
+const char *ulna_product_pack_filter(const ulna_product *product, const ulna_run_context *context) {
+    if (product->filter.data) {
+        return product->filter.data;
+    }
+    char *scratch = context->scratch;
+    ulna_filter_pack(product->cpu, &product->filter, &product->operands, context->pool,
+                     scratch + product->pack_scratch_at, scratch + product->packed_at);
+    return scratch + product->packed_at;
+}
+
+ulna_block ulna_product_block(const ulna_product *product, int64_t first_row, int64_t rows,
+                              int64_t first_column, int64_t columns) {
+    const ulna_tensor *result = product->result;
+    const int64_t stride_bytes = result->row_stride_bytes ? result->row_stride_bytes
+                                                          : product->columns * product->output_bytes;
+    return (ulna_block){
+        .data = (char *)result->data + first_row * stride_bytes + first_column * product->output_bytes,
+        .stride_bytes = stride_bytes,
+        .first_row = first_row,
+        .rows = rows,
+        .first_column = first_column,
+        .columns = columns,
+    };
+}
+
+ulna_store ulna_product_store(const ulna_product *product, const ulna_block *block, const char *set,
+                              int64_t packed_column) {
+    ulna_store store = product->store;
+    store.target = block->data;
+    store.stride_bytes = block->stride_bytes;
+    store.bias = set + product->filter.bias_at + packed_column * 4;
+    store.scales = (const float *)(set + product->filter.scales_at) + packed_column;
+    if (product->addend) {
+        store.addend_stride_bytes = product->columns * 4;
+        store.addend = (const char *)product->addend->data +
+                       block->first_row * store.addend_stride_bytes + block->first_column * 4;
+    }
+    return store;
+}
+
+// A core makes about two steps a cycle, stores a vector in two, and streams 8 bytes of weights.
+double ulna_product_cycles(const ulna_product *product) {
+    const ulna_filter *filter = &product->filter;
+    const double strips =
+        (double)(filter->group_strips * (filter->is_depthwise ? 1 : product->operands.groups));
+    const double vector_cycles = (double)(filter->segments * filter->steps) / 2 + 2;
+    return fmax((double)product->rows * strips * vector_cycles, (double)filter->set_bytes / 16);
+}
+
+ulna_status ulna_product_finish_step(const ulna_product *product, const char *algorithm,
+                                     int64_t scratch_bytes, const ulna_plan_context *context,
+                                     ulna_step_spec *step, ulna_error *error) {
+    static const char *const ARITHMETIC[ULNA_GEMM_KINDS] = {"f32", "i16xi8", "i16", "u8xi8"};
+    if (scratch_bytes > PTRDIFF_MAX) {
+        return ulna_fail(error, ULNA_OUT_OF_MEMORY, "needs %" PRId64 " bytes", scratch_bytes);
+    }
+    step->scratch_bytes = (size_t)scratch_bytes;
+    char name[64];
+    snprintf(name, sizeof name, "%s %s", algorithm, ARITHMETIC[product->filter.kind]);
+    return ulna_cpu_name_step(product->cpu, context, name, step, error);
+}

@@ -1,0 +1,156 @@
+// The matmul layer: a product with one tap, whose batch entries may each have their own weights.
+#include <string.h>
+
+#include "backends/cpu/layers.h"
+#include "backends/cpu/product/direct.h"
+#include "ops/matmul.h"
+
+typedef struct matmul_step {
+    ulna_direct direct;
+    bool transposes_input;
+    int64_t transposed_at;
+} matmul_step;
+
+// The weights' shape must be known.
+static ulna_operands operands_of(const ulna_node *node) {
+    const ulna_matmul_attrs *attrs = node->attrs;
+    const ulna_tensor *b = node->inputs[1];
+    const bool is_vector = b->shape.rank == 1;
+    const bool depth_is_last = is_vector || attrs->transpose_b;
+    const int64_t depth = ulna_tensor_dim(b, depth_is_last ? -1 : -2);
+    const int64_t columns = is_vector ? 1 : ulna_tensor_dim(b, depth_is_last ? -2 : -1);
+    return (ulna_operands){
+        .input = node->inputs[0],
+        .weights = b,
+        .bias = node->inputs[2],
+        .output = node->outputs[0],
+        .hybrid = attrs->hybrid,
+        .clamp = attrs->clamp,
+        .sets = ulna_shape_product(&b->shape, 0, b->shape.rank - 2),
+        .groups = 1,
+        .group_inputs = depth,
+        .group_outputs = columns,
+        .taps = {1, 1, 1},
+        .output_stride = depth_is_last ? depth : 1,
+        .input_stride = depth_is_last ? 1 : columns,
+    };
+}
+
+static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_error *reason) {
+    (void)cpu;
+    const ulna_tensor *b = node->inputs[1];
+    const ulna_operands operands =
+        b->is_constant ? operands_of(node)
+                       : (ulna_operands){.input = node->inputs[0],
+                                         .weights = b,
+                                         .output = node->outputs[0],
+                                         .hybrid = ((const ulna_matmul_attrs *)node->attrs)->hybrid};
+    return ulna_filter_supports(&operands, reason);
+}
+
+static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
+                           const ulna_compile_context *context, uint32_t *out_consumed,
+                           ulna_error *error) {
+    if (!node->inputs[1]->is_constant) {
+        return ULNA_OK;
+    }
+    const ulna_operands operands = operands_of(node);
+    return ulna_filter_compile_node(cpu, node, &operands, context, out_consumed, error);
+}
+
+static inline void transpose(const char *source, int64_t rows, int64_t depth, int element_bytes,
+                             char *target) {
+    enum { BLOCK = 16 };
+    for (int64_t first = 0; first < depth; first += BLOCK) {
+        for (int64_t row = 0; row < rows; row++) {
+            for (int64_t k = first; k < ulna_min(first + BLOCK, depth); k++) {
+                memcpy(target + (row * depth + k) * element_bytes,
+                       source + (k * rows + row) * element_bytes, element_bytes);
+            }
+        }
+    }
+}
+
+static const char *transpose_input(const ulna_product *product, char *target) {
+    const ulna_tensor *a = product->operands.input;
+    const int64_t rows = ulna_tensor_dim(a, -1);
+    const int64_t depth = ulna_tensor_dim(a, -2);
+    const int bytes = product->input_bytes;
+    for (size_t at = 0; at < ulna_tensor_bytes(a); at += rows * depth * bytes) {
+        if (bytes == 4) {
+            transpose((const char *)a->data + at, rows, depth, 4, target + at);
+        } else {
+            transpose((const char *)a->data + at, rows, depth, bytes, target + at);
+        }
+    }
+    return target;
+}
+
+static ulna_status run(void *state, const ulna_run_context *context, ulna_error *error) {
+    (void)error;
+    const matmul_step *step = state;
+    const ulna_product *product = &step->direct.product;
+    const char *input = step->transposes_input
+                            ? transpose_input(product, (char *)context->scratch + step->transposed_at)
+                            : product->operands.input->data;
+    const ulna_direct_run prepared = ulna_direct_prepare(&step->direct, input, context);
+    ulna_direct_execute(&prepared, context->pool);
+    return ULNA_OK;
+}
+
+// Finds each batch entry's two matrices, through the broadcast.
+static ulna_status map_entries(const ulna_matmul_geometry *geometry, ulna_arena *arena,
+                               ulna_direct *direct, ulna_error *error) {
+    const int64_t entries = ulna_shape_count(&geometry->batch);
+    int64_t *rows;
+    int64_t *sets;
+    ULNA_TRY_NEW(rows, arena, entries, error);
+    ULNA_TRY_NEW(sets, arena, entries, error);
+    for (int64_t entry = 0; entry < entries && geometry->depth > 0; entry++) {
+        int64_t rest = entry;
+        for (int axis = geometry->batch.rank - 1; axis >= 0; axis--) {
+            const int64_t index = rest % geometry->batch.dims[axis];
+            rows[entry] += index * geometry->a_batch_strides[axis] / geometry->depth;
+            sets[entry] += index * geometry->b_batch_strides[axis] / geometry->depth / geometry->columns;
+            rest /= geometry->batch.dims[axis];
+        }
+    }
+    direct->entry_rows = rows;
+    direct->entry_sets = sets;
+    return ULNA_OK;
+}
+
+static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_context *context,
+                        ulna_step_spec *out_step, ulna_error *error) {
+    const ulna_matmul_geometry geometry = ulna_matmul_geometry_of(node);
+    const ulna_operands operands = operands_of(node);
+    const int64_t entries = ulna_shape_count(&geometry.batch);
+    const ulna_window window = operands.sets == 1 ? ulna_window_of_rows(1, entries * geometry.rows)
+                                                  : ulna_window_of_rows(entries, geometry.rows);
+    matmul_step *step;
+    ULNA_TRY_NEW(step, context->arena, 1, error);
+    ulna_direct *direct = &step->direct;
+    ulna_product *product = &direct->product;
+    *product = ulna_product_of(cpu, &operands, node->packed, &window);
+    ULNA_TRY(ulna_product_fuse(product, node, true, context, error));
+    ulna_product_place(product, true, context);
+    if (operands.sets > 1) {
+        ULNA_TRY(map_entries(&geometry, context->arena, direct, error));
+    }
+    direct->range_per_row = operands.hybrid == ULNA_HYBRID_ROWS;
+    direct->range_pixels =
+        direct->range_per_row ? 1 : ulna_max(ulna_direct_input_pixels(product), 1);
+    ULNA_TRY(ulna_direct_plan(direct, context->arena, error));
+
+    int64_t scratch_bytes = 0;
+    ulna_direct_share(direct, context->threads, &scratch_bytes);
+    step->transposes_input = geometry.rows > 1 && geometry.depth > 1 && geometry.a_depth_stride != 1;
+    if (step->transposes_input) {
+        step->transposed_at =
+            ulna_scratch_reserve(&scratch_bytes, (int64_t)ulna_tensor_bytes(operands.input));
+    }
+    *out_step = (ulna_step_spec){.run = run, .state = step, .last = product->epilogue.last};
+    return ulna_product_finish_step(product, "gemm", scratch_bytes, context, out_step, error);
+}
+
+const ulna_cpu_layer ulna_cpu_matmul = {supports, compile, plan};

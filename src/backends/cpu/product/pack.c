@@ -1,0 +1,273 @@
+// Packs weights into strips, and fills a filter's arrays.
+//
+// A strip is made from one row of weights for each of its columns, in the kernel's element type and
+// with each segment padded to whole steps. Most files hold such rows already; others are gathered.
+#include <string.h>
+
+#include "backends/cpu/product/filter.h"
+#include "base/half.h"
+#include "ops/element.h"
+
+typedef struct pack_job {
+    const ulna_cpu *cpu;
+    const ulna_filter *filter;
+    const ulna_operands *operands;
+    char *scratch;
+    char *data;
+    int64_t set_strips;
+    int64_t task_count;
+} pack_job;
+
+// The weights that one strip is made of.
+typedef struct strip_source {
+    int64_t first_channel;
+    int columns;
+    int64_t first_weight; // Of its set and first channel.
+} strip_source;
+
+static int step_bytes(const ulna_filter *filter) {
+    return filter->kind == ULNA_GEMM_WORDS ? 2 : 4;
+}
+
+static int weight_bytes(const ulna_filter *filter) {
+    return filter->kind == ULNA_GEMM_FLOAT ? 4 : filter->kind == ULNA_GEMM_WIDE_WORDS ? 2 : 1;
+}
+
+static int64_t row_bytes(const ulna_filter *filter) {
+    return filter->segments * filter->steps * step_bytes(filter);
+}
+
+int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter) {
+    return ulna_round_up(cpu->kernels.lanes * row_bytes(filter), ULNA_ALIGNMENT);
+}
+
+// The kernels that take int8 weights see uint8 ones less 128; the others, less their zero point.
+static int32_t weight_offset(const pack_job *job, int64_t channel) {
+    const ulna_type *type = &job->operands->weights->type;
+    if (weight_bytes(job->filter) > 1) {
+        return ulna_type_zero_point(type, channel);
+    }
+    return type->dtype == ULNA_UINT8 ? 128 : 0;
+}
+
+static int32_t stored_weight(const ulna_tensor *weights, int64_t index) {
+    switch (weights->type.dtype) {
+    case ULNA_INT8:
+        return ((const int8_t *)weights->data)[index];
+    case ULNA_UINT8:
+        return ((const uint8_t *)weights->data)[index];
+    default:
+        return (int32_t)ulna_get_integer(weights, index);
+    }
+}
+
+// Converts `count` weights of one channel, `stride` apart, to the kernel's element type.
+static void gather_run(const pack_job *job, int64_t channel, int64_t index, int64_t stride,
+                       int64_t count, char *out_run) {
+    const ulna_tensor *weights = job->operands->weights;
+    const int bytes = weight_bytes(job->filter);
+    if (weights->type.dtype == ULNA_FLOAT32) {
+        const char *source = (const char *)weights->data + index * 4;
+        for (int64_t i = 0; i < count; i++) {
+            memcpy(out_run + i * 4, source + i * stride * 4, 4);
+        }
+    } else if (job->filter->kind == ULNA_GEMM_FLOAT && !job->operands->input->type.quantization) {
+        for (int64_t i = 0; i < count; i++) {
+            ((float *)out_run)[i] = (float)ulna_get_real(weights, index + i * stride);
+        }
+    } else {
+        const int32_t offset = weight_offset(job, channel);
+        for (int64_t i = 0; i < count; i++) {
+            const int32_t weight = stored_weight(weights, index + i * stride) - offset;
+            if (bytes == 1) {
+                ((int8_t *)out_run)[i] = (int8_t)weight;
+            } else if (bytes == 2) {
+                ((int16_t *)out_run)[i] = (int16_t)weight;
+            } else {
+                ((float *)out_run)[i] = (float)weight;
+            }
+        }
+    }
+}
+
+static void gather_rows(const pack_job *job, const strip_source *source, char *out_rows) {
+    const ulna_filter *filter = job->filter;
+    const ulna_operands *operands = job->operands;
+    memset(out_rows, 0, source->columns * row_bytes(filter));
+    const int64_t taps = operands->is_blank ? 0 : ulna_operands_tap_count(operands);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        const int64_t first = source->first_weight + ulna_operands_tap(operands, tap);
+        char *run = out_rows + tap / filter->segment_taps * filter->steps * step_bytes(filter) +
+                    tap % filter->segment_taps * operands->group_inputs * weight_bytes(filter);
+        for (int c = 0; c < source->columns; c++) {
+            gather_run(job, source->first_channel + c, first + c * operands->output_stride,
+                       operands->input_stride, operands->group_inputs, run + c * row_bytes(filter));
+        }
+    }
+}
+
+static bool has_kernel_type(const pack_job *job) {
+    const ulna_dtype dtype = job->operands->weights->type.dtype;
+    return !job->operands->is_blank &&
+           (dtype == ULNA_FLOAT32 || (dtype == ULNA_INT8 && weight_bytes(job->filter) == 1));
+}
+
+static bool holds_rows(const pack_job *job) {
+    const ulna_operands *operands = job->operands;
+    int64_t length = operands->group_inputs;
+    bool is_dense = operands->input_stride == 1 || length == 1;
+    for (int axis = ULNA_MAX_SPATIAL - 1; axis >= 0; axis--) {
+        is_dense = is_dense && (operands->taps[axis] == 1 || operands->tap_strides[axis] == length);
+        length *= operands->taps[axis];
+    }
+    return has_kernel_type(job) && is_dense &&
+           length * weight_bytes(job->filter) == row_bytes(job->filter);
+}
+
+// Floats whose columns are neighbours already, as a matmul's usually are, need only be copied.
+static bool copy_columns(const pack_job *job, const strip_source *source, char *out_strip) {
+    const ulna_operands *operands = job->operands;
+    const int lanes = job->cpu->kernels.lanes;
+    if (!has_kernel_type(job) || job->filter->kind != ULNA_GEMM_FLOAT ||
+        operands->output_stride != 1 || source->columns != lanes) {
+        return false;
+    }
+    for (int64_t tap = 0; tap < ulna_operands_tap_count(operands); tap++) {
+        const int64_t first = source->first_weight + ulna_operands_tap(operands, tap);
+        job->cpu->kernels.product.stage[ULNA_STAGE_FLOATS](&(ulna_rows){
+            .rows = operands->group_inputs,
+            .columns = lanes,
+            .source = (const char *)operands->weights->data + first * 4,
+            .source_stride_bytes = operands->input_stride * 4,
+            .target = out_strip + tap * operands->group_inputs * lanes * 4,
+            .target_stride_bytes = lanes * 4,
+        });
+    }
+    return true;
+}
+
+// In blocks that vectorize.
+static uint32_t sum_bytes(const int8_t *row, int64_t count) {
+    enum { BLOCK = 64 };
+    uint32_t total = 0;
+    int64_t i = 0;
+    for (; i + BLOCK <= count; i += BLOCK) {
+        int16_t sum = 0;
+        for (int j = 0; j < BLOCK; j++) {
+            sum = (int16_t)(sum + row[i + j]);
+        }
+        total += (uint32_t)sum;
+    }
+    for (; i < count; i++) {
+        total += (uint32_t)row[i];
+    }
+    return total;
+}
+
+static void put(char *set, int64_t array_at, int64_t column, uint32_t bits) {
+    memcpy(set + array_at + column * 4, &bits, sizeof bits);
+}
+
+// The kernel on bytes multiplies stored values, so the zero points come off through the bias and
+// the row sums. The others are given centred ones. Integers here wrap.
+static void fill_column(const pack_job *job, char *set, int64_t column, int64_t channel,
+                        const char *row) {
+    const ulna_filter *filter = job->filter;
+    const ulna_operands *operands = job->operands;
+    const ulna_type *weights = &operands->weights->type;
+    uint32_t column_sum = 0;
+    if (filter->kind == ULNA_GEMM_BYTES && !operands->is_blank) {
+        const uint32_t factor = weight_offset(job, channel) - ulna_type_zero_point(weights, channel);
+        column_sum = sum_bytes((const int8_t *)row, row_bytes(filter)) +
+                     factor * (uint32_t)(ulna_operands_tap_count(operands) * operands->group_inputs);
+        if (filter->needs_row_sums) {
+            put(set, filter->row_sum_factors_at, column, factor);
+        }
+    }
+    if (!operands->input->type.quantization) {
+        const float bias = operands->bias ? (float)ulna_get_real(operands->bias, channel) : 0;
+        put(set, filter->bias_at, column, ulna_float_to_bits(bias));
+        if (filter->is_dynamic) {
+            put(set, filter->scales_at, column, ulna_float_to_bits(ulna_type_scale(weights, channel)));
+            put(set, filter->column_sums_at, column, column_sum);
+        }
+        return;
+    }
+    const float scale =
+        ulna_combined_scale(ulna_type_scale(&operands->input->type, 0),
+                            ulna_type_scale(weights, channel),
+                            ulna_type_scale(&operands->output->type, 0));
+    put(set, filter->scales_at, column, ulna_float_to_bits(scale));
+    const uint32_t bias = operands->bias ? (uint32_t)ulna_get_integer(operands->bias, channel) : 0;
+    if (filter->is_depthwise) {
+        // Both parts are exact in float32, so the whole sum is rounded only once.
+        put(set, filter->bias_at, column, ulna_float_to_bits((float)(bias & 0xFFU)));
+        put(set, filter->late_bias_at, column, ulna_float_to_bits((float)(int32_t)(bias & ~0xFFU)));
+    } else {
+        put(set, filter->bias_at, column,
+            bias - column_sum * (uint32_t)ulna_input_zero_point(operands->input));
+    }
+}
+
+static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, char *scratch) {
+    const ulna_filter *filter = job->filter;
+    const ulna_operands *operands = job->operands;
+    const int lanes = job->cpu->kernels.lanes;
+    const int64_t group_columns = filter->is_depthwise ? operands->groups : operands->group_outputs;
+    const int64_t first_column = strip % filter->group_strips * lanes;
+    strip_source source = {
+        .first_channel = strip / filter->group_strips * group_columns + first_column,
+        .columns = (int)ulna_min(lanes, group_columns - first_column),
+    };
+    source.first_weight = set_index * operands->group_inputs * operands->group_outputs +
+                          source.first_channel * operands->output_stride;
+
+    char *set = job->data + set_index * filter->set_bytes;
+    char *target = set + strip * filter->strip_bytes;
+    const char *rows = scratch;
+    int64_t stride_bytes = row_bytes(filter);
+    if (!copy_columns(job, &source, target)) {
+        if (holds_rows(job)) {
+            rows = (const char *)operands->weights->data +
+                   (source.first_weight + operands->first_weight) * weight_bytes(filter);
+            stride_bytes = operands->output_stride * weight_bytes(filter);
+        } else {
+            gather_rows(job, &source, scratch);
+        }
+        job->cpu->kernels.product.interleave(rows, stride_bytes, source.columns,
+                                             filter->segments * filter->steps, step_bytes(filter),
+                                             target);
+    }
+    for (int c = 0; c < source.columns; c++) {
+        fill_column(job, set, strip * lanes + c, source.first_channel + c, rows + c * stride_bytes);
+    }
+}
+
+static void pack_part(const void *argument, int64_t index, int thread) {
+    const pack_job *job = argument;
+    const int64_t strips = job->operands->sets * job->set_strips;
+    char *scratch = job->scratch + thread * ulna_filter_pack_scratch_bytes(job->cpu, job->filter);
+    for (int64_t strip = ulna_part_start(strips, index, job->task_count);
+         strip < ulna_part_start(strips, index + 1, job->task_count); strip++) {
+        pack_strip(job, strip / job->set_strips, strip % job->set_strips, scratch);
+    }
+}
+
+void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna_operands *operands,
+                      ulna_pool *pool, char *scratch, char *out_data) {
+    for (int64_t set = 0; set < operands->sets; set++) {
+        memset(out_data + set * filter->set_bytes + filter->bias_at, 0,
+               filter->set_bytes - filter->bias_at);
+    }
+    const double bytes = (double)operands->sets * (double)filter->set_bytes;
+    const pack_job job = {
+        .cpu = cpu,
+        .filter = filter,
+        .operands = operands,
+        .scratch = scratch,
+        .data = out_data,
+        .set_strips = filter->group_strips * (filter->is_depthwise ? 1 : operands->groups),
+        .task_count = ulna_cpu_task_count(bytes / 4, ulna_pool_threads(pool)),
+    };
+    ulna_pool_run(pool, pack_part, &job, job.task_count);
+}

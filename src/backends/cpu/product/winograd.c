@@ -1,0 +1,411 @@
+// 3x3 convolution by Winograd's F(4x4, 3x3): a quarter of the multiplications, as 36 GEMMs.
+//
+// The transformed weights are four times the size of the packed ones, so they are not kept: they are
+// made anew in each run, which costs less than fetching them from memory would. With many tiles and
+// small weights, the weights are transformed once and threads take blocks of tiles. Otherwise a
+// block's input is transformed once and threads take panels of columns, whose weights they
+// transform a piece at a time.
+#include "backends/cpu/product/conv.h"
+
+enum { POINTS = ULNA_WINOGRAD_POINTS, SIDE = ULNA_WINOGRAD_INPUTS, OUTPUTS = ULNA_WINOGRAD_OUTPUTS };
+enum { MAX_SHARED_TILES = 72, MAX_RUN_TILES = 16 };
+// What transforming one vector costs, in cycles.
+enum { INPUT_CYCLES = 130, OUTPUT_CYCLES = 160, WEIGHT_CYCLES = 80 };
+
+typedef struct winograd_step {
+    ulna_product product;
+    const ulna_winograd_kernels *kernels;
+    bool shares_weights;
+    bool is_staged;
+    int64_t tiles_across;
+    int64_t tiles_down;
+    int64_t tiles;
+    int64_t block_tiles;
+    int64_t blocks;
+    int64_t steps;       // Of one tap.
+    int64_t piece_steps; // Of the weights that are transformed at a time.
+    int64_t panel_strips;
+    int64_t panels;
+    int64_t column_parts;
+
+    // Transformed inputs are [point][tile][channel], weights [panel][point][strip][step], and sums
+    // [point][tile][column of a panel].
+    int64_t tile_bytes;
+    int64_t input_point_bytes;
+    int64_t weight_point_bytes;
+    int64_t sum_point_bytes;
+    ptrdiff_t *row_offsets;
+    char *zeros; // A pixel of padding.
+
+    int64_t shared_at; // The transformed weights or input; each thread has the other.
+    int64_t threads_at;
+    int64_t thread_bytes;
+    int64_t own_at;
+    int64_t sums_at;
+    int64_t staged_at;
+} winograd_step;
+
+typedef struct winograd_run {
+    const winograd_step *step;
+    const char *packed;
+    char *scratch;
+    int64_t first_tile; // Of the block whose input is shared.
+    int64_t tiles;
+    int64_t input_parts;
+} winograd_run;
+
+// Tiles that are neighbours on a line.
+typedef struct tile_run {
+    int64_t entry;
+    int64_t y; // Of the first one's first output.
+    int64_t x;
+    int64_t tiles;
+} tile_run;
+
+static int64_t vector_bytes(const winograd_step *step) {
+    return step->product.cpu->kernels.lanes * 4;
+}
+
+static char *thread_scratch(const winograd_run *run, int thread) {
+    return run->scratch + run->step->threads_at + thread * run->step->thread_bytes;
+}
+
+static tile_run find_run(const winograd_step *step, int64_t tile, int64_t end) {
+    const int64_t across = tile % step->tiles_across;
+    const int64_t line = tile / step->tiles_across;
+    return (tile_run){line / step->tiles_down, line % step->tiles_down * OUTPUTS, across * OUTPUTS,
+                      ulna_min(ulna_min(end - tile, step->tiles_across - across), MAX_RUN_TILES)};
+}
+
+// Finds pixels `first` up to `end` of the six lines that a run sees, staging them if need be. A line
+// of padding is NULL.
+static void find_lines(const winograd_step *step, const tile_run *run, int64_t first, int64_t end,
+                       char *staged, const char *out_lines[SIDE]) {
+    const ulna_product *product = &step->product;
+    const ulna_window_axis *height = &product->window.axes[ULNA_HEIGHT];
+    const ulna_tensor *input = product->operands.input;
+    const int64_t channels = product->operands.group_inputs;
+    for (int i = 0; i < SIDE; i++) {
+        const int64_t y = run->y + i - height->pad_before;
+        out_lines[i] = NULL;
+        if (y < 0 || y >= height->input || first >= end) {
+            continue;
+        }
+        const int64_t pixel =
+            (run->entry * height->input + y) * product->window.axes[ULNA_WIDTH].input + first;
+        out_lines[i] = (const char *)input->data + pixel * channels * product->input_bytes;
+        if (step->is_staged) {
+            product->cpu->kernels.product.stage[product->filter.stage](&(ulna_rows){
+                .rows = 1,
+                .columns = (end - first) * channels,
+                .source = out_lines[i],
+                .target = staged,
+                .flip = ulna_input_flip(input),
+                .zero_point = ulna_input_zero_point(input),
+            });
+            out_lines[i] = staged;
+            staged += (end - first) * step->steps * 4;
+        }
+    }
+}
+
+static void transform_input(const winograd_step *step, int64_t tile, int64_t end, char *points,
+                            char *scratch) {
+    const ulna_window_axis *width = &step->product.window.axes[ULNA_WIDTH];
+    while (tile < end) {
+        const tile_run run = find_run(step, tile, end);
+        const int64_t left = run.x - width->pad_before;
+        const int64_t first = ulna_max(left, 0);
+        const char *lines[SIDE];
+        find_lines(step, &run, first, ulna_min(left + run.tiles * OUTPUTS + 2, width->input),
+                   scratch + step->staged_at, lines);
+        for (int64_t t = 0; t < run.tiles; t++, points += step->tile_bytes) {
+            const char *pixels[POINTS];
+            for (int j = 0; j < SIDE; j++) {
+                const int64_t x = left + t * OUTPUTS + j;
+                for (int i = 0; i < SIDE; i++) {
+                    const bool is_inside = lines[i] && x >= 0 && x < width->input;
+                    pixels[i * SIDE + j] =
+                        is_inside ? lines[i] + (x - first) * step->steps * 4 : step->zeros;
+                }
+            }
+            step->kernels->input(pixels, step->steps * 4, points, step->input_point_bytes);
+        }
+        tile += run.tiles;
+    }
+}
+
+static int64_t panel_strips(const winograd_step *step, int64_t panel) {
+    return ulna_min(step->panel_strips,
+                    step->product.filter.group_strips - panel * step->panel_strips);
+}
+
+static void transform_weights(const winograd_run *run, int64_t panel, int64_t first_step,
+                              int64_t steps, char *points) {
+    const winograd_step *step = run->step;
+    const ulna_filter *filter = &step->product.filter;
+    const int64_t tap_bytes = filter->strip_bytes / 9;
+    for (int64_t i = 0; i < panel_strips(step, panel); i++) {
+        const char *strip = run->packed + (panel * step->panel_strips + i) * filter->strip_bytes;
+        step->kernels->weights(strip + tap_bytes / step->steps * first_step, tap_bytes,
+                               filter->kind != ULNA_GEMM_WORDS, steps,
+                               points + i * step->piece_steps * vector_bytes(step),
+                               step->weight_point_bytes);
+    }
+}
+
+static void multiply_panel(const winograd_run *run, const char *inputs, int64_t tiles,
+                           int64_t panel, char *scratch) {
+    const winograd_step *step = run->step;
+    const ulna_product *product = &step->product;
+    const bool is_float = product->filter.kind == ULNA_GEMM_FLOAT;
+    ulna_gemm_kernel *kernel =
+        product->cpu->kernels.product.gemm[is_float ? ULNA_GEMM_FLOAT : ULNA_GEMM_WIDE_WORDS];
+    const ptrdiff_t no_offset = 0;
+    ulna_gemm gemm = {
+        .rows = tiles,
+        .columns = panel_strips(step, panel) * product->cpu->kernels.lanes,
+        .row_offsets = step->row_offsets,
+        .segment_offsets = &no_offset,
+        .segments = 1,
+        .strip_stride_bytes = step->piece_steps * vector_bytes(step),
+        .store = {.kind = ULNA_STORE_SUMS, .stride_bytes = step->panel_strips * vector_bytes(step)},
+    };
+    for (int64_t first = 0; first < step->steps; first += step->piece_steps) {
+        gemm.steps = ulna_min(step->piece_steps, step->steps - first);
+        gemm.accumulates = first > 0;
+        char *weights = scratch + step->own_at;
+        if (step->shares_weights) {
+            weights = run->scratch + step->shared_at + panel * POINTS * step->weight_point_bytes;
+        } else {
+            transform_weights(run, panel, first, gemm.steps, weights);
+        }
+        for (int point = 0; point < POINTS; point++) {
+            gemm.input = inputs + point * step->input_point_bytes + first * 4;
+            gemm.weights = weights + point * step->weight_point_bytes;
+            gemm.store.target = scratch + step->sums_at + point * step->sum_point_bytes;
+            kernel(&gemm);
+        }
+    }
+}
+
+// The first line of a run's outputs.
+static ulna_block first_line(const winograd_step *step, const tile_run *run, int64_t first_panel,
+                             int64_t end_panel) {
+    const ulna_product *product = &step->product;
+    const ulna_window_axis *axes = product->window.axes;
+    const int64_t width = axes[ULNA_WIDTH].output;
+    const int64_t panel_columns = step->panel_strips * product->cpu->kernels.lanes;
+    return ulna_product_block(
+        product, (run->entry * axes[ULNA_HEIGHT].output + run->y) * width + run->x,
+        ulna_min(run->tiles * OUTPUTS, width - run->x), first_panel * panel_columns,
+        ulna_min(end_panel * panel_columns, product->columns) - first_panel * panel_columns);
+}
+
+static int run_lines(const winograd_step *step, const tile_run *run) {
+    return (int)ulna_min(OUTPUTS, step->product.window.axes[ULNA_HEIGHT].output - run->y);
+}
+
+static void store_panel(const winograd_run *job, int64_t tile, int64_t end, int64_t panel,
+                        const char *sums) {
+    const winograd_step *step = job->step;
+    while (tile < end) {
+        const tile_run run = find_run(step, tile, end);
+        const ulna_block line = first_line(step, &run, panel, panel + 1);
+        const ulna_store store =
+            ulna_product_store(&step->product, &line, job->packed, line.first_column);
+        for (int64_t x = 0; x < line.rows; x += OUTPUTS) {
+            step->kernels->output(sums, step->sum_point_bytes, line.columns, &store, x,
+                                  step->product.window.axes[ULNA_WIDTH].output, run_lines(step, &run),
+                                  (int)ulna_min(OUTPUTS, line.rows - x));
+            sums += step->panel_strips * vector_bytes(step);
+        }
+        tile += run.tiles;
+    }
+}
+
+static void apply_epilogue(const winograd_step *step, int64_t tile, int64_t end, int64_t first_panel,
+                           int64_t end_panel) {
+    const int64_t width = step->product.window.axes[ULNA_WIDTH].output;
+    while (tile < end) {
+        const tile_run run = find_run(step, tile, end);
+        const ulna_block first = first_line(step, &run, first_panel, end_panel);
+        for (int i = 0; i < run_lines(step, &run); i++) {
+            ulna_block line = first;
+            line.first_row += i * width;
+            line.data += i * width * line.stride_bytes;
+            ulna_epilogue_apply(&step->product.epilogue, &line);
+        }
+        tile += run.tiles;
+    }
+}
+
+static void compute_panels(const winograd_run *run, const char *inputs, int64_t tile, int64_t end,
+                           int64_t first_panel, int64_t end_panel, char *scratch) {
+    for (int64_t panel = first_panel; panel < end_panel; panel++) {
+        multiply_panel(run, inputs, end - tile, panel, scratch);
+        store_panel(run, tile, end, panel, scratch + run->step->sums_at);
+    }
+    if (run->step->product.epilogue.stage_count) {
+        apply_epilogue(run->step, tile, end, first_panel, end_panel);
+    }
+}
+
+static void share_weights(const void *job, int64_t panel, int thread) {
+    (void)thread;
+    const winograd_run *run = job;
+    const winograd_step *step = run->step;
+    transform_weights(run, panel, 0, step->steps,
+                      run->scratch + step->shared_at + panel * POINTS * step->weight_point_bytes);
+}
+
+static void compute_block(const void *job, int64_t block, int thread) {
+    const winograd_run *run = job;
+    const winograd_step *step = run->step;
+    const int64_t tile = ulna_part_start(step->tiles, block, step->blocks);
+    const int64_t end = ulna_part_start(step->tiles, block + 1, step->blocks);
+    char *scratch = thread_scratch(run, thread);
+    transform_input(step, tile, end, scratch + step->own_at, scratch);
+    compute_panels(run, scratch + step->own_at, tile, end, 0, step->panels, scratch);
+}
+
+static void share_input(const void *job, int64_t part, int thread) {
+    const winograd_run *run = job;
+    const int64_t first = ulna_part_start(run->tiles, part, run->input_parts);
+    const int64_t end = ulna_part_start(run->tiles, part + 1, run->input_parts);
+    transform_input(run->step, run->first_tile + first, run->first_tile + end,
+                    run->scratch + run->step->shared_at + first * run->step->tile_bytes,
+                    thread_scratch(run, thread));
+}
+
+static void compute_columns(const void *job, int64_t part, int thread) {
+    const winograd_run *run = job;
+    const winograd_step *step = run->step;
+    compute_panels(run, run->scratch + step->shared_at, run->first_tile,
+                   run->first_tile + run->tiles,
+                   ulna_part_start(step->panels, part, step->column_parts),
+                   ulna_part_start(step->panels, part + 1, step->column_parts),
+                   thread_scratch(run, thread));
+}
+
+static ulna_status run_winograd(void *state, const ulna_run_context *context, ulna_error *error) {
+    (void)error;
+    const winograd_step *step = state;
+    winograd_run run = {.step = step,
+                        .packed = ulna_product_pack_filter(&step->product, context),
+                        .scratch = context->scratch};
+    if (step->shares_weights) {
+        ulna_pool_run(context->pool, share_weights, &run, step->panels);
+        ulna_pool_run(context->pool, compute_block, &run, step->blocks);
+        return ULNA_OK;
+    }
+    for (int64_t block = 0; block < step->blocks; block++) {
+        run.first_tile = ulna_part_start(step->tiles, block, step->blocks);
+        run.tiles = ulna_part_start(step->tiles, block + 1, step->blocks) - run.first_tile;
+        run.input_parts = ulna_min(ulna_pool_threads(context->pool), run.tiles);
+        ulna_pool_run(context->pool, share_input, &run, run.input_parts);
+        ulna_pool_run(context->pool, compute_columns, &run, step->column_parts);
+    }
+    return ULNA_OK;
+}
+
+static winograd_step divide_work(const ulna_product *product, int threads) {
+    const ulna_kernels *kernels = &product->cpu->kernels;
+    const ulna_window_axis *axes = product->window.axes;
+    const int64_t l2_bytes = product->cpu->l2_bytes;
+    winograd_step step = {
+        .product = *product,
+        .tiles_across = ulna_divide_up(axes[ULNA_WIDTH].output, OUTPUTS),
+        .tiles_down = ulna_divide_up(axes[ULNA_HEIGHT].output, OUTPUTS),
+        .steps = product->filter.steps / 3,
+        .panel_strips = kernels->product.tile_columns / kernels->lanes,
+    };
+    step.tiles = product->window.batch * step.tiles_down * step.tiles_across;
+    if (product->filter.group_strips % step.panel_strips == 1 &&
+        product->filter.group_strips % (step.panel_strips + 1) == 0) {
+        step.panel_strips++;
+    }
+    step.panels = ulna_divide_up(product->filter.group_strips, step.panel_strips);
+    step.tile_bytes = ulna_round_up(step.steps * 4, vector_bytes(&step));
+
+    const int64_t panel_step_bytes = POINTS * step.panel_strips * vector_bytes(&step);
+    const int64_t weight_bytes = step.panels * step.steps * panel_step_bytes;
+    step.shares_weights = weight_bytes <= (step.tiles > MAX_SHARED_TILES ? 8 * l2_bytes : l2_bytes / 2);
+    if (step.shares_weights) {
+        const int64_t rows = kernels->product.tile_rows;
+        const int64_t fitting = l2_bytes / 2 / (POINTS * step.tile_bytes + panel_step_bytes);
+        const int64_t most = ulna_clip(fitting - fitting % rows, 3 * rows, 6 * rows);
+        step.blocks = ulna_min(ulna_round_up(ulna_divide_up(step.tiles, most), threads), step.tiles);
+        step.piece_steps = step.steps;
+    } else {
+        step.blocks = ulna_divide_up(step.tiles, MAX_SHARED_TILES);
+        const int64_t most = ulna_max(l2_bytes / 3 / panel_step_bytes, 16);
+        step.piece_steps = ulna_divide_up(step.steps, ulna_divide_up(step.steps, most));
+        step.column_parts = ulna_min(step.panels, threads > 1 ? 4 * threads : 1);
+    }
+    step.block_tiles = ulna_divide_up(step.tiles, step.blocks);
+    return step;
+}
+
+bool ulna_winograd_pays(const ulna_product *product, int threads) {
+    const ulna_window_axis *axes = product->window.axes;
+    if (!product->filter.suits_winograd || product->operands.input->shape.rank != 4 ||
+        axes[ULNA_HEIGHT].stride != 1 || axes[ULNA_WIDTH].stride != 1 ||
+        axes[ULNA_HEIGHT].dilation != 1) {
+        return false;
+    }
+    const winograd_step step = divide_work(product, threads);
+    const double strips = (double)product->filter.group_strips;
+    const double weights = strips * (double)step.steps;
+    const double tile_cycles = (weights / 2 + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
+                               (double)(step.tile_bytes / vector_bytes(&step)) * INPUT_CYCLES + 100;
+    const double cycles = (double)step.tiles * tile_cycles +
+                          weights * WEIGHT_CYCLES * (double)(step.shares_weights ? 1 : step.blocks);
+    return cycles < 0.85 * ulna_product_cycles(product);
+}
+
+// An odd number of cache lines apart, the points of a tile fall in different sets of the cache.
+static int64_t point_stride(int64_t bytes) {
+    return (ulna_divide_up(bytes, ULNA_ALIGNMENT) | 1) * ULNA_ALIGNMENT;
+}
+
+static int64_t lay_out_scratch(winograd_step *step, int threads) {
+    const int64_t row_bytes = step->panel_strips * vector_bytes(step);
+    step->input_point_bytes = point_stride(step->block_tiles * step->tile_bytes);
+    step->weight_point_bytes = point_stride(step->piece_steps * row_bytes);
+    step->sum_point_bytes = point_stride(step->block_tiles * row_bytes);
+    const int64_t inputs = POINTS * step->input_point_bytes;
+    const int64_t weights = POINTS * step->weight_point_bytes;
+
+    step->own_at = ulna_scratch_reserve(&step->thread_bytes, step->shares_weights ? inputs : weights);
+    step->sums_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->sum_point_bytes);
+    const int64_t staged_pixels = step->is_staged ? SIDE * (MAX_RUN_TILES * OUTPUTS + 2) : 0;
+    step->staged_at = ulna_scratch_reserve(&step->thread_bytes, staged_pixels * step->steps * 4);
+
+    int64_t bytes = 0;
+    ulna_product_reserve_filter(&step->product, threads, &bytes);
+    step->shared_at =
+        ulna_scratch_reserve(&bytes, step->shares_weights ? step->panels * weights : inputs);
+    step->threads_at = ulna_scratch_reserve(&bytes, threads * step->thread_bytes);
+    return bytes;
+}
+
+ulna_status ulna_winograd_plan(const ulna_product *product, const ulna_plan_context *context,
+                               ulna_step_spec *out_step, ulna_error *error) {
+    const ulna_product_kernels *kernels = &product->cpu->kernels.product;
+    const bool is_float = product->filter.kind == ULNA_GEMM_FLOAT;
+    winograd_step *step;
+    ULNA_TRY_NEW(step, context->arena, 1, error);
+    *step = divide_work(product, context->threads);
+    step->kernels = is_float ? &kernels->winograd_floats : &kernels->winograd_words;
+    step->is_staged = !is_float || step->tile_bytes != step->steps * 4;
+    ULNA_TRY_NEW(step->zeros, context->arena, step->tile_bytes, error);
+    ULNA_TRY_NEW(step->row_offsets, context->arena, step->block_tiles, error);
+    for (int64_t tile = 0; tile < step->block_tiles; tile++) {
+        step->row_offsets[tile] = tile * step->tile_bytes;
+    }
+    const int64_t scratch_bytes = lay_out_scratch(step, context->threads);
+    ulna_product_place(product, true, context);
+    *out_step = (ulna_step_spec){.run = run_winograd, .state = step, .last = product->epilogue.last};
+    return ulna_product_finish_step(product, "winograd", scratch_bytes, context, out_step, error);
+}
