@@ -5,6 +5,7 @@
 #include "backends/cpu/cpu.h"
 
 extern const ulna_cpu_layer ulna_cpu_conv;
+extern const ulna_cpu_layer ulna_cpu_conv_transpose;
 extern const ulna_cpu_layer ulna_cpu_elementwise;
 extern const ulna_cpu_layer ulna_cpu_matmul;
 
