@@ -18,6 +18,14 @@ typedef enum ulna_cell {
     ULNA_CELL_LSTM,
 } ulna_cell;
 
+// An LSTM's gates.
+enum {
+    ULNA_GATE_INPUT,
+    ULNA_GATE_OUTPUT,
+    ULNA_GATE_FORGET,
+    ULNA_GATE_PROPOSAL
+};
+
 // An LSTM gate that is one minus another. Its rows of the weights are there, but count for nothing.
 typedef enum ulna_coupling {
     ULNA_COUPLING_NONE,
@@ -87,6 +95,9 @@ static inline float ulna_gate_sigmoid(float x) {
     return 0.5F * ulna_gate_tanh(0.5F * x) + 0.5F;
 }
 
+// The layer norm of a gate's sums, before its scales.
+void ulna_gate_normalize(float *sums, int64_t count);
+
 // A cell with its usual activations: tanh for RNN, else sigmoid, tanh and tanh.
 ulna_recurrent_attrs ulna_recurrent_defaults(ulna_cell cell);
 
@@ -101,7 +112,10 @@ typedef struct ulna_recurrent_sizes {
     int64_t batch_stride;
 } ulna_recurrent_sizes;
 
-// For known shapes.
+// A size is unknown while its tensor's is.
 ulna_recurrent_sizes ulna_recurrent_sizes_of(const ulna_node *node);
+// In a run: how many steps an entry of the batch has. Fails if that is out of range.
+ulna_status ulna_recurrent_length(const ulna_node *node, int64_t entry, int64_t *out_length,
+                                  ulna_error *error);
 
 #endif

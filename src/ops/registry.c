@@ -6,14 +6,17 @@
 #include "ops/attention.h"
 #include "ops/control.h"
 #include "ops/conv.h"
+#include "ops/detection.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/signal.h"
 #include "ops/view.h"
 
 const ulna_op *const ulna_ops[] = {
@@ -30,6 +33,8 @@ const ulna_op *const ulna_ops[] = {
     &ulna_op_convert,
     &ulna_op_cumulate,
     &ulna_op_depth_to_space,
+    &ulna_op_detection,
+    &ulna_op_fourier,
     &ulna_op_gather,
     &ulna_op_gather_elements,
     &ulna_op_gather_nd,
@@ -37,12 +42,14 @@ const ulna_op *const ulna_ops[] = {
     &ulna_op_local_response,
     &ulna_op_lookup,
     &ulna_op_matmul,
+    &ulna_op_non_max_suppression,
     &ulna_op_nonzero,
     &ulna_op_normalize,
     &ulna_op_pad,
     &ulna_op_pool,
     &ulna_op_range,
     &ulna_op_read_variable,
+    &ulna_op_recurrent,
     &ulna_op_reduce,
     &ulna_op_reshape,
     &ulna_op_resize,
