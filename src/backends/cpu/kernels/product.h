@@ -59,6 +59,17 @@ typedef struct ulna_gemm {
     ulna_store store;
 } ulna_gemm;
 
+// How a strip of a float product's weights is compressed. With 16 bits, each step is float16. With
+// 8 or 4, the strip is a run of blocks: a vector of scales, one of zero points as float32, then
+// vectors whose lanes each hold a column's next 32 bits of weights.
+typedef struct ulna_coding {
+    int bits; // 0 if it is not compressed.
+    int64_t depth;
+    int64_t block_depth;
+    int64_t block_bytes;
+    uint32_t flip; // XORed with a lane, makes its weights signed.
+} ulna_coding;
+
 // One line of a depthwise convolution's output. The input is float32 and has no padding, but may be
 // read in whole vectors of channels.
 typedef struct ulna_depthwise {
@@ -79,19 +90,23 @@ typedef struct ulna_depthwise {
 } ulna_depthwise;
 
 // Winograd's F(4x4, 3x3) makes a convolution of 6x6 pixels into one product at each of 36 points.
-enum { ULNA_WINOGRAD_OUTPUTS = 4, ULNA_WINOGRAD_INPUTS = 6, ULNA_WINOGRAD_POINTS = 36 };
+enum {
+    ULNA_WINOGRAD_OUTPUTS = 4,
+    ULNA_WINOGRAD_INPUTS = 6,
+    ULNA_WINOGRAD_POINTS = 36
+};
 
 // Its transforms, for one kind of number. Those of inputs and weights work on whole vectors.
 typedef struct ulna_winograd_kernels {
     // One tile's `bytes` of channels, from 36 pixels to 36 points.
     void (*input)(const char *const *pixels, int64_t bytes, char *out_points,
                   ptrdiff_t point_stride_bytes);
-    // `steps` steps of a strip of each of 9 taps, to a strip at each point. Integer weights are int8
-    // unless `is_wide`.
+    // `steps` steps of a strip of each of 9 taps, to a strip at each point. Unless `is_wide`,
+    // the weights are int8 or float16.
     void (*weights)(const char *taps, ptrdiff_t tap_stride_bytes, bool is_wide, int64_t steps,
                     char *out_points, ptrdiff_t point_stride_bytes);
-    // One tile's sums, to its first `lines` lines of `pixels` pixels. Pixel x of line y is the store's
-    // row `first_row + y * line_rows + x`.
+    // One tile's sums, to its first `lines` lines of `pixels` pixels. Pixel x of line y is the
+    // store's row `first_row + y * line_rows + x`.
     void (*output)(const char *points, ptrdiff_t point_stride_bytes, int64_t columns,
                    const ulna_store *store, int64_t first_row, int64_t line_rows, int lines,
                    int pixels);
@@ -150,6 +165,10 @@ typedef struct ulna_product_kernels {
     ulna_gemm_kernel *gemm[ULNA_GEMM_KINDS];
     // The sum of each input row's bytes; only its first `run_bytes` in each segment.
     void (*sum_rows)(const ulna_gemm *gemm, int64_t run_bytes, int32_t *out_sums);
+    // For compressed weights: a GEMM of one segment, worth using for a row or two; and the strip of
+    // float32 that other GEMMs need.
+    void (*multiply_coded)(const ulna_coding *coding, const ulna_gemm *gemm);
+    void (*decode)(const ulna_coding *coding, const char *strip, float *out_strip);
     void (*depthwise)(const ulna_depthwise *line);
     ulna_winograd_kernels winograd_floats;
     ulna_winograd_kernels winograd_words;

@@ -22,10 +22,12 @@ static void finish_rows(const ulna_direct_run *run, const ready_block *ready,
         .columns = ready->gemm.columns,
         .sums = ready->gemm.store.target,
         .store = *store,
-        .column_sums = (const int32_t *)(ready->set + product->filter.column_sums_at) + packed_column,
+        .column_sums =
+            (const int32_t *)(ready->set + product->filter.column_sums_at) + packed_column,
     };
     const int64_t range_pixels = run->direct->range_pixels;
-    const ulna_dynamic_range *range = run->ranges ? run->ranges + ready->first_pixel / range_pixels : NULL;
+    const ulna_dynamic_range *range =
+        run->ranges ? run->ranges + ready->first_pixel / range_pixels : NULL;
     for (int64_t row = 0; row < ready->gemm.rows; row++) {
         if (range) {
             finish.input_scale = range->scale;
@@ -38,6 +40,31 @@ static void finish_rows(const ulna_direct_run *run, const ready_block *ready,
     }
 }
 
+static void multiply_coded(const ulna_direct *direct, const ulna_gemm *whole, char *scratch) {
+    const ulna_kernels *kernels = &direct->product.cpu->kernels;
+    const ulna_coding *coding = &direct->product.filter.coding;
+    if (whole->rows <= 2 && whole->segments == 1) {
+        kernels->product.multiply_coded(coding, whole);
+        return;
+    }
+    float *decoded = (float *)(scratch + direct->decoded_at);
+    ulna_gemm panel = *whole;
+    panel.weights = (const char *)decoded;
+    panel.strip_stride_bytes = coding->depth * kernels->lanes * 4;
+    for (int64_t column = 0; column < whole->columns; column += panel.columns) {
+        panel.columns = ulna_min(whole->columns - column, kernels->product.tile_columns);
+        for (int64_t i = 0; i < panel.columns; i += kernels->lanes) {
+            kernels->product.decode(
+                coding, whole->weights + (column + i) / kernels->lanes * whole->strip_stride_bytes,
+                decoded + i * coding->depth);
+        }
+        panel.store.target = whole->store.target + column * 4;
+        panel.store.bias = (const float *)whole->store.bias + column;
+        panel.store.addend = whole->store.addend ? whole->store.addend + column * 4 : NULL;
+        kernels->product.gemm[ULNA_GEMM_FLOAT](&panel);
+    }
+}
+
 // Computes some columns of one group.
 static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_block *part,
                      int64_t packed_column) {
@@ -47,14 +74,19 @@ static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_
     ulna_gemm *gemm = &ready->gemm;
     gemm->columns = part->columns;
     gemm->weights = ready->set + packed_column / product->cpu->kernels.lanes * filter->strip_bytes;
-    gemm->row_sum_factors = (const int32_t *)(ready->set + filter->row_sum_factors_at) + packed_column;
+    gemm->row_sum_factors =
+        (const int32_t *)(ready->set + filter->row_sum_factors_at) + packed_column;
     gemm->store = store;
     if (ulna_direct_finishes(product)) {
         gemm->store.target = ready->scratch + run->direct->sums_at;
         gemm->store.stride_bytes = ulna_direct_sums_stride_bytes(product);
         gemm->store.bias = filter->is_dynamic ? NULL : store.bias;
     }
-    product->cpu->kernels.product.gemm[filter->kind](gemm);
+    if (filter->coding.bits) {
+        multiply_coded(run->direct, gemm, ready->scratch);
+    } else {
+        product->cpu->kernels.product.gemm[filter->kind](gemm);
+    }
     if (ulna_direct_finishes(product)) {
         finish_rows(run, ready, &store, packed_column);
     }
@@ -102,7 +134,8 @@ static const char *find_input(const ulna_direct_run *run, int64_t first_pixel,
     return run->input + offset;
 }
 
-// Computes the first rows of `block`, as many as make one of the plan's blocks, and returns how many.
+// Computes the first rows of `block`, as many as make one of the plan's blocks, and returns how
+// many.
 static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block, char *scratch) {
     const ulna_direct *direct = run->direct;
     const ulna_product *product = &direct->product;
@@ -117,7 +150,8 @@ static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block,
     const int64_t rows = ulna_min(block->rows, direct->block_rows);
     const int64_t pixels = ulna_min(rows, width - position[ULNA_WIDTH]);
     const int64_t lines =
-        pixels < width ? 1 : ulna_min(rows / width, axes[ULNA_HEIGHT].output - position[ULNA_HEIGHT]);
+        pixels < width ? 1
+                       : ulna_min(rows / width, axes[ULNA_HEIGHT].output - position[ULNA_HEIGHT]);
     const int64_t first_pixel = direct->entry_rows
                                     ? direct->entry_rows[entry]
                                     : entry * axes[0].input * axes[1].input * axes[2].input;
@@ -140,11 +174,13 @@ static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block,
     if (direct->is_staged) {
         ulna_direct_stage(run, first_pixel, position, lines, pixels, scratch);
     }
-    multiply_groups(run, &ready, direct->is_staged ? scratch : find_input(run, first_pixel, position));
+    multiply_groups(run, &ready,
+                    direct->is_staged ? scratch : find_input(run, first_pixel, position));
     return ready.block.rows;
 }
 
-void ulna_direct_compute(const ulna_direct_run *run, const ulna_block *block, char *thread_scratch) {
+void ulna_direct_compute(const ulna_direct_run *run, const ulna_block *block,
+                         char *thread_scratch) {
     ulna_block rest = *block;
     while (rest.rows > 0) {
         const int64_t rows = compute_some(run, &rest, thread_scratch);
@@ -178,8 +214,9 @@ ulna_direct_run ulna_direct_prepare(const ulna_direct *direct, const char *input
 
 // Where part `index` of `count` starts, at a multiple of `unit`.
 static int64_t part_start(int64_t total, int64_t unit, int64_t index, int64_t count) {
-    return count == 1 ? index * total
-                      : ulna_min(ulna_part_start(ulna_divide_up(total, unit), index, count) * unit, total);
+    return count == 1
+               ? index * total
+               : ulna_min(ulna_part_start(ulna_divide_up(total, unit), index, count) * unit, total);
 }
 
 static void compute_part(const void *job, int64_t index, int thread) {
@@ -187,18 +224,20 @@ static void compute_part(const void *job, int64_t index, int thread) {
     const ulna_direct *direct = run->direct;
     const ulna_product *product = &direct->product;
     const int64_t width = product->window.axes[ULNA_WIDTH].output;
-    const int64_t row_unit = width <= direct->block_rows && product->rows >= 4 * width * direct->row_parts
-                                 ? width
-                                 : 1;
+    const int64_t row_unit =
+        width <= direct->block_rows && product->rows >= 4 * width * direct->row_parts ? width : 1;
     const int64_t row_part = direct->row_parts > 1 ? index : 0;
     const int64_t column_part = index - row_part;
     const int64_t column_unit = ulna_direct_column_unit(product);
     const int64_t row = part_start(product->rows, row_unit, row_part, direct->row_parts);
-    const int64_t column = part_start(product->columns, column_unit, column_part, direct->column_parts);
+    const int64_t column =
+        part_start(product->columns, column_unit, column_part, direct->column_parts);
     const ulna_block block = ulna_product_block(
-        product, row, part_start(product->rows, row_unit, row_part + 1, direct->row_parts) - row, column,
+        product, row, part_start(product->rows, row_unit, row_part + 1, direct->row_parts) - row,
+        column,
         part_start(product->columns, column_unit, column_part + 1, direct->column_parts) - column);
-    ulna_direct_compute(run, &block, run->scratch + direct->threads_at + thread * direct->thread_bytes);
+    ulna_direct_compute(run, &block,
+                        run->scratch + direct->threads_at + thread * direct->thread_bytes);
 }
 
 void ulna_direct_execute(const ulna_direct_run *run, ulna_pool *pool) {

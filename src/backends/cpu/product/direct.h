@@ -9,7 +9,7 @@
 
 // How one spatial axis is laid out for the kernel.
 typedef struct ulna_direct_axis {
-    bool taps_apart;       // Each tap has its own run, one position for each output.
+    bool taps_apart;        // Each tap has its own run, one position for each output.
     ptrdiff_t stride_bytes; // Between positions.
     ptrdiff_t output_bytes; // Between what neighbouring outputs read,
     ptrdiff_t tap_bytes;    // and neighbouring taps.
@@ -17,7 +17,8 @@ typedef struct ulna_direct_axis {
 
 typedef struct ulna_direct {
     ulna_product product;
-    // A batched matmul sets these: the first input row, and the set of weights, of each batch entry.
+    // A batched matmul sets these: the first input row, and the set of weights, of each batch
+    // entry.
     const int64_t *entry_rows;
     const int64_t *entry_sets;
     // For a dynamic filter: how many of the input's pixels share a range. That is whole batch
@@ -34,6 +35,7 @@ typedef struct ulna_direct {
     // A thread's scratch memory starts with the staged input.
     int64_t sums_at;
     int64_t row_sums_at;
+    int64_t decoded_at;
     int64_t thread_bytes;
 
     // These are for a step of its own.
@@ -59,8 +61,8 @@ ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error 
 // Computes a block of any size, epilogue and all. Its columns start a strip.
 void ulna_direct_compute(const ulna_direct_run *run, const ulna_block *block, char *thread_scratch);
 
-// Stages what `lines` lines of `pixels` outputs see, from the output at `position` in the batch entry
-// whose input starts at `first_pixel`.
+// Stages what `lines` lines of `pixels` outputs see, from the output at `position` in the batch
+// entry whose input starts at `first_pixel`.
 void ulna_direct_stage(const ulna_direct_run *run, int64_t first_pixel,
                        const int64_t position[ULNA_MAX_SPATIAL], int64_t lines, int64_t pixels,
                        char *out_staged);
@@ -80,7 +82,9 @@ static inline int64_t ulna_direct_run_length(const ulna_window_axis *axis, bool 
 }
 
 // A block goes to the kernel this many columns at a time, so that its epilogue finds it in cache.
-enum { ULNA_DIRECT_COLUMNS = 384 };
+enum {
+    ULNA_DIRECT_COLUMNS = 384
+};
 
 // Whether sums go to scratch memory first, for one of the finishing kernels.
 static inline bool ulna_direct_finishes(const ulna_product *product) {

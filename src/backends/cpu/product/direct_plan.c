@@ -2,7 +2,11 @@
 #include "backends/cpu/product/direct.h"
 
 // Enough rows to hide the fetching of the next weights, and few enough to keep tables small.
-enum { MIN_BLOCK_ROWS = 96, MAX_BLOCK_ROWS = 384, L1_BYTES = 32 << 10 };
+enum {
+    MIN_BLOCK_ROWS = 96,
+    MAX_BLOCK_ROWS = 384,
+    L1_BYTES = 32 << 10
+};
 
 static bool reads_padding(const ulna_window *window) {
     for (int i = 0; i < ULNA_MAX_SPATIAL; i++) {
@@ -26,7 +30,8 @@ static int64_t choose_block_rows(const ulna_product *product) {
                               ulna_min(axes[ULNA_HEIGHT].stride, axes[ULNA_HEIGHT].taps) *
                               ulna_min(axes[ULNA_WIDTH].stride, axes[ULNA_WIDTH].taps);
     int64_t rows = ulna_clip(l2_bytes / 2 / (row_bytes + 1), 8 * tile_rows, MAX_BLOCK_ROWS);
-    if (product->filter.set_bytes <= l2_bytes / 2 && product->filter.segments == 1) {
+    if (product->filter.set_bytes <= l2_bytes / 2 && !product->filter.coding.bits &&
+        product->filter.segments == 1) {
         rows = ulna_clip(L1_BYTES / (row_bytes + product->columns * product->output_bytes),
                          4 * tile_rows, MAX_BLOCK_ROWS);
     }
@@ -108,6 +113,11 @@ ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error 
         direct->sums_at = ulna_scratch_reserve(
             &direct->thread_bytes, direct->block_rows * ulna_direct_sums_stride_bytes(product));
     }
+    if (filter->coding.bits) {
+        const int64_t columns = product->cpu->kernels.product.tile_columns;
+        direct->decoded_at =
+            ulna_scratch_reserve(&direct->thread_bytes, filter->coding.depth * columns * 4);
+    }
     if (filter->needs_row_sums) {
         direct->row_sums_at = ulna_scratch_reserve(&direct->thread_bytes, direct->block_rows * 4);
     }
@@ -125,7 +135,8 @@ void ulna_direct_share(ulna_direct *direct, int threads, int64_t *scratch_bytes)
     direct->column_parts = 1;
     direct->row_parts = ulna_min(tasks, ulna_max(most_row_parts / threads, 1) * threads);
     if (product->operands.sets == 1 && column_units >= 2 * threads &&
-        (product->filter.set_bytes > 2 * input_bytes * product->filter.staged_bytes / product->input_bytes ||
+        (product->filter.set_bytes >
+             2 * input_bytes * product->filter.staged_bytes / product->input_bytes ||
          product->rows < threads * product->cpu->kernels.product.tile_rows)) {
         direct->column_parts = ulna_min(tasks, direct->is_staged ? threads : column_units / 2);
         direct->row_parts = 1;

@@ -6,8 +6,12 @@
 #include "ops/element.h"
 
 // The sum of this many products of 8-bit operands, and a bias below 256, is exact in float32.
-enum { MAX_DEPTHWISE_TAPS = 256 };
-enum { WINOGRAD_SUM_LIMIT = 1 << 25 };
+enum {
+    MAX_DEPTHWISE_TAPS = 256
+};
+enum {
+    WINOGRAD_SUM_LIMIT = 1 << 25
+};
 
 static bool has_float_input(const ulna_operands *operands) {
     return !operands->input->type.quantization;
@@ -34,7 +38,9 @@ static int64_t largest_bias(const ulna_operands *operands) {
 // The sum of the distances of 8-bit weights from their zero point, in blocks that vectorize.
 static int64_t magnitude(const uint8_t *weights, int64_t count, int64_t stride, uint8_t flip,
                          uint8_t zero) {
-    enum { BLOCK = 64 };
+    enum {
+        BLOCK = 64
+    };
     int64_t total = 0;
     int64_t i = 0;
     for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
@@ -50,7 +56,8 @@ static int64_t magnitude(const uint8_t *weights, int64_t count, int64_t stride, 
     return total;
 }
 
-// Whether no sum, without its bias, can reach `limit` for inputs within `reach` of their zero point.
+// Whether no sum, without its bias, can reach `limit` for inputs within `reach` of their zero
+// point.
 static bool sums_stay_below(const ulna_operands *operands, int64_t reach, int64_t limit) {
     const ulna_tensor *weights = operands->weights;
     const int64_t taps = ulna_operands_tap_count(operands);
@@ -170,6 +177,44 @@ static bool suits_winograd(const ulna_operands *operands, const ulna_filter *fil
            sums_stay_below(operands, ulna_max(zero_point, 255 - zero_point), WINOGRAD_SUM_LIMIT);
 }
 
+// Compression pays by saving memory and its traffic, so it is for weights that are packed once.
+static ulna_coding choose_coding(const ulna_cpu *cpu, const ulna_operands *operands,
+                                 const ulna_filter *filter) {
+    const ulna_type *type = &operands->weights->type;
+    const int bits = ulna_dtype_bits(type->dtype);
+    const int64_t depth = filter->segments * filter->steps;
+    if (filter->kind != ULNA_GEMM_FLOAT || filter->is_depthwise || operands->is_blank ||
+        !ulna_operands_are_constant(operands) || depth == 0) {
+        return (ulna_coding){0};
+    }
+    if (!type->quantization) {
+        const bool halves = type->dtype == ULNA_FLOAT16 || (bits == 32 && cpu->halve_weights);
+        return (ulna_coding){.bits = halves ? 16 : 0, .depth = depth};
+    }
+    if (bits > 8 || ulna_operands_tap_count(operands) > 1) {
+        return (ulna_coding){0};
+    }
+    const int32_t block_size = type->quantization->block_size;
+    const int64_t block_depth = block_size ? ulna_min(block_size, depth) : depth;
+    const uint32_t sign_bits = bits == 8 ? 0x80808080U : 0x88888888U;
+    return (ulna_coding){
+        .bits = bits,
+        .depth = depth,
+        .block_depth = block_depth,
+        .block_bytes = (2 + ulna_divide_up(block_depth * bits, 32)) * cpu->kernels.lanes * 4,
+        .flip = ulna_dtype_min(type->dtype) == 0 ? sign_bits : 0,
+    };
+}
+
+static int64_t strip_bytes(const ulna_filter *filter, int lanes) {
+    const ulna_coding *coding = &filter->coding;
+    if (coding->block_depth) {
+        return ulna_divide_up(coding->depth, coding->block_depth) * coding->block_bytes;
+    }
+    const bool is_narrow = filter->kind == ULNA_GEMM_WORDS || coding->bits;
+    return filter->segments * filter->steps * lanes * (is_narrow ? 2 : 4);
+}
+
 ulna_filter ulna_filter_describe(const ulna_cpu *cpu, const ulna_operands *operands) {
     const int lanes = cpu->kernels.lanes;
     ulna_filter filter = {0};
@@ -181,13 +226,14 @@ ulna_filter ulna_filter_describe(const ulna_cpu *cpu, const ulna_operands *opera
     filter.segments = ulna_operands_tap_count(operands) / filter.segment_taps;
     filter.steps =
         ulna_divide_up(filter.segment_taps * operands->group_inputs * filter.staged_bytes, 4);
-    filter.strip_bytes =
-        filter.segments * filter.steps * lanes * (filter.kind == ULNA_GEMM_WORDS ? 2 : 4);
+    filter.coding = choose_coding(cpu, operands, &filter);
+    filter.strip_bytes = strip_bytes(&filter, lanes);
     filter.group_strips =
         ulna_divide_up(filter.is_depthwise ? operands->groups : operands->group_outputs, lanes);
 
     const int64_t strips = filter.group_strips * (filter.is_depthwise ? 1 : operands->groups);
-    const int64_t array_bytes = has_float_input(operands) && !filter.is_dynamic ? 0 : strips * lanes * 4;
+    const int64_t array_bytes =
+        has_float_input(operands) && !filter.is_dynamic ? 0 : strips * lanes * 4;
     filter.bias_at = ulna_round_up(strips * filter.strip_bytes, ULNA_ALIGNMENT);
     filter.scales_at = filter.bias_at + strips * lanes * 4;
     filter.row_sum_factors_at = filter.scales_at + array_bytes;

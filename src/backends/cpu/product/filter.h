@@ -19,9 +19,9 @@ typedef struct ulna_operands {
     int64_t group_inputs;
     int64_t group_outputs;
     int64_t taps[ULNA_MAX_SPATIAL];
-    bool taps_touch;      // Neighbouring taps of a line read neighbouring pixels.
+    bool taps_touch; // Neighbouring taps of a line read neighbouring pixels.
     bool may_be_depthwise;
-    bool is_blank;        // Take every weight as zero.
+    bool is_blank; // Take every weight as zero.
 
     // Where each weight is, in elements.
     int64_t first_weight;
@@ -36,6 +36,7 @@ typedef struct ulna_filter {
     bool is_depthwise; // For the depthwise kernel: float32, with a strip for each vector of groups.
     bool is_dynamic;   // The input is quantized as it comes.
     bool needs_row_sums;
+    ulna_coding coding;
     ulna_stage_kind stage;
     int staged_bytes; // Of one element.
 
@@ -45,8 +46,8 @@ typedef struct ulna_filter {
     int64_t group_strips;
     int64_t strip_bytes;
 
-    // A set of packed data is the strips of each group, then these arrays, each of 32 bits for every
-    // column of every strip. The members are their offsets.
+    // A set of packed data is the strips of each group, then these arrays, each of 32 bits for
+    // every column of every strip. The members are their offsets.
     int64_t bias_at;   // Where sums start: float32 if they are, or if the filter is dynamic.
     int64_t scales_at; // The factor from an integer sum to the output.
     int64_t row_sum_factors_at;

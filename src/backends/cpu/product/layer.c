@@ -108,10 +108,12 @@ const char *ulna_product_pack_filter(const ulna_product *product, const ulna_run
 ulna_block ulna_product_block(const ulna_product *product, int64_t first_row, int64_t rows,
                               int64_t first_column, int64_t columns) {
     const ulna_tensor *result = product->result;
-    const int64_t stride_bytes = result->row_stride_bytes ? result->row_stride_bytes
-                                                          : product->columns * product->output_bytes;
+    const int64_t stride_bytes = result->row_stride_bytes
+                                     ? result->row_stride_bytes
+                                     : product->columns * product->output_bytes;
     return (ulna_block){
-        .data = (char *)result->data + first_row * stride_bytes + first_column * product->output_bytes,
+        .data =
+            (char *)result->data + first_row * stride_bytes + first_column * product->output_bytes,
         .stride_bytes = stride_bytes,
         .first_row = first_row,
         .rows = rows,
@@ -153,6 +155,11 @@ ulna_status ulna_product_finish_step(const ulna_product *product, const char *al
     }
     step->scratch_bytes = (size_t)scratch_bytes;
     char name[64];
-    snprintf(name, sizeof name, "%s %s", algorithm, ARITHMETIC[product->filter.kind]);
+    const int bits = product->filter.coding.bits;
+    snprintf(name, sizeof name, "%s %s%s", algorithm, ARITHMETIC[product->filter.kind],
+             bits == 16  ? "xf16"
+             : bits == 8 ? "xi8"
+             : bits == 4 ? "xi4"
+                         : "");
     return ulna_cpu_name_step(product->cpu, context, name, step, error);
 }

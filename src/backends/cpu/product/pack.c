@@ -38,7 +38,9 @@ static int64_t row_bytes(const ulna_filter *filter) {
 }
 
 int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter) {
-    return ulna_round_up(cpu->kernels.lanes * row_bytes(filter), ULNA_ALIGNMENT);
+    // Rows, and for float16 the strip of float32 that they first become.
+    const int copies = filter->coding.bits == 16 ? 2 : 1;
+    return ulna_round_up(copies * cpu->kernels.lanes * row_bytes(filter), ULNA_ALIGNMENT);
 }
 
 // The kernels that take int8 weights see uint8 ones less 128; the others, less their zero point.
@@ -148,7 +150,9 @@ static bool copy_columns(const pack_job *job, const strip_source *source, char *
 
 // In blocks that vectorize.
 static uint32_t sum_bytes(const int8_t *row, int64_t count) {
-    enum { BLOCK = 64 };
+    enum {
+        BLOCK = 64
+    };
     uint32_t total = 0;
     int64_t i = 0;
     for (; i + BLOCK <= count; i += BLOCK) {
@@ -177,9 +181,11 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
     const ulna_type *weights = &operands->weights->type;
     uint32_t column_sum = 0;
     if (filter->kind == ULNA_GEMM_BYTES && !operands->is_blank) {
-        const uint32_t factor = weight_offset(job, channel) - ulna_type_zero_point(weights, channel);
-        column_sum = sum_bytes((const int8_t *)row, row_bytes(filter)) +
-                     factor * (uint32_t)(ulna_operands_tap_count(operands) * operands->group_inputs);
+        const uint32_t factor =
+            weight_offset(job, channel) - ulna_type_zero_point(weights, channel);
+        column_sum =
+            sum_bytes((const int8_t *)row, row_bytes(filter)) +
+            factor * (uint32_t)(ulna_operands_tap_count(operands) * operands->group_inputs);
         if (filter->needs_row_sums) {
             put(set, filter->row_sum_factors_at, column, factor);
         }
@@ -188,15 +194,15 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
         const float bias = operands->bias ? (float)ulna_get_real(operands->bias, channel) : 0;
         put(set, filter->bias_at, column, ulna_float_to_bits(bias));
         if (filter->is_dynamic) {
-            put(set, filter->scales_at, column, ulna_float_to_bits(ulna_type_scale(weights, channel)));
+            put(set, filter->scales_at, column,
+                ulna_float_to_bits(ulna_type_scale(weights, channel)));
             put(set, filter->column_sums_at, column, column_sum);
         }
         return;
     }
-    const float scale =
-        ulna_combined_scale(ulna_type_scale(&operands->input->type, 0),
-                            ulna_type_scale(weights, channel),
-                            ulna_type_scale(&operands->output->type, 0));
+    const float scale = ulna_combined_scale(ulna_type_scale(&operands->input->type, 0),
+                                            ulna_type_scale(weights, channel),
+                                            ulna_type_scale(&operands->output->type, 0));
     put(set, filter->scales_at, column, ulna_float_to_bits(scale));
     const uint32_t bias = operands->bias ? (uint32_t)ulna_get_integer(operands->bias, channel) : 0;
     if (filter->is_depthwise) {
@@ -206,6 +212,55 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
     } else {
         put(set, filter->bias_at, column,
             bias - column_sum * (uint32_t)ulna_input_zero_point(operands->input));
+    }
+}
+
+// Packs one block of compressed integers, of `count` weights in each column.
+static void pack_block(const pack_job *job, const strip_source *source, int64_t first_weight,
+                       int64_t count, char *scratch, char *block) {
+    const ulna_operands *operands = job->operands;
+    const ulna_tensor *weights = operands->weights;
+    const ulna_coding *coding = &job->filter->coding;
+    const int lanes = job->cpu->kernels.lanes;
+    const int bits = coding->bits;
+    memset(block, 0, 2 * lanes * sizeof(float));
+    for (int c = 0; c < source->columns; c++) {
+        const int64_t index = ulna_scale_index(weights, first_weight + c * operands->output_stride);
+        ((float *)block)[c] = ulna_type_scale(&weights->type, index);
+        ((float *)block)[lanes + c] = (float)(ulna_type_zero_point(&weights->type, index) -
+                                              (coding->flip ? 1 << (bits - 1) : 0));
+    }
+
+    const int64_t words = ulna_divide_up(count * bits, 32);
+    const char *rows = (const char *)weights->data + first_weight * bits / 8;
+    int64_t stride_bytes = operands->output_stride * bits / 8;
+    if (operands->input_stride != 1 || count * bits % 32 || first_weight * bits % 8 ||
+        operands->output_stride * bits % 8) {
+        rows = memset(scratch, 0, source->columns * words * 4);
+        stride_bytes = words * 4;
+        for (int64_t k = 0; k < count; k++) {
+            for (int c = 0; c < source->columns; c++) {
+                const uint32_t weight =
+                    stored_weight(weights, first_weight + c * operands->output_stride +
+                                               k * operands->input_stride);
+                ((uint32_t *)scratch)[c * words + k * bits / 32] |= (weight & ((1U << bits) - 1))
+                                                                    << k * bits % 32;
+            }
+        }
+    }
+    job->cpu->kernels.product.interleave(rows, stride_bytes, source->columns, words, 4,
+                                         block + 2 * lanes * sizeof(float));
+}
+
+static void pack_blocks(const pack_job *job, const strip_source *source, char *scratch,
+                        char *target) {
+    const ulna_operands *operands = job->operands;
+    const ulna_coding *coding = &job->filter->coding;
+    for (int64_t k = 0; k < coding->depth;
+         k += coding->block_depth, target += coding->block_bytes) {
+        pack_block(job, source,
+                   source->first_weight + operands->first_weight + k * operands->input_stride,
+                   ulna_min(coding->block_depth, coding->depth - k), scratch, target);
     }
 }
 
@@ -226,7 +281,10 @@ static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, ch
     char *target = set + strip * filter->strip_bytes;
     const char *rows = scratch;
     int64_t stride_bytes = row_bytes(filter);
-    if (!copy_columns(job, &source, target)) {
+    char *plain = filter->coding.bits == 16 ? scratch + lanes * row_bytes(filter) : target;
+    if (filter->coding.block_depth) {
+        pack_blocks(job, &source, scratch, target);
+    } else if (!copy_columns(job, &source, plain)) {
         if (holds_rows(job)) {
             rows = (const char *)operands->weights->data +
                    (source.first_weight + operands->first_weight) * weight_bytes(filter);
@@ -236,7 +294,14 @@ static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, ch
         }
         job->cpu->kernels.product.interleave(rows, stride_bytes, source.columns,
                                              filter->segments * filter->steps, step_bytes(filter),
-                                             target);
+                                             plain);
+    }
+    if (plain != target) {
+        job->cpu->kernels.product.finish[ULNA_FINISH_HALVES](&(ulna_finish){
+            .columns = filter->coding.depth * lanes,
+            .sums = plain,
+            .store = {.target = target, .min = -INFINITY, .max = INFINITY},
+        });
     }
     for (int c = 0; c < source.columns; c++) {
         fill_column(job, set, strip * lanes + c, source.first_channel + c, rows + c * stride_bytes);

@@ -1,16 +1,27 @@
 // 3x3 convolution by Winograd's F(4x4, 3x3): a quarter of the multiplications, as 36 GEMMs.
 //
-// The transformed weights are four times the size of the packed ones, so they are not kept: they are
-// made anew in each run, which costs less than fetching them from memory would. With many tiles and
-// small weights, the weights are transformed once and threads take blocks of tiles. Otherwise a
+// The transformed weights are four times the size of the packed ones, so they are not kept: they
+// are made anew in each run, which costs less than fetching them from memory would. With many tiles
+// and small weights, the weights are transformed once and threads take blocks of tiles. Otherwise a
 // block's input is transformed once and threads take panels of columns, whose weights they
 // transform a piece at a time.
 #include "backends/cpu/product/conv.h"
 
-enum { POINTS = ULNA_WINOGRAD_POINTS, SIDE = ULNA_WINOGRAD_INPUTS, OUTPUTS = ULNA_WINOGRAD_OUTPUTS };
-enum { MAX_SHARED_TILES = 72, MAX_RUN_TILES = 16 };
+enum {
+    POINTS = ULNA_WINOGRAD_POINTS,
+    SIDE = ULNA_WINOGRAD_INPUTS,
+    OUTPUTS = ULNA_WINOGRAD_OUTPUTS
+};
+enum {
+    MAX_SHARED_TILES = 72,
+    MAX_RUN_TILES = 16
+};
 // What transforming one vector costs, in cycles.
-enum { INPUT_CYCLES = 130, OUTPUT_CYCLES = 160, WEIGHT_CYCLES = 80 };
+enum {
+    INPUT_CYCLES = 130,
+    OUTPUT_CYCLES = 160,
+    WEIGHT_CYCLES = 80
+};
 
 typedef struct winograd_step {
     ulna_product product;
@@ -77,8 +88,8 @@ static tile_run find_run(const winograd_step *step, int64_t tile, int64_t end) {
                       ulna_min(ulna_min(end - tile, step->tiles_across - across), MAX_RUN_TILES)};
 }
 
-// Finds pixels `first` up to `end` of the six lines that a run sees, staging them if need be. A line
-// of padding is NULL.
+// Finds pixels `first` up to `end` of the six lines that a run sees, staging them if need be. A
+// line of padding is NULL.
 static void find_lines(const winograd_step *step, const tile_run *run, int64_t first, int64_t end,
                        char *staged, const char *out_lines[SIDE]) {
     const ulna_product *product = &step->product;
@@ -148,7 +159,7 @@ static void transform_weights(const winograd_run *run, int64_t panel, int64_t fi
     for (int64_t i = 0; i < panel_strips(step, panel); i++) {
         const char *strip = run->packed + (panel * step->panel_strips + i) * filter->strip_bytes;
         step->kernels->weights(strip + tap_bytes / step->steps * first_step, tap_bytes,
-                               filter->kind != ULNA_GEMM_WORDS, steps,
+                               filter->kind != ULNA_GEMM_WORDS && !filter->coding.bits, steps,
                                points + i * step->piece_steps * vector_bytes(step),
                                step->weight_point_bytes);
     }
@@ -216,16 +227,16 @@ static void store_panel(const winograd_run *job, int64_t tile, int64_t end, int6
             ulna_product_store(&step->product, &line, job->packed, line.first_column);
         for (int64_t x = 0; x < line.rows; x += OUTPUTS) {
             step->kernels->output(sums, step->sum_point_bytes, line.columns, &store, x,
-                                  step->product.window.axes[ULNA_WIDTH].output, run_lines(step, &run),
-                                  (int)ulna_min(OUTPUTS, line.rows - x));
+                                  step->product.window.axes[ULNA_WIDTH].output,
+                                  run_lines(step, &run), (int)ulna_min(OUTPUTS, line.rows - x));
             sums += step->panel_strips * vector_bytes(step);
         }
         tile += run.tiles;
     }
 }
 
-static void apply_epilogue(const winograd_step *step, int64_t tile, int64_t end, int64_t first_panel,
-                           int64_t end_panel) {
+static void apply_epilogue(const winograd_step *step, int64_t tile, int64_t end,
+                           int64_t first_panel, int64_t end_panel) {
     const int64_t width = step->product.window.axes[ULNA_WIDTH].output;
     while (tile < end) {
         const tile_run run = find_run(step, tile, end);
@@ -281,11 +292,10 @@ static void share_input(const void *job, int64_t part, int thread) {
 static void compute_columns(const void *job, int64_t part, int thread) {
     const winograd_run *run = job;
     const winograd_step *step = run->step;
-    compute_panels(run, run->scratch + step->shared_at, run->first_tile,
-                   run->first_tile + run->tiles,
-                   ulna_part_start(step->panels, part, step->column_parts),
-                   ulna_part_start(step->panels, part + 1, step->column_parts),
-                   thread_scratch(run, thread));
+    compute_panels(
+        run, run->scratch + step->shared_at, run->first_tile, run->first_tile + run->tiles,
+        ulna_part_start(step->panels, part, step->column_parts),
+        ulna_part_start(step->panels, part + 1, step->column_parts), thread_scratch(run, thread));
 }
 
 static ulna_status run_winograd(void *state, const ulna_run_context *context, ulna_error *error) {
@@ -330,12 +340,14 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
 
     const int64_t panel_step_bytes = POINTS * step.panel_strips * vector_bytes(&step);
     const int64_t weight_bytes = step.panels * step.steps * panel_step_bytes;
-    step.shares_weights = weight_bytes <= (step.tiles > MAX_SHARED_TILES ? 8 * l2_bytes : l2_bytes / 2);
+    step.shares_weights =
+        weight_bytes <= (step.tiles > MAX_SHARED_TILES ? 8 * l2_bytes : l2_bytes / 2);
     if (step.shares_weights) {
         const int64_t rows = kernels->product.tile_rows;
         const int64_t fitting = l2_bytes / 2 / (POINTS * step.tile_bytes + panel_step_bytes);
         const int64_t most = ulna_clip(fitting - fitting % rows, 3 * rows, 6 * rows);
-        step.blocks = ulna_min(ulna_round_up(ulna_divide_up(step.tiles, most), threads), step.tiles);
+        step.blocks =
+            ulna_min(ulna_round_up(ulna_divide_up(step.tiles, most), threads), step.tiles);
         step.piece_steps = step.steps;
     } else {
         step.blocks = ulna_divide_up(step.tiles, MAX_SHARED_TILES);
@@ -377,7 +389,8 @@ static int64_t lay_out_scratch(winograd_step *step, int threads) {
     const int64_t inputs = POINTS * step->input_point_bytes;
     const int64_t weights = POINTS * step->weight_point_bytes;
 
-    step->own_at = ulna_scratch_reserve(&step->thread_bytes, step->shares_weights ? inputs : weights);
+    step->own_at =
+        ulna_scratch_reserve(&step->thread_bytes, step->shares_weights ? inputs : weights);
     step->sums_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->sum_point_bytes);
     const int64_t staged_pixels = step->is_staged ? SIDE * (MAX_RUN_TILES * OUTPUTS + 2) : 0;
     step->staged_at = ulna_scratch_reserve(&step->thread_bytes, staged_pixels * step->steps * 4);
@@ -406,6 +419,7 @@ ulna_status ulna_winograd_plan(const ulna_product *product, const ulna_plan_cont
     }
     const int64_t scratch_bytes = lay_out_scratch(step, context->threads);
     ulna_product_place(product, true, context);
-    *out_step = (ulna_step_spec){.run = run_winograd, .state = step, .last = product->epilogue.last};
+    *out_step =
+        (ulna_step_spec){.run = run_winograd, .state = step, .last = product->epilogue.last};
     return ulna_product_finish_step(product, "winograd", scratch_bytes, context, out_step, error);
 }

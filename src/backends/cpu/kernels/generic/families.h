@@ -9,6 +9,7 @@
     each(binary) \
     each(cast) \
     each(unary) \
+    each(coded) \
     each(depthwise) \
     each(finish) \
     each(gemm_float) \

@@ -5,7 +5,11 @@
 // 576 times each sum; that is undone exactly for any sum of magnitude below 2^25.
 #include "backends/cpu/kernels/generic/store.h"
 
-enum { INPUTS = ULNA_WINOGRAD_INPUTS, OUTPUTS = ULNA_WINOGRAD_OUTPUTS, TAPS = 3 };
+enum {
+    INPUTS = ULNA_WINOGRAD_INPUTS,
+    OUTPUTS = ULNA_WINOGRAD_OUTPUTS,
+    TAPS = 3
+};
 
 // Like tile_sums, these keep floats and pairs of int16 alike in a vi32.
 ULNA_INLINE vi32 plus(bool is_float, vi32 a, vi32 b) {
@@ -112,8 +116,9 @@ ULNA_INLINE void weight_strip(bool is_float, const char *taps, ptrdiff_t tap_str
             ULNA_UNROLL
             for (int y = 0; y < TAPS; y++) {
                 const char *tap = taps + (y * TAPS + x) * tap_stride_bytes;
-                in[y] = is_wide ? vi32_load(tap + step * LANES * 4)
-                                : (vi32)vi16_load_i8(tap + step * LANES * 2);
+                in[y] = is_wide    ? vi32_load(tap + step * LANES * 4)
+                        : is_float ? (vi32)vf32_load_half(tap + step * LANES * 2)
+                                   : (vi32)vi16_load_i8(tap + step * LANES * 2);
             }
             transform_taps(is_float, in, columns[x]);
         }
@@ -178,7 +183,7 @@ ULNA_INLINE void output_tile(bool is_float, const char *points, ptrdiff_t point_
     }                                                                                              \
     static void weights_##name(const char *taps, ptrdiff_t tap_stride_bytes, bool is_wide,         \
                                int64_t steps, char *out_points, ptrdiff_t point_stride_bytes) {    \
-        weight_strip(is_float, taps, tap_stride_bytes, (is_float) || is_wide, steps, out_points,   \
+        weight_strip(is_float, taps, tap_stride_bytes, is_wide, steps, out_points,                 \
                      point_stride_bytes);                                                          \
     }                                                                                              \
     static void output_##name(const char *points, ptrdiff_t point_stride_bytes, int64_t columns,   \
