@@ -1,13 +1,15 @@
 // Small questions that rules ask about tensors and their producers.
 #include "passes/match.h"
 
+#include <float.h>
+
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 
 enum {
     MAX_USES = 4,
-    MAX_AFFINE_STEPS = 4
+    MAX_STEPS = 4
 };
 
 bool ulna_is_private(const ulna_tensor *tensor) {
@@ -30,6 +32,16 @@ bool ulna_has_one_value_reader(const ulna_tensor *tensor) {
         value_readers += !(use->node->op->flags & ULNA_OP_READS_SHAPE);
     }
     return value_readers == 1;
+}
+
+bool ulna_is_fixed(const ulna_tensor *tensor) {
+    for (int i = 0; i < MAX_STEPS && tensor && !tensor->is_constant; i++) {
+        const ulna_node *node = tensor->producer;
+        const bool has_one_input =
+            node && node->input_count == 1 && !(node->op->flags & ULNA_OP_CONTROL);
+        tensor = has_one_input ? node->inputs[0] : NULL;
+    }
+    return tensor && tensor->is_constant;
 }
 
 bool ulna_is_float32(const ulna_tensor *tensor) {
@@ -67,29 +79,31 @@ bool ulna_match_scalar(const ulna_node *node, int index, double *out_value) {
     return true;
 }
 
-static bool match_binary_step(const ulna_node *node, ulna_affine *out_step) {
-    double value;
-    const bool is_second = ulna_match_scalar(node, 1, &value);
-    if (!is_second && !ulna_match_scalar(node, 0, &value)) {
-        return false;
-    }
-    ulna_tensor *x = node->inputs[is_second ? 0 : 1];
+bool ulna_binary_as_affine(const ulna_node *node, int side, double value, ulna_affine *out_step) {
+    ulna_tensor *x = node->inputs[side];
     switch (((const ulna_binary_attrs *)node->attrs)->kind) {
     case ULNA_BINARY_ADD:
         *out_step = (ulna_affine){x, 1, value};
-        return true;
+        return isfinite(value);
     case ULNA_BINARY_SUB:
-        *out_step = is_second ? (ulna_affine){x, 1, -value} : (ulna_affine){x, -1, value};
-        return true;
+        *out_step = side == 0 ? (ulna_affine){x, 1, -value} : (ulna_affine){x, -1, value};
+        return isfinite(value);
     case ULNA_BINARY_MUL:
         *out_step = (ulna_affine){x, value, 0};
-        return true;
+        return isfinite(value);
     case ULNA_BINARY_DIV:
         *out_step = (ulna_affine){x, 1 / value, 0};
-        return is_second;
+        return side == 0 && fabs(value) >= FLT_MIN && isfinite(value);
     default:
         return false;
     }
+}
+
+static bool match_binary_step(const ulna_node *node, ulna_affine *out_step) {
+    const int side = node->inputs[0]->is_constant;
+    double value;
+    return ulna_match_scalar(node, 1 - side, &value) &&
+           ulna_binary_as_affine(node, side, value, out_step);
 }
 
 static bool match_unary_step(const ulna_node *node, ulna_affine *out_step) {
@@ -111,7 +125,7 @@ bool ulna_match_affine_step(const ulna_node *node, ulna_affine *out_step) {
 
 static ulna_affine match_steps(ulna_tensor *tensor, bool allows_offset) {
     ulna_affine total = {tensor, 1, 0};
-    for (int i = 0; tensor && i < MAX_AFFINE_STEPS; i++) {
+    for (int i = 0; tensor && i < MAX_STEPS; i++) {
         const ulna_node *node = total.x->producer;
         const ulna_clamp *clamp = node ? ulna_clamp_of(node) : NULL;
         ulna_affine step;

@@ -13,6 +13,9 @@ bool ulna_is_private(const ulna_tensor *tensor);
 // producer may be changed to suit that reader.
 bool ulna_has_one_value_reader(const ulna_tensor *tensor);
 
+// Whether the tensor is a constant, or a few unfolded nodes away from one.
+bool ulna_is_fixed(const ulna_tensor *tensor);
+
 bool ulna_is_float32(const ulna_tensor *tensor);
 // Whether the tensor has a scale for each channel or block, which ties it to its layout.
 bool ulna_has_many_scales(const ulna_tensor *tensor);
@@ -35,6 +38,8 @@ typedef struct ulna_affine {
     double offset;
 } ulna_affine;
 
+// What a binary node, but for any clamp, does to its input `side` if the other is `value`.
+bool ulna_binary_as_affine(const ulna_node *node, int side, double value, ulna_affine *out_step);
 // Whether the node, but for any clamp, does float32 arithmetic between one tensor and a scalar.
 bool ulna_match_affine_step(const ulna_node *node, ulna_affine *out_step);
 // Looks back through such nodes, as long as what lies between them is private. With none to look

@@ -5,9 +5,26 @@
 
 #define SWEEP(...) ((ulna_rule *const[]){__VA_ARGS__, NULL})
 
+#define TIDY                                                                                       \
+    ulna_remove_identity, ulna_simplify_shape, ulna_simplify_view, ulna_merge_transposes,          \
+        ulna_fold_constant_but_weights
+
 static ulna_rule *const *const SWEEPS[] = {
+    // Dead code alone, so that none is folded, or counted as a reader.
     SWEEP(NULL),
-    SWEEP(ulna_remove_identity, ulna_fold_constant, ulna_fold_clamp),
+    // Patterns match only once repeats have merged, and conversions have cancelled between nodes
+    // that move elements.
+    SWEEP(TIDY, ulna_sink_dequantize, ulna_cancel_dequantize, ulna_merge_repeat),
+    SWEEP(ulna_fuse_activation, ulna_fuse_norm, ulna_fuse_softmax, ulna_fuse_shuffle),
+    SWEEP(TIDY, ulna_sink_transpose, ulna_sink_transpose_through_view, ulna_fuse_attention,
+          ulna_merge_repeat),
+    // With the transposes gone, a product meets its bias, its clamp and its conversions.
+    SWEEP(TIDY, ulna_fuse_activation, ulna_fold_transpose_into_matmul, ulna_fold_channel_affine,
+          ulna_fold_clamp, ulna_sink_dequantize, ulna_cancel_dequantize, ulna_quantize_operator),
+    SWEEP(ulna_keep_weights_quantized),
+    SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_fold_channel_affine,
+          ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation, ulna_compose_lookup,
+          ulna_merge_repeat),
 };
 
 // Folding may pass over the model's constants a few times, and do a little more besides.
@@ -30,6 +47,7 @@ ulna_status ulna_optimize(ulna_model *model, ulna_error *error) {
         for (size_t i = 0; i < ULNA_COUNT_OF(SWEEPS); i++) {
             ULNA_TRY(ulna_sweep(model->graphs[g], SWEEPS[i], &budget, error));
         }
+        ULNA_TRY(ulna_order_nodes(model->graphs[g], error));
     }
     return ULNA_OK;
 }

@@ -100,6 +100,17 @@ bool ulna_draft_begin(ulna_rewriter *rewriter, const ulna_node *node, ulna_draft
     return true;
 }
 
+bool ulna_draft_is_valid(const ulna_draft *draft) {
+    ulna_tensor output = {.type = draft->output_types[0],
+                          .shape = ulna_shape_unknown(ULNA_UNKNOWN)};
+    ulna_node trial = *draft->original;
+    trial.attrs = draft->attrs;
+    trial.inputs = draft->inputs;
+    trial.outputs = (ulna_tensor *[]){&output};
+    return trial.op->check(&trial, NULL) == ULNA_OK && ulna_node_infer(&trial, NULL) == ULNA_OK &&
+           ulna_type_equal(&output.type, &draft->output_types[0]);
+}
+
 ulna_tensor **ulna_draft_build(ulna_rewriter *rewriter, const ulna_draft *draft) {
     const ulna_node *original = draft->original;
     return ulna_build_node(&rewriter->builder,

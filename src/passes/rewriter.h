@@ -62,6 +62,8 @@ typedef struct ulna_draft {
 
 // False after a failure.
 bool ulna_draft_begin(ulna_rewriter *rewriter, const ulna_node *node, ulna_draft *out_draft);
+// Whether the operator would accept a draft with one output. Builds nothing.
+bool ulna_draft_is_valid(const ulna_draft *draft);
 // Returns the new node's outputs; NULL after a failure.
 ulna_tensor **ulna_draft_build(ulna_rewriter *rewriter, const ulna_draft *draft);
 

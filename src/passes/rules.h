@@ -1,13 +1,46 @@
-// Every rewrite. Each has a file of its own; optimize.c says when each runs.
+// Every rewrite. The head of each one's file says what it does, and optimize.c when it runs.
 #ifndef ULNA_PASSES_RULES_H
 #define ULNA_PASSES_RULES_H
 
 #include "passes/rewriter.h"
 
+// Tidying.
 ulna_rule ulna_remove_identity;
 ulna_rule ulna_fold_constant;
-// Leaves dequantized and transposed constants, which their readers may yet take as they are.
+// Leaves dequantized constants and transposed matrices, which a reader may yet take as they are.
 ulna_rule ulna_fold_constant_but_weights;
+ulna_rule ulna_simplify_shape;
+ulna_rule ulna_simplify_view;
+// Goes last in a sweep: it remembers each node that it sees as one that stays.
+ulna_rule ulna_merge_repeat;
+
+// Folding into a neighbour.
 ulna_rule ulna_fold_clamp;
+ulna_rule ulna_fold_pad;
+ulna_rule ulna_fold_channel_affine;
+
+// Operators that are written out.
+ulna_rule ulna_fuse_activation;
+ulna_rule ulna_fuse_norm;
+ulna_rule ulna_fuse_softmax;
+ulna_rule ulna_fuse_shuffle;
+ulna_rule ulna_fuse_dilation;
+ulna_rule ulna_fuse_attention;
+
+// Layout.
+ulna_rule ulna_merge_transposes;
+ulna_rule ulna_sink_transpose;
+ulna_rule ulna_sink_transpose_through_view;
+ulna_rule ulna_fold_transpose_into_matmul;
+ulna_rule ulna_transpose_to_view;
+
+// Quantization.
+ulna_rule ulna_sink_dequantize;
+ulna_rule ulna_cancel_dequantize;
+ulna_rule ulna_quantize_operator;
+ulna_rule ulna_keep_weights_quantized;
+ulna_rule ulna_compose_lookup;
+
+ulna_status ulna_order_nodes(ulna_graph *graph, ulna_error *error);
 
 #endif

@@ -1,0 +1,101 @@
+// Folds a constant pad into the window of the convolution or pool that reads it.
+#include "ops/conv.h"
+#include "ops/movement.h"
+#include "ops/pool.h"
+#include "passes/match.h"
+#include "passes/rules.h"
+
+enum {
+    MAX_PAD = 1 << 16
+};
+
+// Adds the pad's amounts to the window's. False unless they are all spatial, and none crops.
+static bool widen_window(const ulna_node *pad, ulna_window_attrs *window) {
+    const ulna_tensor *amounts = pad->inputs[1];
+    const ulna_tensor *axes = pad->inputs[3];
+    const int rank = pad->inputs[0]->shape.rank;
+    if (rank == ULNA_UNKNOWN || window->padding != ULNA_PADDING_EXPLICIT || !amounts->is_constant ||
+        (axes && !axes->is_constant)) {
+        return false;
+    }
+    for (int64_t i = 0; i < (int64_t)ulna_tensor_count(amounts); i++) {
+        const int64_t amount = ulna_get_integer(amounts, i);
+        const int64_t axis = axes ? (ulna_get_integer(axes, i / 2) + rank) % rank : i / 2;
+        if (amount == 0) {
+            continue;
+        }
+        if (axis == 0 || axis == rank - 1 || amount < 0) {
+            return false;
+        }
+        int32_t *total = &(i % 2 ? window->pads_after : window->pads_before)[axis - 1];
+        if (*total < 0 || amount > MAX_PAD - *total) {
+            return false;
+        }
+        *total += (int32_t)amount;
+    }
+    return true;
+}
+
+static bool is_never_below(const ulna_tensor *x, double value) {
+    const ulna_clamp *clamp = x->producer ? ulna_clamp_of(x->producer) : NULL;
+    if (clamp && clamp->enabled && fminf(clamp->min, clamp->max) >= value) {
+        return true;
+    }
+    if (ulna_match_unary(x, ULNA_UNARY_CLAMP)) {
+        const ulna_unary_attrs *attrs = x->producer->attrs;
+        return fminf(attrs->alpha, attrs->beta) >= value;
+    }
+    const double lowest =
+        ulna_type_is_q8(&x->type)
+            ? ulna_dequantize((int32_t)ulna_dtype_min(x->type.dtype), ulna_type_scale(&x->type, 0),
+                              ulna_type_zero_point(&x->type, 0))
+            : -INFINITY;
+    return lowest >= value;
+}
+
+static bool fold_into_pool(const ulna_node *pad, double value, ulna_pool_attrs *attrs) {
+    ulna_window_attrs window = attrs->window;
+    if (attrs->ceil_mode || !widen_window(pad, &window)) {
+        return false;
+    }
+    bool had_padding = false;
+    for (int i = 0; i < pad->inputs[0]->shape.rank - 2; i++) {
+        had_padding |= attrs->window.pads_before[i] || attrs->window.pads_after[i];
+        // Every window must still hold an element of the input.
+        if (window.strides[i] == 0 || window.dilations[i] != 1 ||
+            ulna_max(window.pads_before[i], window.pads_after[i]) >= attrs->sizes[i]) {
+            return false;
+        }
+    }
+    const bool is_exact = attrs->kind == ULNA_POOL_MAX
+                              ? is_never_below(pad->inputs[0], value)
+                              : value == 0 && (attrs->count_padding || !had_padding);
+    if (is_exact) {
+        attrs->window = window;
+        attrs->count_padding = attrs->kind != ULNA_POOL_MAX;
+    }
+    return is_exact;
+}
+
+static bool fold_into_conv(const ulna_node *pad, double value, ulna_conv_attrs *attrs) {
+    ulna_window_attrs window = attrs->window;
+    const bool is_exact = value == 0 && widen_window(pad, &window);
+    if (is_exact) {
+        attrs->window = window;
+    }
+    return is_exact;
+}
+
+bool ulna_fold_pad(ulna_rewriter *rewriter, ulna_node *node) {
+    const bool has_window = node->op == &ulna_op_conv || node->op == &ulna_op_pool;
+    const ulna_node *pad = has_window ? ulna_producer(node->inputs[0], &ulna_op_pad) : NULL;
+    if (!pad || ((const ulna_pad_attrs *)pad->attrs)->mode != ULNA_PAD_CONSTANT ||
+        (pad->inputs[2] && (!pad->inputs[2]->is_constant || !ulna_tensor_count(pad->inputs[2]))) ||
+        ulna_shape_count(&pad->inputs[0]->shape) == 0) {
+        return false;
+    }
+    const double value = pad->inputs[2] ? ulna_get_real(pad->inputs[2], 0) : 0;
+    const bool is_folded = node->op == &ulna_op_conv ? fold_into_conv(pad, value, node->attrs)
+                                                     : fold_into_pool(pad, value, node->attrs);
+    return is_folded && ulna_rewrite_input(rewriter, node, 0, pad->inputs[0]);
+}

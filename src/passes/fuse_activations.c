@@ -1,0 +1,193 @@
+// Finds float32 activations that are written out: hard sigmoid, and x times a gate of x, which is
+// swish, hard swish or either GELU.
+#include "passes/match.h"
+#include "passes/rules.h"
+
+enum {
+    TERMS = 4,
+    MAX_DEPTH = 6
+};
+
+// Exporters print constants to five digits or so. The cubic term of GELU matters ten times less.
+static const double TOLERANCE = 2e-5;
+static const double CUBIC_TOLERANCE = 2e-4;
+static const double SQRT_HALF = 0.70710678118654752;
+static const double SQRT_2_OVER_PI = 0.79788456080286536;
+static const double GELU_CUBIC = 0.044715;
+
+// Coefficients from the constant term up.
+typedef struct polynomial {
+    double terms[TERMS];
+} polynomial;
+
+static bool is_near(double value, double expected, double tolerance) {
+    return fabs(value - expected) <= tolerance * fabs(expected);
+}
+
+static bool multiply(polynomial a, polynomial b, polynomial *out_product) {
+    *out_product = (polynomial){0};
+    for (int i = 0; i < TERMS; i++) {
+        for (int j = 0; j < TERMS; j++) {
+            if (i + j < TERMS) {
+                out_product->terms[i + j] += a.terms[i] * b.terms[j];
+            } else if (a.terms[i] * b.terms[j] != 0) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+// Whether `tensor` is a polynomial in `x`.
+static bool expand(ulna_tensor *tensor, const ulna_tensor *x, int depth, polynomial *out_result) {
+    *out_result = (polynomial){{0, 1}};
+    if (tensor == x || depth == MAX_DEPTH) {
+        return tensor == x;
+    }
+    const ulna_node *node = tensor->producer;
+    const ulna_clamp *clamp = node ? ulna_clamp_of(node) : NULL;
+    polynomial a;
+    polynomial b;
+    ulna_affine step;
+    if (!(clamp && clamp->enabled) && ulna_match_affine_step(node, &step)) {
+        const bool is_found =
+            expand(step.x, x, depth + 1, &a) && multiply(a, (polynomial){{step.scale}}, out_result);
+        out_result->terms[0] += step.offset;
+        return is_found;
+    }
+    double exponent = 2;
+    if (ulna_match_unary(tensor, ULNA_UNARY_SQUARE) ||
+        (ulna_match_binary(tensor, ULNA_BINARY_POW) && ulna_match_scalar(node, 1, &exponent))) {
+        return (exponent == 2 || exponent == 3) && expand(node->inputs[0], x, depth + 1, &a) &&
+               multiply(a, a, &b) && multiply(b, exponent == 3 ? a : (polynomial){{1}}, out_result);
+    }
+    const bool is_sum = ulna_match_binary(tensor, ULNA_BINARY_ADD);
+    if (!(is_sum || ulna_match_binary(tensor, ULNA_BINARY_MUL)) ||
+        !expand(node->inputs[0], x, depth + 1, &a) || !expand(node->inputs[1], x, depth + 1, &b)) {
+        return false;
+    }
+    for (int i = 0; i < TERMS; i++) {
+        out_result->terms[i] = a.terms[i] + b.terms[i];
+    }
+    return is_sum || multiply(a, b, out_result);
+}
+
+// Whether `tensor` is linear * x + cubic * x^3.
+static bool match_odd(ulna_tensor *tensor, const ulna_tensor *x, double *out_linear,
+                      double *out_cubic) {
+    polynomial found;
+    if (!tensor || !expand(tensor, x, 0, &found)) {
+        return false;
+    }
+    *out_linear = found.terms[1];
+    *out_cubic = found.terms[3];
+    return found.terms[0] == 0 && found.terms[2] == 0;
+}
+
+// gain * clamp(inner, 0, 1).
+typedef struct ramp {
+    ulna_affine inner;
+    double gain;
+} ramp;
+
+// Looks further back from a first step.
+static ulna_affine extend(ulna_affine step) {
+    const ulna_affine earlier =
+        ulna_is_private(step.x) ? ulna_match_affine(step.x) : (ulna_affine){step.x, 1, 0};
+    return (ulna_affine){earlier.x, step.scale * earlier.scale,
+                         step.scale * earlier.offset + step.offset};
+}
+
+static bool match_ramp(const ulna_tensor *tensor, ramp *out_ramp) {
+    const ulna_node *node = tensor->producer;
+    const ulna_clamp *fused = node ? ulna_clamp_of(node) : NULL;
+    ulna_clamp clamp = {true, 0, 1};
+    ulna_affine step;
+    if (ulna_match_unary(tensor, ULNA_UNARY_HARD_SIGMOID)) {
+        const ulna_unary_attrs *attrs = node->attrs;
+        step = (ulna_affine){node->inputs[0], attrs->alpha, attrs->beta};
+    } else if (ulna_match_unary(tensor, ULNA_UNARY_CLAMP)) {
+        const ulna_unary_attrs *attrs = node->attrs;
+        clamp = (ulna_clamp){true, attrs->alpha, attrs->beta};
+        step = (ulna_affine){node->inputs[0], 1, 0};
+    } else if (fused && fused->enabled && ulna_match_affine_step(node, &step)) {
+        clamp = *fused;
+    } else {
+        return false;
+    }
+    step = extend(step);
+    *out_ramp = (ramp){{step.x, step.scale / clamp.max, step.offset / clamp.max}, clamp.max};
+    return clamp.min == 0 && clamp.max > 0 && isfinite(clamp.max) && ulna_is_float32(step.x);
+}
+
+// Whether x * gate is an activation of x.
+static bool match_gate(const ulna_tensor *x, ulna_affine gate, ulna_unary_attrs *out_attrs) {
+    double linear;
+    double cubic;
+    ramp hard;
+    if (gate.offset == 0 &&
+        match_odd(ulna_match_unary(gate.x, ULNA_UNARY_SIGMOID), x, &linear, &cubic)) {
+        *out_attrs = (ulna_unary_attrs){ULNA_UNARY_SWISH, (float)linear, 0};
+        return cubic == 0 && is_near(gate.scale, 1, TOLERANCE);
+    }
+    if (gate.offset == 0 && match_ramp(gate.x, &hard)) {
+        *out_attrs = (ulna_unary_attrs){.kind = ULNA_UNARY_HARD_SWISH};
+        return hard.inner.x == x && is_near(hard.inner.scale, 1.0 / 6, TOLERANCE) &&
+               is_near(hard.inner.offset, 0.5, TOLERANCE) &&
+               is_near(gate.scale * hard.gain, 1, TOLERANCE);
+    }
+    if (!is_near(gate.scale, 0.5, TOLERANCE) || !is_near(gate.offset, 0.5, TOLERANCE)) {
+        return false;
+    }
+    if (match_odd(ulna_match_unary(gate.x, ULNA_UNARY_ERF), x, &linear, &cubic)) {
+        *out_attrs = (ulna_unary_attrs){.kind = ULNA_UNARY_GELU};
+        return cubic == 0 && is_near(linear, SQRT_HALF, TOLERANCE);
+    }
+    *out_attrs = (ulna_unary_attrs){.kind = ULNA_UNARY_GELU_TANH};
+    return match_odd(ulna_match_unary(gate.x, ULNA_UNARY_TANH), x, &linear, &cubic) &&
+           is_near(linear, SQRT_2_OVER_PI, TOLERANCE) &&
+           is_near(cubic, SQRT_2_OVER_PI * GELU_CUBIC, CUBIC_TOLERANCE);
+}
+
+// A constant factor may sit on the product, on x or on the gate.
+static bool fuse_gated(ulna_rewriter *rewriter, ulna_node *node, ulna_affine whole) {
+    const ulna_node *product = ulna_match_binary(whole.x, ULNA_BINARY_MUL);
+    for (int side = 0; product && side < 2; side++) {
+        ulna_tensor *factor = product->inputs[side];
+        const ulna_affine x =
+            ulna_is_private(factor) ? ulna_match_scaled(factor) : (ulna_affine){factor, 1, 0};
+        ulna_affine gate = ulna_match_affine(product->inputs[1 - side]);
+        gate.scale *= whole.scale * x.scale;
+        gate.offset *= whole.scale * x.scale;
+        ulna_unary_attrs attrs;
+        if (ulna_is_private(product->inputs[1 - side]) && ulna_is_private(gate.x) &&
+            match_gate(x.x, gate, &attrs)) {
+            return ulna_rewrite_fuse(
+                rewriter, node, ULNA_BUILD(&rewriter->builder, &ulna_op_unary, &attrs, NULL, x.x));
+        }
+    }
+    return false;
+}
+
+static bool fuse_hard_sigmoid(ulna_rewriter *rewriter, ulna_node *node, ulna_affine whole) {
+    ramp hard;
+    if (!match_ramp(whole.x, &hard) || !is_near(whole.scale * hard.gain, 1, TOLERANCE) ||
+        hard.inner.x == node->inputs[0]) {
+        return false;
+    }
+    return ulna_rewrite_fuse(rewriter, node,
+                             ulna_build_activation(&rewriter->builder, ULNA_UNARY_HARD_SIGMOID,
+                                                   (float)hard.inner.scale,
+                                                   (float)hard.inner.offset, hard.inner.x));
+}
+
+bool ulna_fuse_activation(ulna_rewriter *rewriter, ulna_node *node) {
+    if (!(node->op->flags & ULNA_OP_ELEMENTWISE) || !ulna_is_float32(node->outputs[0])) {
+        return false;
+    }
+    const ulna_affine whole = ulna_match_scaled(node->outputs[0]);
+    if (whole.x != node->outputs[0] && !ulna_is_private(whole.x)) {
+        return false;
+    }
+    return fuse_gated(rewriter, node, whole) || fuse_hard_sigmoid(rewriter, node, whole);
+}

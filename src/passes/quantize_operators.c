@@ -1,0 +1,189 @@
+// Turns dequantize, operator, quantize into the quantized operator. Conversions first move through
+// whatever only moves elements, so that they meet the operators and each other.
+#include "ops/indexing.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/view.h"
+#include "passes/match.h"
+#include "passes/rules.h"
+
+// Whether the node gives input 0's elements, each once, in another order or shape.
+static bool rearranges(const ulna_node *node) {
+    const ulna_op *op = node->op;
+    return (op->flags & ULNA_OP_VIEW && op != &ulna_op_bitcast) || op == &ulna_op_transpose ||
+           op == &ulna_op_channel_shuffle || op == &ulna_op_depth_to_space ||
+           op == &ulna_op_space_to_depth || op == &ulna_op_reverse;
+}
+
+static bool selects(const ulna_node *node) {
+    return node->op == &ulna_op_slice || node->op == &ulna_op_split || node->op == &ulna_op_gather;
+}
+
+// ONNX pools quantized values as plain integers.
+static bool picks_integer_maxima(const ulna_node *node) {
+    const ulna_pool_attrs *attrs = node->op == &ulna_op_pool ? node->attrs : NULL;
+    return attrs && attrs->kind == ULNA_POOL_MAX && !attrs->clamp.enabled &&
+           ulna_dtype_is_integer(node->inputs[0]->type.dtype);
+}
+
+// The quantized tensor under a float32 one, or under a plain one with the same integers.
+static ulna_tensor *match_unwrapped(const ulna_tensor *tensor) {
+    const ulna_node *cast = ulna_producer(tensor, &ulna_op_bitcast);
+    ulna_tensor *source =
+        cast && !tensor->type.quantization && cast->inputs[0]->type.dtype == tensor->type.dtype
+            ? cast->inputs[0]
+            : ulna_match_dequantized(tensor);
+    return source && ulna_type_is_per_tensor(&source->type) &&
+                   ulna_dtype_bits(source->type.dtype) >= 8
+               ? source
+               : NULL;
+}
+
+bool ulna_sink_dequantize(ulna_rewriter *rewriter, ulna_node *node) {
+    const bool commutes = rearranges(node) || selects(node) || picks_integer_maxima(node);
+    ulna_tensor *source = commutes ? match_unwrapped(node->inputs[0]) : NULL;
+    ulna_draft draft;
+    if (!source || !ulna_type_equal(&node->inputs[0]->type, &node->outputs[0]->type) ||
+        !ulna_draft_begin(rewriter, node, &draft)) {
+        return false;
+    }
+    draft.inputs[0] = source;
+    for (int i = 0; i < node->output_count; i++) {
+        draft.output_types[i] = source->type;
+    }
+    ulna_tensor **moved = ulna_draft_build(rewriter, &draft);
+    const ulna_node *unwrap = node->inputs[0]->producer;
+    rewriter->builder.origins = unwrap->origins;
+    for (int i = 0; moved && i < node->output_count; i++) {
+        ulna_rewrite_replace(
+            rewriter, node->outputs[i],
+            ULNA_BUILD(&rewriter->builder, unwrap->op, NULL, &node->outputs[i]->type, moved[i]));
+    }
+    return true;
+}
+
+// Puts the quantization on the inputs of a node that only moves them.
+static bool draft_movement(ulna_builder *builder, ulna_draft *draft) {
+    const ulna_node *node = draft->original;
+    for (int i = 0; i < node->input_count; i++) {
+        if (ulna_is_float32(node->inputs[i])) {
+            draft->inputs[i] =
+                ulna_build_convert(builder, node->inputs[i], &draft->output_types[0]);
+        }
+    }
+    return true;
+}
+
+// Has the node read the 8-bit tensors that its first `count` inputs were dequantized from.
+static bool draft_operands(ulna_draft *draft, int count) {
+    for (int i = 0; i < count; i++) {
+        ulna_tensor *source = ulna_match_dequantized(draft->inputs[i]);
+        if (!source || !ulna_type_is_q8(&source->type) ||
+            source->type.dtype != draft->output_types[0].dtype) {
+            return false;
+        }
+        draft->inputs[i] = source;
+    }
+    return true;
+}
+
+// The bias of one channel in steps of the sum. False if rounding it could change the output.
+static bool bias_steps(const ulna_tensor *bias, int64_t channel, double step, double output_scale,
+                       int32_t *out_steps) {
+    double steps = ulna_get_real(bias, channel) / step;
+    if (bias->type.quantization) {
+        // Files round the product of the scales to float32, which must not disturb a large bias.
+        const double ratio = ulna_type_scale(&bias->type, channel) / step;
+        steps =
+            (double)(ulna_get_integer(bias, channel) - ulna_type_zero_point(&bias->type, channel)) *
+            (fabs(ratio - 1) < 1e-6 ? 1 : ratio);
+    }
+    const double rounded = rint(steps);
+    if (!(fabs(rounded) < 0x1p30 && fabs((rounded - steps) * step) <= output_scale / 16)) {
+        return false;
+    }
+    *out_steps = (int32_t)rounded;
+    return true;
+}
+
+static bool draft_bias(ulna_rewriter *rewriter, ulna_draft *draft) {
+    const ulna_tensor *dequantized = ulna_match_dequantized(draft->inputs[2]);
+    const ulna_tensor *bias = dequantized ? dequantized : draft->inputs[2];
+    const ulna_quantization *scales = draft->inputs[1]->type.quantization;
+    const int64_t channels = (int64_t)ulna_tensor_count(bias);
+    if (!bias->is_constant || (scales->count != 1 && scales->count != channels) ||
+        (dequantized && bias->type.quantization->block_size)) {
+        return false;
+    }
+    int32_t *steps = ulna_rewrite_memory(rewriter, (size_t)channels, sizeof *steps);
+    for (int64_t c = 0; steps && c < channels; c++) {
+        const double step = (double)ulna_type_scale(&draft->inputs[0]->type, 0) *
+                            ulna_type_scale(&draft->inputs[1]->type, c);
+        if (!bias_steps(bias, c, step, ulna_type_scale(&draft->output_types[0], 0), &steps[c])) {
+            return false;
+        }
+    }
+    draft->inputs[2] =
+        ulna_build_constant(&rewriter->builder, ULNA_TYPE(ULNA_INT32), &bias->shape, steps);
+    return draft->inputs[2] != NULL;
+}
+
+static bool draft_product(ulna_rewriter *rewriter, ulna_draft *draft) {
+    draft->inputs[0] = ulna_match_dequantized(draft->inputs[0]);
+    draft->inputs[1] = ulna_match_dequantized(draft->inputs[1]);
+    return draft->inputs[0] && draft->inputs[1] &&
+           (!draft->inputs[2] || draft_bias(rewriter, draft));
+}
+
+static bool draft_quantized(ulna_rewriter *rewriter, ulna_draft *draft) {
+    const ulna_node *node = draft->original;
+    const ulna_op *op = node->op;
+    if (rearranges(node) || op == &ulna_op_concat || op == &ulna_op_pad) {
+        return draft_movement(&rewriter->builder, draft);
+    }
+    const bool reads_one = op == &ulna_op_unary || op == &ulna_op_pool || op == &ulna_op_reduce ||
+                           op == &ulna_op_softmax || op == &ulna_op_resize;
+    const bool is_drafted = ulna_is_product(node)   ? draft_product(rewriter, draft)
+                            : op == &ulna_op_binary ? draft_operands(draft, 2)
+                                                    : reads_one && draft_operands(draft, 1);
+    return is_drafted && ulna_draft_is_valid(draft);
+}
+
+// Whether the node quantizes float32 to 8 or 16 bits, all of which float32 holds, with one scale.
+static bool quantizes(const ulna_node *node) {
+    if (node->op != &ulna_op_convert || !ulna_is_float32(node->inputs[0])) {
+        return false;
+    }
+    const ulna_type *type = &node->outputs[0]->type;
+    const int bits = ulna_dtype_bits(type->dtype);
+    return ulna_type_is_per_tensor(type) && (bits == 8 || bits == 16);
+}
+
+bool ulna_cancel_dequantize(ulna_rewriter *rewriter, ulna_node *node) {
+    ulna_tensor *source = quantizes(node) ? ulna_match_dequantized(node->inputs[0]) : NULL;
+    return source && ulna_rewrite_replace(
+                         rewriter, node->outputs[0],
+                         ulna_build_convert(&rewriter->builder, source, &node->outputs[0]->type));
+}
+
+bool ulna_quantize_operator(ulna_rewriter *rewriter, ulna_node *node) {
+    if (!quantizes(node)) {
+        return false;
+    }
+    const ulna_tensor *real = node->inputs[0];
+    ulna_draft draft;
+    if (!real->producer || real->producer->output_count != 1 || !ulna_is_private(real) ||
+        !ulna_draft_begin(rewriter, real->producer, &draft)) {
+        return false;
+    }
+    draft.output_types[0] = node->outputs[0]->type;
+    if (!draft_quantized(rewriter, &draft)) {
+        return false;
+    }
+    rewriter->builder.origins = real->producer->origins;
+    ulna_tensor **outputs = ulna_draft_build(rewriter, &draft);
+    return ulna_rewrite_fuse(rewriter, node, outputs ? outputs[0] : NULL);
+}

@@ -1,0 +1,61 @@
+// Merges transposes with each other, with matmuls, or into views.
+#include "ops/matmul.h"
+#include "ops/view.h"
+#include "passes/match.h"
+#include "passes/permutation.h"
+#include "passes/rules.h"
+
+bool ulna_merge_transposes(ulna_rewriter *rewriter, ulna_node *node) {
+    ulna_permutation order;
+    ulna_permutation earlier;
+    ulna_tensor *x =
+        node->op == &ulna_op_transpose ? ulna_match_transpose(node->outputs[0], &order) : NULL;
+    if (!x || !(ulna_match_transpose(x, &earlier) ||
+                ulna_permutation_equal(order, ulna_permutation_identity(order.rank)))) {
+        return false;
+    }
+    return ulna_rewrite_replace(rewriter, node->outputs[0],
+                                ulna_build_permuted(&rewriter->builder, x, order));
+}
+
+bool ulna_transpose_to_view(ulna_rewriter *rewriter, ulna_node *node) {
+    ulna_builder *builder = &rewriter->builder;
+    ulna_permutation order;
+    ulna_tensor *x =
+        node->op == &ulna_op_transpose ? ulna_match_transpose(node->outputs[0], &order) : NULL;
+    if (!x || ulna_has_many_scales(x) || ulna_permutation_moves_data(order, &x->shape)) {
+        return false;
+    }
+    // Unlike a reshape, these need no other size known.
+    int64_t old_axes[ULNA_MAX_RANK];
+    int64_t new_axes[ULNA_MAX_RANK];
+    int count = 0;
+    for (int axis = 0; axis < order.rank; axis++) {
+        if (x->shape.dims[order.axes[axis]] == 1) {
+            old_axes[count] = order.axes[axis];
+            new_axes[count++] = axis;
+        }
+    }
+    if (count > 0) {
+        x = ULNA_BUILD(builder, &ulna_op_squeeze, NULL, NULL, x,
+                       ulna_build_ints(builder, old_axes, count));
+        x = ULNA_BUILD(builder, &ulna_op_unsqueeze, NULL, NULL, x,
+                       ulna_build_ints(builder, new_axes, count));
+    }
+    return ulna_rewrite_replace(rewriter, node->outputs[0], x);
+}
+
+bool ulna_fold_transpose_into_matmul(ulna_rewriter *rewriter, ulna_node *node) {
+    for (int i = 0; node->op == &ulna_op_matmul && i < 2; i++) {
+        ulna_permutation order;
+        ulna_tensor *source = ulna_match_transpose(node->inputs[i], &order);
+        if (source && order.rank >= 2 && !ulna_has_many_scales(source) &&
+            ulna_permutation_equal(order, ulna_permutation_swap(order.rank, order.rank - 2))) {
+            ulna_matmul_attrs *attrs = node->attrs;
+            bool *flag = i == 0 ? &attrs->transpose_a : &attrs->transpose_b;
+            *flag = !*flag;
+            return ulna_rewrite_input(rewriter, node, i, source);
+        }
+    }
+    return false;
+}

@@ -1,0 +1,149 @@
+// Follows an unknown size back through the nodes that pass it on.
+#include "passes/sizes.h"
+
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+#include "ops/view.h"
+
+enum {
+    MAX_STEPS = 16
+};
+
+// A name for a size. A NULL tensor means that there is none.
+typedef struct size_name {
+    const ulna_tensor *tensor;
+    int axis;
+} size_name;
+
+static const size_name NO_NAME = {NULL, 0};
+
+static size_name before_reshape(const ulna_node *node, int axis) {
+    const ulna_traced size = ulna_trace_element(node->inputs[1], axis);
+    const bool copies = ((const ulna_reshape_attrs *)node->attrs)->zero_copies;
+    return size.has_value && size.value == 0 && copies ? (size_name){node->inputs[0], axis}
+                                                       : (size_name){size.size_of, size.axis};
+}
+
+static int count_wide_axes(const ulna_shape *shape, int end) {
+    int count = 0;
+    for (int axis = 0; axis < end; axis++) {
+        count += shape->dims[axis] != 1;
+    }
+    return count;
+}
+
+// A squeeze or an unsqueeze keeps the other axes in order.
+static size_name before_squeeze(const ulna_node *node, int axis) {
+    const ulna_shape *input = &node->inputs[0]->shape;
+    const ulna_shape *output = &node->outputs[0]->shape;
+    if (count_wide_axes(input, input->rank) != count_wide_axes(output, output->rank)) {
+        return NO_NAME;
+    }
+    int source = 0;
+    while (count_wide_axes(input, source + 1) < count_wide_axes(output, axis + 1)) {
+        source++;
+    }
+    return (size_name){node->inputs[0], source};
+}
+
+// Of two unknown sizes that broadcast, either may turn out to be 1.
+static size_name before_broadcasting(const ulna_node *node, int axis) {
+    size_name found = NO_NAME;
+    for (int i = 0; i < node->input_count; i++) {
+        const ulna_tensor *input = node->inputs[i];
+        const int source = axis - (node->outputs[0]->shape.rank - input->shape.rank);
+        if (input->shape.rank != ULNA_UNKNOWN && (source < 0 || input->shape.dims[source] == 1)) {
+            continue;
+        }
+        if (found.tensor || input->shape.rank == ULNA_UNKNOWN) {
+            return NO_NAME;
+        }
+        found = (size_name){input, source};
+    }
+    return found;
+}
+
+static bool keeps_axis(const ulna_node *node, int axis) {
+    const ulna_op *op = node->op;
+    const int rank = node->outputs[0]->shape.rank;
+    if (op == &ulna_op_conv || op == &ulna_op_conv_transpose || op == &ulna_op_pool) {
+        return axis == 0;
+    }
+    if (op == &ulna_op_matmul) {
+        return node->inputs[1]->shape.rank == 2 && axis < rank - 1 &&
+               !((const ulna_matmul_attrs *)node->attrs)->transpose_a;
+    }
+    if (op == &ulna_op_concat || op == &ulna_op_split) {
+        return axis != (((const ulna_axis_attrs *)node->attrs)->axis + rank) % rank;
+    }
+    return op == &ulna_op_softmax || op == &ulna_op_normalize || op == &ulna_op_bitcast ||
+           op == &ulna_op_channel_shuffle;
+}
+
+static size_name step_back(size_name size) {
+    const ulna_node *node = size.tensor->producer;
+    if (!node || node->op->flags & ULNA_OP_CONTROL || node->input_count == 0 ||
+        size.axis >= size.tensor->shape.rank || size.tensor->shape.dims[size.axis] >= 0) {
+        return NO_NAME;
+    }
+    if (node->op == &ulna_op_reshape) {
+        return before_reshape(node, size.axis);
+    }
+    const ulna_tensor *x = node->inputs[0];
+    if (node->op == &ulna_op_squeeze || node->op == &ulna_op_unsqueeze) {
+        return before_squeeze(node, size.axis);
+    }
+    if (node->op->flags & ULNA_OP_ELEMENTWISE) {
+        return before_broadcasting(node, size.axis);
+    }
+    if (x->shape.rank != size.tensor->shape.rank) {
+        return NO_NAME;
+    }
+    if (node->op == &ulna_op_transpose) {
+        const ulna_transpose_attrs *attrs = node->attrs;
+        return attrs->rank == ULNA_UNKNOWN ? NO_NAME : (size_name){x, attrs->axes[size.axis]};
+    }
+    return keeps_axis(node, size.axis) ? (size_name){x, size.axis} : NO_NAME;
+}
+
+bool ulna_same_size(const ulna_tensor *a, int a_axis, const ulna_tensor *b, int b_axis) {
+    if (a->shape.dims[a_axis] != ULNA_UNKNOWN || b->shape.dims[b_axis] != ULNA_UNKNOWN) {
+        return a->shape.dims[a_axis] == b->shape.dims[b_axis];
+    }
+    size_name names[MAX_STEPS];
+    int count = 0;
+    for (size_name name = {a, a_axis}; name.tensor && count < MAX_STEPS; name = step_back(name)) {
+        names[count++] = name;
+    }
+    size_name other = {b, b_axis};
+    for (int step = 0; other.tensor && step < MAX_STEPS; step++, other = step_back(other)) {
+        for (int i = 0; i < count; i++) {
+            if (names[i].tensor == other.tensor && names[i].axis == other.axis) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+bool ulna_broadcasts_within(const ulna_tensor *operand, const ulna_tensor *x) {
+    const int extra = x->shape.rank - operand->shape.rank;
+    if (operand->shape.rank == ULNA_UNKNOWN || extra < 0) {
+        return false;
+    }
+    for (int axis = 0; axis < operand->shape.rank; axis++) {
+        if (operand->shape.dims[axis] != 1 && !ulna_same_size(operand, axis, x, axis + extra)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+ulna_tensor *ulna_match_reshape(const ulna_tensor *tensor) {
+    const ulna_node *node = tensor ? tensor->producer : NULL;
+    return node && node->op->flags & ULNA_OP_VIEW && node->op != &ulna_op_bitcast ? node->inputs[0]
+                                                                                  : NULL;
+}

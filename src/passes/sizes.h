@@ -1,0 +1,16 @@
+// What can be proved about sizes that are not known until a run.
+#ifndef ULNA_PASSES_SIZES_H
+#define ULNA_PASSES_SIZES_H
+
+#include "graph/build.h"
+
+// Whether two axes, each within its tensor's known rank, have the same size in every run.
+bool ulna_same_size(const ulna_tensor *a, int a_axis, const ulna_tensor *b, int b_axis);
+
+// Whether `operand` can broadcast with `x` without making it any larger.
+bool ulna_broadcasts_within(const ulna_tensor *operand, const ulna_tensor *x);
+
+// The input, if the tensor is made by a reshape, a squeeze or an unsqueeze.
+ulna_tensor *ulna_match_reshape(const ulna_tensor *tensor);
+
+#endif

@@ -1,0 +1,169 @@
+// Float operators that exporters write out, and their near misses.
+#include "passes/sketch.h"
+
+#include <string.h>
+
+#include "ops/normalize.h"
+
+#define assert_never_becomes(operator, ...)                                                        \
+    do {                                                                                           \
+        const ulna_graph *graph_ = sketch_optimize((ulna_tensor *[]){__VA_ARGS__, NULL});          \
+        assert_null(strstr(sketch_operators(graph_), operator));                                   \
+        sketch_compare(graph_, 0);                                                                 \
+    } while (0)
+
+#define PLUS(x, value) BINARY(ADD, x, SCALAR(value))
+#define TIMES(x, value) BINARY(MUL, x, SCALAR(value))
+#define OVER(x, value) BINARY(DIV, x, SCALAR(value))
+
+TEST(swish_gates_its_own_input) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(40);
+    assert_becomes("unary", BINARY(MUL, UNARY(SIGMOID, x), x));
+    assert_becomes("unary", BINARY(MUL, x, UNARY(SIGMOID, TIMES(x, 1.702))));
+    assert_becomes("unary binary", BINARY(MUL, UNARY(SIGMOID, x), INPUT(40)));
+}
+
+TEST(hard_swish_and_hard_sigmoid_are_found_in_any_order) {
+    sketch_begin();
+    ulna_tensor *x = UNARY(SINH, INPUT(40));
+    ulna_tensor *ramp = CLAMP(PLUS(x, 3), 0, 6);
+    assert_becomes("unary unary", OVER(ramp, 6));
+    assert_becomes("unary unary", OVER(BINARY(MUL, x, ramp), 6));
+    assert_becomes("unary unary", BINARY(MUL, x, OVER(ramp, 6)));
+    assert_becomes("unary binary binary binary", OVER(BINARY(MUL, x, ramp), 5));
+}
+
+static ulna_tensor *erf_gate(ulna_tensor *x, double divisor) {
+    return PLUS(UNARY(ERF, OVER(x, divisor)), 1);
+}
+
+static ulna_tensor *tanh_gelu(ulna_tensor *x, double cubic) {
+    ulna_tensor *inner = BINARY(ADD, x, TIMES(BINARY(POW, x, SCALAR(3)), cubic));
+    return TIMES(BINARY(MUL, x, PLUS(UNARY(TANH, TIMES(inner, 0.7978846)), 1)), 0.5);
+}
+
+TEST(gelu_needs_its_own_constants) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(40);
+    assert_becomes("unary", BINARY(MUL, TIMES(x, 0.5), erf_gate(x, 1.4142135)));
+    assert_becomes("unary", TIMES(BINARY(MUL, x, erf_gate(x, 1.4142135)), 0.5));
+    assert_becomes("unary", tanh_gelu(x, 0.044715));
+    assert_becomes("binary unary binary binary binary",
+                   TIMES(BINARY(MUL, x, erf_gate(x, 1.42)), 0.5));
+    assert_becomes("binary binary binary binary unary binary binary binary", tanh_gelu(x, 0.045));
+}
+
+static ulna_tensor *deviation(ulna_tensor *x, int axis) {
+    return UNARY(SQRT, PLUS(REDUCE(MEAN, BINARY(MUL, x, x), axis), 0.1));
+}
+
+TEST(layer_and_rms_norm_take_their_scale_and_bias) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(ULNA_UNKNOWN, 5, 5);
+    ulna_tensor *centred = BINARY(SUB, x, REDUCE(MEAN, x, -1));
+    ulna_tensor *norm = BINARY(DIV, centred, deviation(centred, 2));
+    assert_becomes("normalize", BINARY(ADD, BINARY(MUL, norm, RANDOM(5)), RANDOM(5)));
+    assert_becomes("normalize", BINARY(MUL, x, UNARY(RECIPROCAL, deviation(x, 1))));
+    assert_becomes("normalize binary", BINARY(MUL, norm, RANDOM(5, 1)));
+    assert_never_becomes("normalize", BINARY(DIV, centred, deviation(x, 2)));
+    assert_becomes("reduce binary normalize", BINARY(DIV, centred, deviation(centred, 1)));
+}
+
+TEST(instance_norm_is_found_as_tensorflow_writes_it) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(2, 3, 4, 5);
+    ulna_tensor *mean = REDUCE(MEAN, x, 1, 2);
+    ulna_tensor *variance = REDUCE(MEAN, BINARY(SQUARED_DIFFERENCE, x, mean), 1, 2);
+    ulna_tensor *factor = BINARY(MUL, UNARY(RSQRT, PLUS(variance, 0.001)), RANDOM(5));
+    assert_becomes("normalize", BINARY(ADD, BINARY(MUL, x, factor),
+                                       BINARY(SUB, RANDOM(5), BINARY(MUL, mean, factor))));
+}
+
+TEST(softmax_divides_by_the_sum_of_its_own_exponentials) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(4, 4);
+    ulna_tensor *powers = UNARY(EXP, BINARY(SUB, x, REDUCE(MAX, x, 1)));
+    assert_becomes("softmax", BINARY(DIV, powers, REDUCE(SUM, powers, 1)));
+    assert_becomes("reduce binary softmax", BINARY(DIV, powers, REDUCE(SUM, powers, 0)));
+    assert_never_becomes("softmax", BINARY(DIV, powers, REDUCE(MEAN, powers, 1)));
+}
+
+TEST(shuffles_are_found_by_their_order_of_axes) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(ULNA_UNKNOWN, 12, 3, 3);
+    ulna_tensor *groups = RESHAPE(x, 0, 3, 4, 3, 3);
+    assert_becomes("channel_shuffle", RESHAPE(TRANSPOSE(groups, 0, 2, 1, 3, 4), 0, 12, 3, 3));
+    assert_never_becomes("shuffle", RESHAPE(TRANSPOSE(groups, 0, 2, 1, 4, 3), 0, 12, 3, 3));
+    ulna_tensor *blocks = TRANSPOSE(RESHAPE(x, 0, 3, 2, 2, 3, 3), 0, 1, 4, 2, 5, 3);
+    assert_becomes("transpose depth_to_space transpose", RESHAPE(blocks, 0, 3, 6, 6));
+    assert_never_becomes("depth_to_space", RESHAPE(blocks, 0, 3, 4, 9));
+}
+
+// [batch, tokens, heads, size] as [batch, heads, tokens, size].
+static ulna_tensor *heads(int64_t count) {
+    return TRANSPOSE(INPUT(ULNA_UNKNOWN, 5, count, 3), 0, 2, 1, 3);
+}
+
+static ulna_tensor *scores_of(ulna_tensor *query, ulna_tensor *key) {
+    return MATMUL(query, TRANSPOSE(key, 0, 1, 3, 2));
+}
+
+static ulna_tensor *attend(ulna_tensor *scores, int32_t axis, ulna_tensor *value) {
+    const ulna_softmax_attrs attrs = {.axis = axis, .beta = 1};
+    return TRANSPOSE(MATMUL(NODE(softmax, &attrs, NULL, scores), value), 0, 2, 1, 3);
+}
+
+static ulna_tensor *hide(ulna_tensor *scores, double fill) {
+    ulna_tensor *is_seen = sketch_random(ULNA_TYPE(ULNA_BOOL), ULNA_SHAPE(5, 1));
+    return NODE(select, NULL, NULL, is_seen, scores, SCALAR(fill));
+}
+
+TEST(attention_absorbs_scales_masks_and_transposes) {
+    sketch_begin();
+    ulna_tensor *scores = scores_of(heads(4), heads(4));
+    assert_becomes("attention", attend(BINARY(ADD, INPUT(5), OVER(scores, 2)), -1, heads(4)));
+    assert_becomes("attention", attend(OVER(BINARY(ADD, scores, RANDOM(5, 5)), 2), 3, heads(4)));
+    assert_becomes("attention", attend(hide(scores, -3e38), -1, heads(4)));
+    assert_becomes("attention",
+                   attend(scores_of(TIMES(heads(4), 0.5), TIMES(heads(1), 0.5)), -1, heads(1)));
+}
+
+static ulna_tensor *repeated_heads(void) {
+    ulna_tensor *x = ulna_build_unsqueeze(sketch_layer(), INPUT(1, 2, 5, 3), 2);
+    return RESHAPE(NODE(broadcast, NULL, NULL, x, INTS(1, 2, 3, 5, 3)), 1, 6, 5, 3);
+}
+
+TEST(attention_reads_repeated_heads_in_place) {
+    sketch_begin();
+    assert_becomes("attention",
+                   attend(scores_of(heads(6), repeated_heads()), -1, repeated_heads()));
+}
+
+TEST(near_misses_are_not_attention) {
+    sketch_begin();
+    ulna_tensor *scores = scores_of(heads(4), heads(4));
+    assert_never_becomes("attention", attend(scores, 2, heads(4)));
+    assert_never_becomes("attention", attend(scores, -1, heads(4)), scores);
+    assert_never_becomes("attention", attend(scores, -1, heads(1)));
+    assert_never_becomes("attention", attend(hide(scores, -1), -1, heads(4)));
+    assert_never_becomes(
+        "attention",
+        attend(BINARY(ADD, scores_of(heads(1), heads(1)), RANDOM(4, 5, 5)), -1, heads(1)));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(swish_gates_its_own_input),
+        cmocka_unit_test(hard_swish_and_hard_sigmoid_are_found_in_any_order),
+        cmocka_unit_test(gelu_needs_its_own_constants),
+        cmocka_unit_test(layer_and_rms_norm_take_their_scale_and_bias),
+        cmocka_unit_test(instance_norm_is_found_as_tensorflow_writes_it),
+        cmocka_unit_test(softmax_divides_by_the_sum_of_its_own_exponentials),
+        cmocka_unit_test(shuffles_are_found_by_their_order_of_axes),
+        cmocka_unit_test(attention_absorbs_scales_masks_and_transposes),
+        cmocka_unit_test(attention_reads_repeated_heads_in_place),
+        cmocka_unit_test(near_misses_are_not_attention),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,133 @@
+// Dead code, constants, identities, repeats, shape arithmetic, origins and the order of nodes.
+#include "passes/sketch.h"
+
+#include "ops/control.h"
+#include "ops/indexing.h"
+
+TEST(unread_nodes_are_removed) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(4);
+    UNARY(SIN, UNARY(COS, x));
+    assert_becomes("unary", UNARY(EXP, x));
+}
+
+TEST(constant_expressions_are_computed_and_their_intermediates_freed) {
+    sketch_begin();
+    ulna_tensor *sum = BINARY(ADD, INPUT(100), UNARY(SIN, UNARY(COS, RANDOM(100))));
+    assert_becomes("binary", sum);
+    const ulna_graph *graph = sketch_optimize((ulna_tensor *[]){sum, NULL});
+    int owners = 0;
+    for (int i = 0; i < graph->tensor_count; i++) {
+        owners += graph->tensors[i]->owns_data;
+    }
+    assert_int_equal(owners, 1);
+}
+
+TEST(a_constant_is_not_expanded_to_a_large_one) {
+    sketch_begin();
+    assert_becomes("broadcast", NODE(broadcast, NULL, NULL, RANDOM(100), INTS(100, 100)));
+}
+
+TEST(identities_are_removed) {
+    sketch_begin();
+    ulna_tensor *x = BINARY(MUL, RESHAPE(RESHAPE(INPUT(2, 3), 6), 2, 3), SCALAR(1));
+    x = ulna_build_slice(sketch_layer(), NODE(pad, NULL, NULL, x, RESHAPE(INTS(0, 0, 0, 0), 2, 2)),
+                         1, 0, 99);
+    assert_becomes("", x);
+}
+
+TEST(near_identities_stay) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(3);
+    assert_becomes("slice", NODE(slice, NULL, NULL, x, INTS(-1), INTS(-9), INTS(-1)));
+    sketch_begin();
+    assert_becomes("binary", BINARY(MUL, INPUT(3), RESHAPE(SCALAR(1), 1, 1)));
+}
+
+TEST(repeats_merge_only_if_they_are_the_same) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(3, 3);
+    assert_becomes("reduce", REDUCE(SUM, x, 0), REDUCE(SUM, x, 0));
+    assert_becomes("reduce reduce", REDUCE(SUM, x, 0), REDUCE(SUM, x, 1));
+    assert_becomes("reduce reduce", REDUCE(SUM, x, 0), REDUCE(MAX, x, 0));
+}
+
+TEST(a_reshape_that_copies_unknown_sizes_needs_no_arithmetic) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(ULNA_UNKNOWN, ULNA_UNKNOWN, 6);
+    ulna_tensor *parts[] = {ulna_build_sizes(sketch_layer(), x, 0, 2), INTS(2, -1)};
+    ulna_tensor *sizes = ulna_build_concat(sketch_layer(), parts, 2, 0, NULL);
+    assert_becomes("unary reshape", ulna_build_reshape(sketch_layer(), UNARY(SIN, x), sizes));
+}
+
+TEST(a_known_size_of_a_partly_known_shape_is_a_constant) {
+    sketch_begin();
+    ulna_tensor *shape = ulna_build_shape(sketch_layer(), INPUT(ULNA_UNKNOWN, 6));
+    assert_becomes("", ulna_build_gather(sketch_layer(), shape, INTS(1), 0));
+    assert_becomes("shape gather", ulna_build_gather(sketch_layer(), shape, INTS(0), 0));
+}
+
+TEST(a_fused_node_lists_the_layers_that_it_came_from) {
+    sketch_begin();
+    ulna_tensor *conv = sketch_conv(INPUT(1, 4, 4, 2), 3);
+    ulna_tensor *relu = CLAMP(conv, 0, 6);
+    const ulna_origin *origins = sketch_optimize((ulna_tensor *[]){relu, NULL})->first->origins;
+    assert_int_equal(origins->id, conv->producer->origins->id);
+    assert_int_equal(origins->next->id, relu->producer->origins->id);
+    assert_null(origins->next->next);
+}
+
+TEST(a_convolution_waits_for_a_late_addend) {
+    sketch_begin();
+    ulna_tensor *conv = sketch_conv(INPUT(1, 4, 4, 2), 3);
+    ulna_tensor *addend = REDUCE(SUM, INPUT(5, 2, 2, 3), 0);
+    assert_becomes("reduce conv binary unary", UNARY(TANH, BINARY(ADD, addend, conv)));
+}
+
+TEST(variables_are_read_early_and_written_late_but_in_order) {
+    ulna_builder *builder = sketch_begin();
+    ulna_variable_attrs a;
+    ulna_variable_attrs b;
+    ulna_model *model = builder->graph->model;
+    assert_ok(
+        ulna_model_add_variable(model, SKETCH_FLOAT, &ULNA_SHAPE(2), NULL, &a.variable, &error));
+    assert_ok(
+        ulna_model_add_variable(model, SKETCH_FLOAT, &ULNA_SHAPE(2), NULL, &b.variable, &error));
+    ulna_tensor *x = UNARY(SIN, INPUT(2));
+    ulna_build_node(builder, &(ulna_node_spec){&ulna_op_write_variable, &a, &x, 1, 0, NULL});
+    x = BINARY(ADD, x,
+               ulna_build_value(builder, &(ulna_node_spec){.op = &ulna_op_read_variable, &b}));
+    ulna_build_node(builder, &(ulna_node_spec){&ulna_op_write_variable, &b, &x, 1, 0, NULL});
+    x = BINARY(ADD, x,
+               ulna_build_value(builder, &(ulna_node_spec){.op = &ulna_op_read_variable, &a}));
+    assert_string_equal(sketch_operators(sketch_optimize((ulna_tensor *[]){x, NULL})),
+                        "read_variable unary write_variable binary read_variable binary "
+                        "write_variable");
+}
+
+TEST(a_long_chain_collapses_in_one_pass) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(2, 3);
+    for (int i = 0; i < 10000; i++) {
+        x = CLAMP(TRANSPOSE(x, 1, 0), -1, 1);
+    }
+    assert_becomes("unary", x);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(unread_nodes_are_removed),
+        cmocka_unit_test(constant_expressions_are_computed_and_their_intermediates_freed),
+        cmocka_unit_test(a_constant_is_not_expanded_to_a_large_one),
+        cmocka_unit_test(identities_are_removed),
+        cmocka_unit_test(near_identities_stay),
+        cmocka_unit_test(repeats_merge_only_if_they_are_the_same),
+        cmocka_unit_test(a_reshape_that_copies_unknown_sizes_needs_no_arithmetic),
+        cmocka_unit_test(a_known_size_of_a_partly_known_shape_is_a_constant),
+        cmocka_unit_test(a_fused_node_lists_the_layers_that_it_came_from),
+        cmocka_unit_test(a_convolution_waits_for_a_late_addend),
+        cmocka_unit_test(variables_are_read_early_and_written_late_but_in_order),
+        cmocka_unit_test(a_long_chain_collapses_in_one_pass),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
