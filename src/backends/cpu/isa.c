@@ -24,8 +24,8 @@ static bool always(void) {
 
 table_filler ulna_fill_all_avx2;
 table_filler ulna_fill_gemm_bytes_avxvnni;
-table_filler ulna_fill_all_avx512;
-table_filler ulna_fill_gemm_bytes_avx512vnni;
+table_filler ulna_fill_all_avx512bw;
+table_filler ulna_fill_gemm_bytes_avx512;
 
 static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -53,8 +53,8 @@ static const isa_level LEVELS[] = {
 #ifdef __x86_64__
     {"avx2", has_avx2, ulna_fill_all_avx2, NULL},
     {"avxvnni", has_avx_vnni, ulna_fill_gemm_bytes_avxvnni, "avx2"},
-    {"avx512bw", has_avx512, ulna_fill_all_avx512, NULL},
-    {"avx512", has_avx512_vnni, ulna_fill_gemm_bytes_avx512vnni, "avx512bw"},
+    {"avx512bw", has_avx512, ulna_fill_all_avx512bw, NULL},
+    {"avx512", has_avx512_vnni, ulna_fill_gemm_bytes_avx512, "avx512bw"},
 #endif
 };
 

@@ -1,0 +1,149 @@
+// Times the product microkernels alone, as shares of the processor's peak.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/arithmetic.h"
+#include "machine.h"
+
+enum {
+    MAX_ROWS = 384,
+    OPERAND_BYTES = 16 << 20
+};
+
+typedef struct bench {
+    ulna_kernels kernels;
+    machine_limits limits;
+    char *input;
+    char *weights;
+    char *output;
+} bench;
+
+typedef struct gemm_case {
+    ulna_gemm_kernel *kernel;
+    ulna_gemm gemm;
+    double operations;
+} gemm_case;
+
+typedef struct depthwise_case {
+    const ulna_kernels *kernels;
+    ulna_depthwise line;
+} depthwise_case;
+
+static ulna_store store_for(const bench *all, bool is_float, int64_t columns) {
+    return (ulna_store){.kind = is_float ? ULNA_STORE_CLAMPED : ULNA_STORE_BYTES,
+                        .target = all->output,
+                        .stride_bytes = columns * (is_float ? 4 : 1),
+                        .bias = all->weights,
+                        .max = 6,
+                        .scales = (const float *)all->weights,
+                        .rounding = {0, INT8_MIN, INT8_MAX}};
+}
+
+static double run_gemm(const void *argument) {
+    const gemm_case *one = argument;
+    one->kernel(&one->gemm);
+    return one->operations;
+}
+
+static void time_gemm(const bench *all, ulna_gemm_kind kind, const int64_t sizes[3]) {
+    const int64_t steps = sizes[2] / (kind == ULNA_GEMM_FLOAT   ? 1
+                                      : kind == ULNA_GEMM_BYTES ? 4
+                                                                : 2);
+    ptrdiff_t offsets[MAX_ROWS];
+    for (int row = 0; row < MAX_ROWS; row++) {
+        offsets[row] = row * steps * 4;
+    }
+    const gemm_case one = {
+        .kernel = all->kernels.product.gemm[kind],
+        .gemm = {.rows = sizes[0],
+                 .columns = sizes[1],
+                 .input = all->input,
+                 .row_offsets = offsets,
+                 .segment_offsets = offsets,
+                 .segments = 1,
+                 .steps = steps,
+                 .weights = all->weights,
+                 .strip_stride_bytes =
+                     steps * all->kernels.lanes * (kind == ULNA_GEMM_WORDS ? 2 : 4),
+                 .store = store_for(all, kind == ULNA_GEMM_FLOAT, sizes[1])},
+        .operations = 2.0 * (double)(sizes[0] * sizes[1] * sizes[2]),
+    };
+    const double rate = best_rate(run_gemm, &one);
+    const double peak =
+        kind == ULNA_GEMM_FLOAT ? all->limits.float_operations : all->limits.integer_operations;
+    printf(" %8.1f %3.0f%%", rate / 1e9, 100 * rate / peak);
+}
+
+static void time_gemms(const bench *all) {
+    static const int64_t SIZES[][3] = {{96, 1024, 512}, {48, 2048, 1024}, {49, 320, 960},
+                                       {196, 384, 64},  {48, 96, 16},     {48, 24, 144},
+                                       {384, 16, 32},   {48, 40, 120},    {16, 256, 64},
+                                       {4, 256, 64},    {1, 128, 640}};
+    printf("%-22s %13s %13s %13s %13s\n", "GEMM, GOP/s", "f32", "i16xi8", "i16", "u8xi8");
+    for (size_t i = 0; i < ULNA_COUNT_OF(SIZES); i++) {
+        printf("%4" PRId64 " x %4" PRId64 " by %4" PRId64 "   ", SIZES[i][0], SIZES[i][1],
+               SIZES[i][2]);
+        for (int kind = 0; kind < ULNA_GEMM_KINDS; kind++) {
+            if (all->kernels.product.gemm[kind]) {
+                time_gemm(all, (ulna_gemm_kind)kind, SIZES[i]);
+            }
+        }
+        printf("\n");
+    }
+}
+
+static double run_depthwise(const void *argument) {
+    const depthwise_case *one = argument;
+    const ulna_depthwise *line = &one->line;
+    one->kernels->product.depthwise(line);
+    return 2.0 * (double)(line->pixels * line->channels * line->line_count * line->line_taps);
+}
+
+static void time_depthwise(const bench *all, int64_t taps, int64_t stride, int64_t pixels,
+                           int64_t channels) {
+    printf("%" PRId64 "x%" PRId64 "/%" PRId64 " %4" PRId64 " x %4" PRId64 "     ", taps, taps,
+           stride, pixels, channels);
+    const char *lines[5];
+    for (int i = 0; i < taps; i++) {
+        lines[i] = all->input + i * pixels * stride * channels * 4;
+    }
+    for (int is_float = 1; is_float >= 0; is_float--) {
+        const depthwise_case one = {&all->kernels,
+                                    {.pixels = pixels,
+                                     .channels = channels,
+                                     .lines = lines,
+                                     .line_count = taps,
+                                     .input_pixels = pixels * stride,
+                                     .pixel_bytes = channels * 4,
+                                     .line_taps = taps,
+                                     .stride = stride,
+                                     .dilation = 1,
+                                     .pad_before = taps / 2,
+                                     .weights = (const float *)all->weights,
+                                     .strip_stride_bytes = taps * taps * all->kernels.lanes * 4,
+                                     .late_bias = is_float ? NULL : (const float *)all->weights,
+                                     .store = store_for(all, is_float, channels)}};
+        const double rate = best_rate(run_depthwise, &one);
+        printf(" %8.1f %3.0f%%", rate / 1e9, 100 * rate / all->limits.float_operations);
+    }
+    printf("\n");
+}
+
+int main(void) {
+    bench all = {.input = make_operand(OPERAND_BYTES),
+                 .weights = make_operand(OPERAND_BYTES),
+                 .output = make_operand(OPERAND_BYTES)};
+    all.limits = measure_machine(&all.kernels);
+    time_gemms(&all);
+    printf("\n%-22s %13s %13s\n", "Depthwise line, GOP/s", "to f32", "to 8 bits");
+    for (int64_t taps = 3; taps <= 5; taps += 2) {
+        for (int64_t stride = 1; stride <= 2; stride++) {
+            time_depthwise(&all, taps, stride, 56, 144);
+            time_depthwise(&all, taps, stride, 14, 64);
+        }
+    }
+    free(all.input);
+    free(all.weights);
+    free(all.output);
+    return 0;
+}
