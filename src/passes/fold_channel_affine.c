@@ -5,11 +5,11 @@
 #include "passes/rules.h"
 #include "passes/sizes.h"
 
-// scales[c] * x + offsets[c], where c is the index along the last axis.
+// What `node` does to its input `side`: a scale and an offset for each index along the last axis.
 typedef struct channel_affine {
+    const ulna_node *node;
+    int side;
     int64_t channels;
-    double *scales;
-    double *offsets;
     bool has_scales;
     bool has_offsets;
 } channel_affine;
@@ -25,85 +25,69 @@ static double channel_value(const ulna_tensor *constant, int64_t channel) {
     return ulna_get_real(constant, ulna_tensor_count(constant) > 1 ? channel : 0);
 }
 
-// What the node does to one channel of its input `side`.
-static bool channel_step(const ulna_node *node, int side, int64_t channel, ulna_affine *out_step) {
+static bool channel_step(const channel_affine *affine, int64_t channel, ulna_affine *out_step) {
+    const ulna_node *node = affine->node;
     if (node->op == &ulna_op_unary) {
         return ulna_match_affine_step(node, out_step);
     }
-    return ulna_binary_as_affine(node, side, channel_value(node->inputs[1 - side], channel),
-                                 out_step);
+    const double value = channel_value(node->inputs[1 - affine->side], channel);
+    return ulna_binary_as_affine(node, affine->side, value, out_step);
 }
 
-static bool match_channel_affine(ulna_rewriter *rewriter, const ulna_node *node, int side,
-                                 channel_affine *out_affine) {
+static bool match_channel_affine(const ulna_node *node, int side, channel_affine *out_affine) {
     const ulna_tensor *x = node->inputs[side];
-    ulna_affine step;
-    channel_affine affine = {.channels = ulna_tensor_dim(x, -1)};
-    if (affine.channels < 1 ||
-        (node->op == &ulna_op_binary && !is_per_channel(node->inputs[1 - side], x)) ||
-        !channel_step(node, side, 0, &step)) {
+    const ulna_tensor *constant = node->op == &ulna_op_binary ? node->inputs[1 - side] : NULL;
+    *out_affine = (channel_affine){.node = node, .side = side, .channels = ulna_tensor_dim(x, -1)};
+    if (out_affine->channels < 1 || (constant && !is_per_channel(constant, x))) {
         return false;
     }
-    affine.scales = ulna_rewrite_memory(rewriter, (size_t)affine.channels, sizeof(double));
-    affine.offsets = ulna_rewrite_memory(rewriter, (size_t)affine.channels, sizeof(double));
-    for (int64_t c = 0; c < affine.channels; c++) {
-        if (!affine.scales || !affine.offsets || !channel_step(node, side, c, &step)) {
+    for (int64_t c = 0; c < (constant ? ulna_shape_count(&constant->shape) : 1); c++) {
+        ulna_affine step;
+        if (!channel_step(out_affine, c, &step)) {
             return false;
         }
-        affine.scales[c] = step.scale;
-        affine.offsets[c] = step.offset;
-        affine.has_scales |= step.scale != 1;
-        affine.has_offsets |= step.offset != 0;
+        out_affine->has_scales |= step.scale != 1;
+        out_affine->has_offsets |= step.offset != 0;
     }
-    *out_affine = affine;
     return true;
 }
 
-// Makes the vector scales * old + offsets. `old` may be NULL, for `fallback`; `offsets` for zeros.
+// The new value of a bias, or else of a scale, after the affine step. `old` may be NULL.
 static ulna_tensor *build_vector(ulna_builder *builder, const channel_affine *affine,
-                                 const ulna_tensor *old, double fallback, const double *offsets) {
+                                 const ulna_tensor *old, bool is_bias) {
     ulna_tensor *vector =
         ulna_build_constant(builder, ULNA_TYPE(ULNA_FLOAT32), &ULNA_SHAPE(affine->channels), NULL);
-    for (int64_t c = 0; vector && c < affine->channels; c++) {
-        const double scaled = affine->scales[c] * (old ? channel_value(old, c) : fallback);
-        ((float *)vector->data)[c] = (float)(scaled + (offsets ? offsets[c] : 0));
+    ulna_affine step;
+    for (int64_t c = 0; vector && c < affine->channels && channel_step(affine, c, &step); c++) {
+        const double value = old ? channel_value(old, c) : is_bias ? 0 : 1;
+        ((float *)vector->data)[c] = (float)(step.scale * value + (is_bias ? step.offset : 0));
     }
     return vector;
 }
 
-static ulna_tensor *build_scaled_weights(ulna_builder *builder, const ulna_node *product,
+static ulna_tensor *build_scaled_weights(ulna_rewriter *rewriter, const ulna_node *product,
                                          const channel_affine *affine) {
     const ulna_tensor *old = product->inputs[1];
-    ulna_tensor *weights = ulna_build_constant(builder, &old->type, &old->shape, old->data);
+    ulna_tensor *scales = build_vector(&rewriter->builder, affine, NULL, false);
+    ulna_tensor *weights =
+        ulna_build_constant(&rewriter->builder, &old->type, &old->shape, old->data);
+    if (!scales || !weights) {
+        return NULL;
+    }
     const int axis = ulna_weights_channel_axis(product);
     const int64_t outer = ulna_shape_product(&old->shape, 0, axis);
     const int64_t inner = ulna_shape_product(&old->shape, axis + 1, old->shape.rank);
-    float *weight = weights ? weights->data : NULL;
-    for (int64_t o = 0; weight && o < outer; o++) {
+    float *weight = weights->data;
+    for (int64_t o = 0; o < outer; o++) {
         for (int64_t c = 0; c < affine->channels; c++) {
-            const float scale = (float)affine->scales[c];
+            const float scale = ((const float *)scales->data)[c];
             for (int64_t i = 0; i < inner; i++) {
                 *weight++ *= scale;
             }
         }
     }
+    ulna_rewrite_release(rewriter, scales);
     return weights;
-}
-
-static bool fold_into_product(ulna_rewriter *rewriter, ulna_node *product,
-                              const channel_affine *affine) {
-    const ulna_tensor *weights = product->inputs[1];
-    if (affine->has_scales) {
-        const double work = (double)ulna_tensor_count(weights);
-        if (!weights->is_constant || !ulna_is_float32(weights) ||
-            work > rewriter->budget->operations) {
-            return false;
-        }
-        rewriter->budget->operations -= work;
-        ulna_rewrite_input(rewriter, product, 1,
-                           build_scaled_weights(&rewriter->builder, product, affine));
-    }
-    return true;
 }
 
 // Whether the producer of `x` ends with a scale (input 1) and a bias (input 2) that could change.
@@ -124,33 +108,47 @@ static bool ends_with_affine(const ulna_tensor *x) {
            !ulna_clamp_of(producer)->enabled;
 }
 
+// Whether the producer can take the step, and the budget can pay for it.
+static bool can_fold(const ulna_node *producer, const channel_affine *affine,
+                     ulna_fold_budget *budget) {
+    const ulna_clamp *clamp = ulna_clamp_of(affine->node);
+    const bool is_product = ulna_is_product(producer);
+    const ulna_tensor *weights = is_product && affine->has_scales ? producer->inputs[1] : NULL;
+    const double work =
+        (double)affine->channels + (weights ? (double)ulna_tensor_count(weights) : 0);
+    if ((weights && !(weights->is_constant && ulna_is_float32(weights))) ||
+        (clamp && clamp->enabled && !is_product) || work > budget->operations) {
+        return false;
+    }
+    budget->operations -= work;
+    return true;
+}
+
 bool ulna_fold_channel_affine(ulna_rewriter *rewriter, ulna_node *node) {
     if (node->op != &ulna_op_binary && node->op != &ulna_op_unary) {
         return false;
     }
     const int side = node->op == &ulna_op_binary && node->inputs[0]->is_constant;
     ulna_tensor *x = node->inputs[side];
+    ulna_node *producer = x->producer;
     channel_affine affine;
-    if (!ends_with_affine(x) || !match_channel_affine(rewriter, node, side, &affine)) {
+    if (!ends_with_affine(x) || !match_channel_affine(node, side, &affine) ||
+        !can_fold(producer, &affine, rewriter->budget)) {
         return false;
     }
     ulna_builder *builder = &rewriter->builder;
-    ulna_node *producer = x->producer;
-    const ulna_clamp *clamp = ulna_clamp_of(node);
-    if (ulna_is_product(producer)) {
-        if (!fold_into_product(rewriter, producer, &affine)) {
-            return false;
-        }
-        *ulna_clamp_of(producer) = clamp ? *clamp : (ulna_clamp){0};
-    } else if (clamp && clamp->enabled) {
-        return false;
-    } else if (affine.has_scales) {
+    if (affine.has_scales) {
         ulna_rewrite_input(rewriter, producer, 1,
-                           build_vector(builder, &affine, producer->inputs[1], 1, NULL));
+                           ulna_is_product(producer)
+                               ? build_scaled_weights(rewriter, producer, &affine)
+                               : build_vector(builder, &affine, producer->inputs[1], false));
     }
     if (affine.has_offsets || producer->inputs[2]) {
         ulna_rewrite_input(rewriter, producer, 2,
-                           build_vector(builder, &affine, producer->inputs[2], 0, affine.offsets));
+                           build_vector(builder, &affine, producer->inputs[2], true));
+    }
+    if (ulna_clamp_of(producer) && ulna_clamp_of(node)) {
+        *ulna_clamp_of(producer) = *ulna_clamp_of(node);
     }
     return ulna_rewrite_fuse(rewriter, node, x);
 }

@@ -14,13 +14,15 @@ static ulna_rule *const *const SWEEPS[] = {
     SWEEP(NULL),
     // Patterns match only once repeats have merged, and conversions have cancelled between nodes
     // that move elements.
-    SWEEP(TIDY, ulna_sink_dequantize, ulna_cancel_dequantize, ulna_merge_repeat),
+    SWEEP(TIDY, ulna_skip_broadcast, ulna_sink_dequantize, ulna_cancel_dequantize,
+          ulna_merge_repeat),
     SWEEP(ulna_fuse_activation, ulna_fuse_norm, ulna_fuse_softmax, ulna_fuse_shuffle),
     SWEEP(TIDY, ulna_sink_transpose, ulna_sink_transpose_through_view, ulna_fuse_attention,
           ulna_merge_repeat),
     // With the transposes gone, a product meets its bias, its clamp and its conversions.
     SWEEP(TIDY, ulna_fuse_activation, ulna_fold_transpose_into_matmul, ulna_fold_channel_affine,
-          ulna_fold_clamp, ulna_sink_dequantize, ulna_cancel_dequantize, ulna_quantize_operator),
+          ulna_fold_clamp, ulna_fold_pad, ulna_sink_dequantize, ulna_cancel_dequantize,
+          ulna_quantize_operator),
     SWEEP(ulna_keep_weights_quantized),
     SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_fold_channel_affine,
           ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation, ulna_compose_lookup,

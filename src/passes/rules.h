@@ -6,6 +6,7 @@
 
 // Tidying.
 ulna_rule ulna_remove_identity;
+ulna_rule ulna_skip_broadcast;
 ulna_rule ulna_fold_constant;
 // Leaves dequantized constants and transposed matrices, which a reader may yet take as they are.
 ulna_rule ulna_fold_constant_but_weights;

@@ -44,6 +44,13 @@ TEST(near_identities_stay) {
     assert_becomes("binary", BINARY(MUL, INPUT(3), RESHAPE(SCALAR(1), 1, 1)));
 }
 
+TEST(a_broadcast_is_skipped_unless_it_sets_the_shape) {
+    sketch_begin();
+    ulna_tensor *wide = NODE(broadcast, NULL, NULL, INPUT(3), INTS(4, 3));
+    assert_becomes("binary", BINARY(MUL, INPUT(4, 3), wide));
+    assert_becomes("broadcast binary", BINARY(MUL, INPUT(1, 3), wide));
+}
+
 TEST(repeats_merge_only_if_they_are_the_same) {
     sketch_begin();
     ulna_tensor *x = INPUT(3, 3);
@@ -121,6 +128,7 @@ int main(void) {
         cmocka_unit_test(a_constant_is_not_expanded_to_a_large_one),
         cmocka_unit_test(identities_are_removed),
         cmocka_unit_test(near_identities_stay),
+        cmocka_unit_test(a_broadcast_is_skipped_unless_it_sets_the_shape),
         cmocka_unit_test(repeats_merge_only_if_they_are_the_same),
         cmocka_unit_test(a_reshape_that_copies_unknown_sizes_needs_no_arithmetic),
         cmocka_unit_test(a_known_size_of_a_partly_known_shape_is_a_constant),
