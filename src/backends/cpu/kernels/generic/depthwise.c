@@ -2,7 +2,9 @@
 // exact in float32, whose multiply-add is one instruction.
 #include "backends/cpu/kernels/generic/store.h"
 
-enum { MAX_KNOWN_TAPS = 7 };
+enum {
+    MAX_KNOWN_TAPS = 7
+};
 
 // With the taps and stride known, each input pixel is loaded once for all the outputs that see it.
 // Only the outermost `taps / 2` on each side may be padding.
@@ -16,7 +18,7 @@ ULNA_INLINE void add_line(const char *line, ptrdiff_t offset, ptrdiff_t pixel_by
     }
     const int span = (pixels - 1) * stride + taps;
     ULNA_UNROLL
-    for (int x = 0; x < span; x++, offset += pixel_bytes) {
+    for (int x = 0; x < span; x++, advance(&offset, pixel_bytes)) {
         const int from_end = span - 1 - x;
         if ((x < taps / 2 && __builtin_expect(x < missing_before, 0)) ||
             (from_end < taps / 2 && __builtin_expect(from_end < missing_after, 0))) {
@@ -34,16 +36,25 @@ ULNA_INLINE void add_line(const char *line, ptrdiff_t offset, ptrdiff_t pixel_by
     }
 }
 
-ULNA_INLINE void add_any_line(const ulna_depthwise *line, const char *input, int64_t first_x,
-                              const float *weights, int pixels, tile_sums sums) {
-    for (int64_t tap = 0; tap < line->line_taps; tap++) {
+ULNA_INLINE void add_any_line(const ulna_depthwise *line, const char *input, ptrdiff_t start,
+                              int64_t x, const float *weights, int pixels, tile_sums sums) {
+    const int64_t stride = line->stride;
+    const int64_t width = line->input_pixels;
+    const ptrdiff_t stride_bytes = stride * line->pixel_bytes;
+    for (int64_t tap = 0; tap < line->line_taps; tap++, x += line->dilation) {
         const vf32 weight = vf32_load(weights + tap * LANES);
-        int64_t x = first_x + tap * line->dilation;
+        ptrdiff_t offset = start + tap * line->dilation * line->pixel_bytes;
+        if (x >= 0 && x + (pixels - 1) * stride < width) {
+            ULNA_UNROLL
+            for (int p = 0; p < pixels; p++, advance(&offset, stride_bytes)) {
+                sums[p][0] = (vi32)vf32_fma(vf32_load(input + offset), weight, (vf32)sums[p][0]);
+            }
+            continue;
+        }
         ULNA_UNROLL
-        for (int p = 0; p < pixels; p++, x += line->stride) {
-            if ((uint64_t)x < (uint64_t)line->input_pixels) {
-                const vf32 value = vf32_load(input + x * line->pixel_bytes);
-                sums[p][0] = (vi32)vf32_fma(value, weight, (vf32)sums[p][0]);
+        for (int p = 0; p < pixels; p++, advance(&offset, stride_bytes)) {
+            if ((uint64_t)(x + p * stride) < (uint64_t)width) {
+                sums[p][0] = (vi32)vf32_fma(vf32_load(input + offset), weight, (vf32)sums[p][0]);
             }
         }
     }
@@ -56,6 +67,7 @@ ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixel
     const int64_t first_x = first * line->stride - line->pad_before;
     const int64_t missing_after = first_x + (pixels - 1) * stride + taps - line->input_pixels;
     const char *strip = (const char *)line->weights;
+    ptrdiff_t offset = first_x * pixel_bytes;
     for (int64_t channel = 0; channel < line->channels; channel += LANES) {
         tile_sums sums;
         ULNA_UNROLL
@@ -64,12 +76,14 @@ ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixel
         }
         const float *weights = (const float *)strip;
         for (int64_t i = 0; i < line->line_count; i++) {
-            const char *input = line->lines[i] + channel * 4;
+            ptrdiff_t start = offset;
+            advance(&start, 0);
+
             if (taps) {
-                add_line(input, first_x * pixel_bytes, pixel_bytes, -first_x, missing_after, weights,
+                add_line(line->lines[i], start, pixel_bytes, -first_x, missing_after, weights,
                          pixels, taps, stride, sums);
             } else {
-                add_any_line(line, input, first_x, weights, pixels, sums);
+                add_any_line(line, line->lines[i], start, first_x, weights, pixels, sums);
             }
             weights += (taps ? taps : line->line_taps) * LANES;
         }
@@ -82,6 +96,7 @@ ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixel
         store_tile(&line->store, STORES_FLOATS | STORES_QUANTIZED, true, sums, pixels, 1, first,
                    channel, line->channels - channel);
         strip += line->strip_stride_bytes;
+        advance(&offset, sizeof(vf32));
     }
 }
 
@@ -108,8 +123,8 @@ ULNA_INLINE void run_line(const ulna_depthwise *line, int taps, int stride) {
 
 static void depthwise(const ulna_depthwise *line) {
     const int64_t reach = line->line_taps / 2;
-    const int64_t pad_after = (line->pixels - 1) * line->stride + line->line_taps -
-                              line->pad_before - line->input_pixels;
+    const int64_t pad_after =
+        (line->pixels - 1) * line->stride + line->line_taps - line->pad_before - line->input_pixels;
     const bool is_usual = line->dilation == 1 && line->pad_before <= reach && pad_after <= reach;
     const int64_t taps = is_usual ? line->line_taps : 0;
     if (taps == 3 && line->stride == 1) {

@@ -8,7 +8,7 @@ ULNA_INLINE vf32 clamp(const ulna_store *store, vf32 value) {
 ULNA_INLINE half_vi16 narrow(const ulna_finish *row, ulna_finish_kind kind, int64_t column) {
     const vi32 sums = vi32_load(row->sums + column * 4);
     if (kind == ULNA_FINISH_WORDS) {
-        const vf32 steps = scaled_sum(&row->store, sums, column, false);
+        const vf32 steps = vf32_from_int(sums) * vf32_load(row->store.scales + column);
         return __builtin_convertvector(vi32_round(steps, vector_rounding_of(row->store.rounding)),
                                        half_vi16);
     }

@@ -16,31 +16,48 @@ typedef uint16_t half_vu16 __attribute__((vector_size(LANES * 2)));
 // Sums are kept as vi32 whatever they are; `is_float` says that their bits are float32.
 typedef vi32 tile_sums[MAX_TILE_ROWS][MAX_TILE_VECTORS];
 
-ULNA_INLINE vf32 scaled_sum(const ulna_store *store, vi32 sum, int64_t column, bool is_float) {
-    return (is_float ? (vf32)sum : vf32_from_int(sum)) * vf32_load(store->scales + column);
+// Steps an offset in a way that the compiler cannot see through. It would otherwise work out every
+// unrolled position ahead of the loop, and keep them all on the stack.
+ULNA_INLINE void advance(ptrdiff_t *offset, ptrdiff_t step) {
+    *offset += step;
+    __asm__("" : "+r"(*offset));
+}
+
+ULNA_INLINE bool is_quantized(ulna_store_kind kind) {
+    return kind == ULNA_STORE_BYTES || kind == ULNA_STORE_CENTRED;
+}
+
+ULNA_INLINE vf32 load_scales(const ulna_store *store, ulna_store_kind kind, int64_t column) {
+    return is_quantized(kind) ? vf32_load(store->scales + column) : (vf32){0};
+}
+
+// Stores the first `count` lanes of a sum that has its addend already.
+ULNA_INLINE void store_result(const ulna_store *store, ulna_store_kind kind, bool is_float,
+                              vi32 sum, vf32 scales, char *target, int64_t count) {
+    if (is_quantized(kind)) {
+        const vector_rounding rounding = vector_rounding_of(store->rounding);
+        const vf32 steps = (is_float ? (vf32)sum : vf32_from_int(sum)) * scales;
+        if (kind == ULNA_STORE_BYTES) {
+            vi32_store_some_bytes(target, vi32_round(steps, rounding), count);
+            return;
+        }
+        sum = (vi32)vf32_from_int(vi32_round_centred(steps, rounding));
+    } else if (kind == ULNA_STORE_CLAMPED) {
+        sum = (vi32)vf32_clamp((vf32)sum, vf32_splat(store->min), vf32_splat(store->max));
+    }
+    vf32_store_some(target, (vf32)sum, count);
 }
 
 // Stores the first `count` lanes of one vector, whose first column is `column`.
 ULNA_INLINE void store_vector(const ulna_store *store, ulna_store_kind kind, bool is_float,
                               vi32 sum, int64_t row, int64_t column, int64_t count) {
-    char *target = store->target + row * store->stride_bytes;
-    if (kind == ULNA_STORE_BYTES || kind == ULNA_STORE_CENTRED) {
-        const vector_rounding rounding = vector_rounding_of(store->rounding);
-        const vi32 centred = vi32_round_centred(scaled_sum(store, sum, column, is_float), rounding);
-        if (kind == ULNA_STORE_BYTES) {
-            vi32_store_some_bytes(target + column, centred + rounding.zero_point, count);
-            return;
-        }
-        sum = (vi32)vf32_from_int(centred);
-    } else if (kind == ULNA_STORE_CLAMPED) {
-        vf32 value = (vf32)sum;
-        if (store->addend) {
-            value += vf32_load_some(store->addend + row * store->addend_stride_bytes + column * 4,
-                                    count);
-        }
-        sum = (vi32)vf32_clamp(value, vf32_splat(store->min), vf32_splat(store->max));
+    if (kind == ULNA_STORE_CLAMPED && store->addend) {
+        const char *addend = store->addend + row * store->addend_stride_bytes + column * 4;
+        sum = (vi32)((vf32)sum + vf32_load_some(addend, count));
     }
-    vf32_store_some(target + column * 4, (vf32)sum, count);
+    char *target =
+        store->target + row * store->stride_bytes + column * (kind == ULNA_STORE_BYTES ? 1 : 4);
+    store_result(store, kind, is_float, sum, load_scales(store, kind, column), target, count);
 }
 
 // For a tile whose last vector is not full. It is out of line to keep the tiles small.
@@ -60,13 +77,29 @@ static __attribute__((noinline, unused)) void store_ragged(const ulna_store *sto
 ULNA_INLINE void store_whole(const ulna_store *original, ulna_store_kind kind, bool has_addend,
                              bool is_float, tile_sums sums, int rows, int vectors, int64_t row,
                              int64_t column) {
-    ulna_store store = *original;
-    store.addend = has_addend ? store.addend : NULL;
+    const ulna_store store = *original;
+    vf32 scales[MAX_TILE_VECTORS];
+    ULNA_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        scales[v] = load_scales(&store, kind, column + v * LANES);
+    }
+    const int element_bytes = kind == ULNA_STORE_BYTES ? 1 : 4;
+    ptrdiff_t at = row * store.stride_bytes + column * element_bytes;
+    ptrdiff_t addend_at = has_addend ? row * store.addend_stride_bytes + column * 4 : 0;
     ULNA_UNROLL
     for (int r = 0; r < rows; r++) {
         ULNA_UNROLL
         for (int v = 0; v < vectors; v++) {
-            store_vector(&store, kind, is_float, sums[r][v], row + r, column + v * LANES, LANES);
+            vi32 sum = sums[r][v];
+            if (has_addend) {
+                sum = (vi32)((vf32)sum + vf32_load(store.addend + addend_at + v * sizeof sum));
+            }
+            store_result(&store, kind, is_float, sum, scales[v],
+                         store.target + at + v * LANES * element_bytes, LANES);
+        }
+        advance(&at, store.stride_bytes);
+        if (has_addend) {
+            advance(&addend_at, store.addend_stride_bytes);
         }
     }
 }
