@@ -14,8 +14,8 @@ static ulna_rule *const *const SWEEPS[] = {
     SWEEP(NULL),
     // Patterns match only once repeats have merged, and conversions have cancelled between nodes
     // that move elements.
-    SWEEP(TIDY, ulna_skip_broadcast, ulna_sink_dequantize, ulna_cancel_dequantize,
-          ulna_merge_repeat),
+    SWEEP(TIDY, ulna_inline_branch, ulna_skip_broadcast, ulna_sink_dequantize,
+          ulna_cancel_dequantize, ulna_merge_repeat),
     SWEEP(ulna_fuse_activation, ulna_fuse_norm, ulna_fuse_softmax, ulna_fuse_shuffle),
     SWEEP(TIDY, ulna_sink_transpose, ulna_sink_transpose_through_view, ulna_fuse_attention,
           ulna_merge_repeat),

@@ -6,6 +6,7 @@
 enum {
     // No set of rules needs this many; the bound makes sure that a sweep ends whatever they do.
     MAX_REWRITES_PER_NODE = 32,
+    SPARE_NODES = 1024, // For those that inlining brings in.
     // Merging origins copies them, so a node that has this many takes no more.
     MAX_ORIGINS = 32
 };
@@ -137,7 +138,7 @@ static bool has_room_for_origins(const ulna_node *node) {
     return count < MAX_ORIGINS;
 }
 
-static void remove_node(ulna_rewriter *rewriter, ulna_node *node) {
+void ulna_rewrite_remove(ulna_rewriter *rewriter, ulna_node *node) {
     ulna_builder *builder = &rewriter->builder;
     ulna_node *heir = rewriter->heir;
     if (heir && heir->origins != node->origins && has_room_for_origins(heir)) {
@@ -160,7 +161,7 @@ static void remove_orphans(ulna_rewriter *rewriter) {
             continue;
         }
         if (tensor->producer && is_dead(tensor->producer)) {
-            remove_node(rewriter, tensor->producer);
+            ulna_rewrite_remove(rewriter, tensor->producer);
         } else if (tensor->data && ulna_tensor_count(tensor) > ULNA_SMALL_ELEMENTS) {
             ulna_model_release_constant(rewriter->builder.graph->model, tensor);
         }
@@ -180,7 +181,7 @@ static void update_shape(ulna_builder *builder, ulna_node *node) {
 
 static bool visit(ulna_rewriter *rewriter, ulna_node *node, ulna_rule *const *rules) {
     if (is_dead(node)) {
-        remove_node(rewriter, node);
+        ulna_rewrite_remove(rewriter, node);
         return true;
     }
     update_shape(&rewriter->builder, node);
@@ -197,7 +198,7 @@ ulna_status ulna_sweep(ulna_graph *graph, ulna_rule *const *rules, ulna_fold_bud
     ulna_rewriter rewriter = {.builder = ulna_build_into(graph, error),
                               .scratch = {.memory = graph->model->memory},
                               .budget = budget};
-    int64_t rewrites_left = (int64_t)graph->node_count * MAX_REWRITES_PER_NODE;
+    int64_t rewrites_left = ((int64_t)graph->node_count + SPARE_NODES) * MAX_REWRITES_PER_NODE;
     ulna_node *node = graph->first;
     while (node && rewrites_left > 0 && rewriter.builder.status == ULNA_OK) {
         const ulna_node *previous = node->previous;

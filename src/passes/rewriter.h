@@ -28,8 +28,9 @@ typedef struct ulna_rewriter {
     struct ulna_layout_wishes *wishes;
 } ulna_rewriter;
 
-// Returns whether it changed the graph. A rule adds nodes only through the rewriter's builder, and
-// removes none. It need not check for failure, which is sticky and ends the sweep.
+// Returns whether it changed the graph. A rule adds nodes only just before the visited one, and
+// leaves earlier ones for the sweep to remove. It need not check for failure, which is sticky and
+// ends the sweep.
 typedef bool ulna_rule(ulna_rewriter *rewriter, ulna_node *node);
 
 // `rules` ends with NULL, and the first that fires on a node wins.
@@ -49,6 +50,9 @@ bool ulna_rewrite_fuse(ulna_rewriter *rewriter, ulna_node *node, ulna_tensor *fu
 // Changes an input of a node, which takes the origins of the nodes that this leaves unread.
 bool ulna_rewrite_input(ulna_rewriter *rewriter, ulna_node *node, int index, ulna_tensor *tensor);
 
+// Removes a node whose outputs are unread. A rule needs this only for a control node that it
+// visits.
+void ulna_rewrite_remove(ulna_rewriter *rewriter, ulna_node *node);
 // Has the sweep free a constant, or remove a tensor's producer, if nothing reads it any more.
 void ulna_rewrite_release(ulna_rewriter *rewriter, ulna_tensor *tensor);
 

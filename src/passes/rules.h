@@ -10,6 +10,7 @@ ulna_rule ulna_skip_broadcast;
 ulna_rule ulna_fold_constant;
 // Leaves dequantized constants and transposed matrices, which a reader may yet take as they are.
 ulna_rule ulna_fold_constant_but_weights;
+ulna_rule ulna_inline_branch;
 ulna_rule ulna_simplify_shape;
 ulna_rule ulna_simplify_view;
 // Goes last in a sweep: it remembers each node that it sees as one that stays.

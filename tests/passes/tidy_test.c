@@ -112,6 +112,29 @@ TEST(variables_are_read_early_and_written_late_but_in_order) {
                         "write_variable");
 }
 
+// A body that applies `kind` twice.
+static int32_t add_body(ulna_model *model, ulna_unary_kind kind) {
+    ulna_graph *graph;
+    assert_ok(ulna_model_add_graph(model, &graph, &error));
+    ulna_builder builder = ulna_build_into(graph, NULL);
+    ulna_tensor *x = ulna_build_input(&builder, SKETCH_FLOAT, &ULNA_SHAPE(2));
+    x = ulna_build_unary(&builder, kind, ulna_build_unary(&builder, kind, x));
+    ulna_build_outputs(&builder, &x, 1);
+    return graph->index;
+}
+
+TEST(a_branch_on_a_constant_is_inlined) {
+    ulna_model *model = sketch_begin()->graph->model;
+    const ulna_if_attrs attrs = {add_body(model, ULNA_UNARY_SIN), add_body(model, ULNA_UNARY_COS)};
+    ulna_tensor *chosen = NODE(if, &attrs, NULL, BINARY(LESS, SCALAR(2), SCALAR(1)), INPUT(2));
+    const ulna_graph *graph = sketch_optimize((ulna_tensor *[]){chosen, NULL});
+    assert_string_equal(sketch_operators(graph), "unary unary");
+    assert_int_equal(((ulna_unary_attrs *)graph->last->attrs)->kind, ULNA_UNARY_COS);
+
+    chosen = NODE(if, &attrs, NULL, sketch_input(ULNA_TYPE(ULNA_BOOL), ULNA_SHAPE(1)), INPUT(2));
+    assert_string_equal(sketch_operators(sketch_optimize((ulna_tensor *[]){chosen, NULL})), "if");
+}
+
 TEST(a_long_chain_collapses_in_one_pass) {
     sketch_begin();
     ulna_tensor *x = INPUT(2, 3);
@@ -135,6 +158,7 @@ int main(void) {
         cmocka_unit_test(a_fused_node_lists_the_layers_that_it_came_from),
         cmocka_unit_test(a_convolution_waits_for_a_late_addend),
         cmocka_unit_test(variables_are_read_early_and_written_late_but_in_order),
+        cmocka_unit_test(a_branch_on_a_constant_is_inlined),
         cmocka_unit_test(a_long_chain_collapses_in_one_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
