@@ -83,8 +83,8 @@ ULNA_INLINE void store_whole(const ulna_store *original, ulna_store_kind kind, b
     for (int v = 0; v < vectors; v++) {
         scales[v] = load_scales(&store, kind, column + v * LANES);
     }
-    const int element_bytes = kind == ULNA_STORE_BYTES ? 1 : 4;
-    ptrdiff_t at = row * store.stride_bytes + column * element_bytes;
+
+    ptrdiff_t at = row * store.stride_bytes + column * 4;
     ptrdiff_t addend_at = has_addend ? row * store.addend_stride_bytes + column * 4 : 0;
     ULNA_UNROLL
     for (int r = 0; r < rows; r++) {
@@ -94,12 +94,42 @@ ULNA_INLINE void store_whole(const ulna_store *original, ulna_store_kind kind, b
             if (has_addend) {
                 sum = (vi32)((vf32)sum + vf32_load(store.addend + addend_at + v * sizeof sum));
             }
-            store_result(&store, kind, is_float, sum, scales[v],
-                         store.target + at + v * LANES * element_bytes, LANES);
+            store_result(&store, kind, is_float, sum, scales[v], store.target + at + v * sizeof sum,
+                         LANES);
         }
         advance(&at, store.stride_bytes);
         if (has_addend) {
             advance(&addend_at, store.addend_stride_bytes);
+        }
+    }
+}
+
+ULNA_INLINE void store_bytes(const ulna_store *original, bool is_float, tile_sums sums, int rows,
+                             int vectors, int64_t row, int64_t column) {
+    const ulna_store store = *original;
+    const int count = rows * vectors;
+    ptrdiff_t at = row * store.stride_bytes + column;
+    ULNA_UNROLL
+    for (int first = 0; first < count; first += 4) {
+        vf32 steps[4];
+        ULNA_UNROLL
+        for (int i = first; i < first + 4; i++) {
+            const int used = i < count ? i : first;
+            const vi32 sum = sums[used / vectors][used % vectors];
+            steps[i - first] = (is_float ? (vf32)sum : vf32_from_int(sum)) *
+                               vf32_load(store.scales + column + used % vectors * LANES);
+        }
+        const vi32 bytes = vi32_round_to_bytes(steps, store.rounding);
+        // Neighbours in a row are stored together.
+        const int together = vectors % 4 == 0 ? 4 : vectors == 2 ? 2 : 1;
+        const int end = first + 4 < count ? first + 4 : count;
+        ULNA_UNROLL
+        for (int i = first; i < end; i += together) {
+            memcpy(store.target + at + i % vectors * LANES,
+                   (const char *)&bytes + (i - first) * LANES, together * LANES);
+            if ((i + together) % vectors == 0) {
+                advance(&at, store.stride_bytes);
+            }
         }
     }
 }
@@ -126,7 +156,7 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
             store_whole(store, ULNA_STORE_CLAMPED, false, true, sums, rows, vectors, row, column);
         }
     } else if (abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_BYTES) {
-        store_whole(store, ULNA_STORE_BYTES, false, is_float, sums, rows, vectors, row, column);
+        store_bytes(store, is_float, sums, rows, vectors, row, column);
     } else if (abilities & STORES_QUANTIZED && !is_float && store->kind == ULNA_STORE_CENTRED) {
         store_whole(store, ULNA_STORE_CENTRED, false, false, sums, rows, vectors, row, column);
     } else {
