@@ -7,15 +7,18 @@
 #include "ops/control.h"
 #include "ops/conv.h"
 #include "ops/detection.h"
+#include "ops/determinant.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/sample.h"
 #include "ops/signal.h"
 #include "ops/view.h"
 
@@ -34,6 +37,7 @@ const ulna_op *const ulna_ops[] = {
     &ulna_op_cumulate,
     &ulna_op_depth_to_space,
     &ulna_op_detection,
+    &ulna_op_determinant,
     &ulna_op_fourier,
     &ulna_op_gather,
     &ulna_op_gather_elements,
@@ -47,14 +51,17 @@ const ulna_op *const ulna_ops[] = {
     &ulna_op_normalize,
     &ulna_op_pad,
     &ulna_op_pool,
+    &ulna_op_random,
     &ulna_op_range,
     &ulna_op_read_variable,
     &ulna_op_recurrent,
     &ulna_op_reduce,
+    &ulna_op_region_align,
     &ulna_op_reshape,
     &ulna_op_resize,
     &ulna_op_reverse,
     &ulna_op_reverse_sequence,
+    &ulna_op_sample,
     &ulna_op_scatter_elements,
     &ulna_op_scatter_nd,
     &ulna_op_select,

@@ -1,0 +1,441 @@
+// The attention operators of ONNX and of ONNX Runtime, and their rotary embeddings.
+#include "formats/onnx/body.h"
+#include "formats/onnx/heads.h"
+
+static void refuse_if(const onnx_call *call, bool condition, const char *feature) {
+    if (condition) {
+        ulna_build_fail(&call->importer->builder, ULNA_UNSUPPORTED, "%s with %s is not supported",
+                        call->node->op_type, feature);
+    }
+}
+
+static onnx_attention split_inputs(const onnx_call *call, const char *query_heads,
+                                   const char *key_heads) {
+    ulna_builder *builder = &call->importer->builder;
+    return (onnx_attention){
+        .query =
+            ulna_onnx_split_heads(builder, call->inputs[0], ulna_onnx_int(call, query_heads, 1)),
+        .key = ulna_onnx_split_heads(builder, call->inputs[1], ulna_onnx_int(call, key_heads, 1)),
+        .value =
+            ulna_onnx_split_heads(builder, call->inputs[2], ulna_onnx_int(call, key_heads, 1))};
+}
+
+static ulna_tensor *key_positions(ulna_builder *builder, const onnx_attention *attention) {
+    return ulna_onnx_iota(builder, ulna_onnx_tokens_of(builder, attention->key));
+}
+
+static ulna_tensor *per_entry(ulna_builder *builder, ulna_tensor *vector) {
+    return RESHAPE(builder, cast(builder, vector, ULNA_INT64), -1, 1, 1, 1);
+}
+
+// A mask that is shorter than the keys hides the rest.
+static void add_standard_mask(ulna_builder *builder, onnx_attention *attention, ulna_tensor *mask) {
+    if (mask->type.dtype == ULNA_BOOL) {
+        ulna_onnx_allow(builder, attention, mask, -INFINITY);
+    } else {
+        ulna_onnx_add_bias(builder, attention, mask);
+    }
+    ulna_tensor *missing =
+        subtract(builder, ulna_onnx_tokens_of(builder, attention->key), size_of(builder, mask, -1));
+    if (!is_number(missing) || ulna_get_integer(missing, 0) != 0) {
+        attention->mask =
+            ulna_onnx_pad_axis(builder, attention->mask, -1, ULNA_BUILD_INTS(builder, 0), missing,
+                               number(builder, attention->mask, -INFINITY));
+    }
+}
+
+static ulna_tensor *translate_attention(ulna_builder *builder, const onnx_call *call) {
+    enum {
+        MASK = 3,
+        PAST_KEY,
+        PAST_VALUE,
+        LENGTHS
+    };
+    ulna_tensor *const *inputs = call->inputs;
+    ulna_onnx_rank(builder, inputs[0], 3, 4);
+    onnx_attention attention = split_inputs(call, "q_num_heads", "kv_num_heads");
+    ulna_onnx_extend_cache(call, &attention, inputs[PAST_KEY], inputs[PAST_VALUE]);
+    attention.may_see_none = inputs[MASK] || inputs[LENGTHS];
+    if (inputs[MASK]) {
+        add_standard_mask(builder, &attention, inputs[MASK]);
+    }
+    ulna_tensor *offsets =
+        inputs[PAST_KEY] ? size_of(builder, inputs[PAST_KEY], 2) : integer(builder, 0);
+    if (inputs[LENGTHS]) {
+        ulna_tensor *lengths = per_entry(builder, inputs[LENGTHS]);
+        ulna_onnx_allow(builder, &attention,
+                        less(builder, key_positions(builder, &attention), lengths), -INFINITY);
+        offsets = subtract(builder, lengths, ulna_onnx_tokens_of(builder, attention.query));
+    }
+    const int64_t after = ulna_onnx_int(call, "right_window_size", -1);
+    ulna_onnx_allow_window(builder, &attention, offsets,
+                           ulna_onnx_int(call, "left_window_size", -1),
+                           ulna_onnx_int(call, "is_causal", 0) ? 0 : after);
+    attention.may_see_none |= ulna_onnx_int(call, "left_window_size", -1) >= 0;
+
+    attention.scores = ulna_onnx_int(call, "qk_matmul_output_mode", 0);
+    refuse_if(call, (unsigned)attention.scores > ONNX_PROBABILITIES, "that qk_matmul_output_mode");
+    attention.out_scores = ulna_onnx_wants(call, 3) ? &call->outputs[3].tensor : NULL;
+    return builder->status == ULNA_OK ? ulna_onnx_attend(call, &attention) : NULL;
+}
+
+static ulna_tensor *modified(const onnx_call *call, const char *name, ulna_tensor *x) {
+    const onnx_attribute *modifier = ulna_onnx_attribute(call, name);
+    onnx_value value = {.tensor = x};
+    if (modifier) {
+        ulna_onnx_translate_graph(call, modifier->graph, &value, 1, &value, 1);
+    }
+    return value.tensor;
+}
+
+static ulna_tensor *translate_flex_attention(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *query = ulna_onnx_widened(builder, call->inputs[0]);
+    const ulna_type precision = ulna_onnx_type(call, "softmax_precision", type_of(query)->dtype);
+    ulna_tensor *heads = size_of(builder, query, 1);
+    ulna_tensor *key =
+        cast_like(builder, ulna_onnx_repeat_heads(builder, call->inputs[1], heads), query);
+    ulna_tensor *x = ULNA_BUILD(builder, &ulna_op_matmul, &(ulna_matmul_attrs){.transpose_b = true},
+                                NULL, query, key);
+    x = ulna_onnx_scaled(builder, x, ulna_onnx_score_scale(call, query));
+    x = modified(call, "score_mod", ulna_build_convert(builder, x, &precision));
+    x = modified(call, "prob_mod", ulna_onnx_softmax(call, 13, false, x, NULL));
+    ulna_tensor *value = ulna_onnx_repeat_heads(builder, call->inputs[2], heads);
+    return cast_like(builder, matmul(builder, x, cast_like(builder, value, x)), call->inputs[0]);
+}
+
+// ---- ONNX Runtime's
+
+// The mask is each entry's end; its end and then its start; or a flag for each key, or each pair.
+static void add_padding_mask(const onnx_call *call, onnx_attention *attention, ulna_tensor *mask) {
+    ulna_builder *builder = &call->importer->builder;
+    const int rank = ulna_onnx_rank(builder, mask, 1, 3);
+    ulna_tensor *is_allowed;
+    if (rank == 1) {
+        ulna_tensor *batch = size_of(builder, attention->query.tensor, 0);
+        ulna_tensor *zeros = expand(builder, number(builder, mask, 0), batch);
+        ulna_tensor *bounds = per_entry(builder, CONCAT(builder, 0, mask, zeros));
+        ulna_tensor *ends = slice_between(builder, bounds, 0, ULNA_BUILD_INTS(builder, 0), batch);
+        ulna_tensor *starts = slice_between(builder, bounds, 0, batch, add(builder, batch, batch));
+        ulna_tensor *keys = key_positions(builder, attention);
+        is_allowed = both(builder, at_most(builder, starts, keys), less(builder, keys, ends));
+    } else {
+        is_allowed =
+            ulna_build_unsqueeze(builder, less(builder, number(builder, mask, 0), mask), 1);
+        is_allowed = rank == 2 ? ulna_build_unsqueeze(builder, is_allowed, 1) : is_allowed;
+    }
+    ulna_onnx_allow(builder, attention, is_allowed,
+                    ulna_onnx_float(call, "mask_filter_value", -10000));
+}
+
+static ulna_tensor *attend_with_masks(const onnx_call *call, onnx_attention *attention,
+                                      ulna_tensor *mask, ulna_tensor *bias) {
+    if (mask) {
+        add_padding_mask(call, attention, mask);
+    }
+    ulna_onnx_add_bias(&call->importer->builder, attention, bias);
+    attention->causal = ulna_onnx_int(call, "unidirectional", 0);
+    return ulna_onnx_attend(call, attention);
+}
+
+// The queries, keys and values that lie side by side along x's last axis, at the given widths.
+static void split_three(ulna_builder *builder, ulna_tensor *x, ulna_tensor *widths,
+                        ulna_tensor *out_parts[3]) {
+    ulna_tensor **parts =
+        ulna_build_node(builder, &(ulna_node_spec){&ulna_op_split, &(ulna_axis_attrs){-1},
+                                                   (ulna_tensor *[]){x, widths}, 2, 3, NULL});
+    for (int i = 0; i < 3; i++) {
+        out_parts[i] = parts ? parts[i] : NULL;
+    }
+}
+
+static ulna_tensor *translate_projected_attention(ulna_builder *builder, const onnx_call *call) {
+    enum {
+        X,
+        WEIGHTS,
+        BIAS,
+        MASK,
+        PAST,
+        SCORE_BIAS,
+        PAST_LENGTH
+    };
+    ulna_tensor *const *inputs = call->inputs;
+    refuse_if(call, ulna_onnx_int(call, "do_rotary", 0), "do_rotary");
+    refuse_if(call, inputs[PAST_LENGTH], "a shared cache");
+    const int heads = ulna_onnx_count(call, "num_heads");
+    ulna_tensor *parts[3];
+    split_three(
+        builder,
+        ULNA_BUILD(builder, &ulna_op_matmul, NULL, NULL, inputs[X], inputs[WEIGHTS], inputs[BIAS]),
+        ulna_onnx_operand(call, PAST_LENGTH, "qkv_hidden_sizes"), parts);
+    onnx_attention attention = {.query = ulna_onnx_split_heads(builder, parts[0], heads),
+                                .key = ulna_onnx_split_heads(builder, parts[1], heads),
+                                .value = ulna_onnx_split_heads(builder, parts[2], heads)};
+    // Its cache has the keys and the values stacked.
+    if (inputs[PAST] || ulna_onnx_wants(call, 1)) {
+        ulna_tensor *recent = CONCAT(
+            builder, 0,
+            ulna_build_unsqueeze(builder, ulna_onnx_heads_first(builder, attention.key), 0),
+            ulna_build_unsqueeze(builder, ulna_onnx_heads_first(builder, attention.value), 0));
+        ulna_tensor *cache = inputs[PAST] ? CONCAT(builder, 3, inputs[PAST], recent) : recent;
+        call->outputs[1].tensor = cache;
+        attention.key = (onnx_heads){entry(builder, cache, 0, 0), false};
+        attention.value = (onnx_heads){entry(builder, cache, 0, 1), false};
+    }
+    return attend_with_masks(call, &attention, inputs[MASK], inputs[SCORE_BIAS]);
+}
+
+// One of the three, which may be packed as [batch, tokens, heads, 2 or 3, size] in an earlier
+// input.
+static onnx_heads multi_head_input(const onnx_call *call, int index) {
+    ulna_builder *builder = &call->importer->builder;
+    int source = index;
+    while (!call->inputs[source]) {
+        source--;
+    }
+    ulna_tensor *x = call->inputs[source];
+    if (ulna_onnx_rank(builder, x, source < index ? 5 : 3, 5) == 5) {
+        x = ulna_onnx_merge_heads(builder, entry(builder, x, 3, index - source));
+    }
+    // Keys and values that come with their heads split have had their bias.
+    if (call->inputs[3] && rank_of(x) == 3) {
+        ulna_tensor *width = size_of(builder, x, 2);
+        ulna_tensor *begin = index < 2
+                                 ? ulna_onnx_scaled(builder, width, index)
+                                 : subtract(builder, size_of(builder, call->inputs[3], 0), width);
+        x = add(builder, x,
+                slice_between(builder, call->inputs[3], 0, begin, add(builder, begin, width)));
+    }
+    return ulna_onnx_split_heads(builder, x, ulna_onnx_count(call, "num_heads"));
+}
+
+static ulna_tensor *translate_multi_head(ulna_builder *builder, const onnx_call *call) {
+    enum {
+        MASK = 4,
+        SCORE_BIAS,
+        PAST_KEY,
+        PAST_VALUE,
+        PAST_LENGTH
+    };
+    (void)builder;
+    ulna_tensor *const *inputs = call->inputs;
+    refuse_if(call, inputs[PAST_LENGTH], "a shared cache");
+    onnx_attention attention = {.scores = ONNX_MASKED_SCORES};
+    attention.query = multi_head_input(call, 0);
+    attention.key = multi_head_input(call, 1);
+    attention.value = multi_head_input(call, 2);
+    attention.out_scores = ulna_onnx_wants(call, 3) ? &call->outputs[3].tensor : NULL;
+    ulna_onnx_extend_cache(call, &attention, inputs[PAST_KEY], inputs[PAST_VALUE]);
+    return attend_with_masks(call, &attention, inputs[MASK], inputs[SCORE_BIAS]);
+}
+
+// The positions [batch or 1, tokens] that follow on from `starts`.
+static ulna_tensor *positions_from(ulna_builder *builder, ulna_tensor *starts, onnx_heads x) {
+    return add(builder, RESHAPE(builder, cast(builder, starts, ULNA_INT64), -1, 1),
+               ulna_onnx_iota(builder, ulna_onnx_tokens_of(builder, x)));
+}
+
+// Rotates by the rows of two tables that `positions` pick; or by all their rows, if that is NULL.
+static ulna_tensor *rotate_at(ulna_builder *builder, onnx_heads x, ulna_tensor *const tables[2],
+                              ulna_tensor *positions, int64_t width, bool is_interleaved) {
+    ulna_tensor *rows[2];
+    for (int i = 0; i < 2; i++) {
+        rows[i] = positions ? ulna_build_gather(builder, tables[i], positions, 0) : tables[i];
+        rows[i] = width ? ulna_build_slice(builder, rows[i], -1, 0, width / 2) : rows[i];
+    }
+    return ulna_onnx_rotate(builder, x, rows[0], rows[1], is_interleaved);
+}
+
+// A cache that is at least `length` long, with the recent tokens at `places`.
+static onnx_heads fill_cache(ulna_builder *builder, ulna_tensor *past, onnx_heads recent,
+                             ulna_tensor *places, ulna_tensor *length) {
+    ulna_tensor *update = ulna_onnx_heads_first(builder, recent);
+    past = past ? past : ulna_build_slice(builder, update, 2, 0, 0);
+    ulna_tensor *zero = ULNA_BUILD_INTS(builder, 0);
+    ulna_tensor *growth =
+        maximum(builder, subtract(builder, length, size_of(builder, past, 2)), zero);
+    ulna_tensor *cache = ulna_onnx_pad_axis(builder, past, 2, zero, growth, NULL);
+    return (onnx_heads){ulna_onnx_write_cache(builder, cache, update, places, 2), false};
+}
+
+// Without keys and values, the first input has them after its queries.
+static onnx_attention group_query_inputs(const onnx_call *call) {
+    ulna_builder *builder = &call->importer->builder;
+    const int64_t heads = ulna_onnx_count(call, "num_heads");
+    const int64_t key_heads = ulna_onnx_count(call, "kv_num_heads");
+    if (call->inputs[1]) {
+        return split_inputs(call, "num_heads", "kv_num_heads");
+    }
+    const int64_t ends[] = {0, heads, heads + key_heads, heads + 2 * key_heads};
+    ulna_tensor *all = ulna_onnx_split_heads(builder, call->inputs[0], ends[3]).tensor;
+    return (onnx_attention){.query = {ulna_build_slice(builder, all, 2, ends[0], ends[1]), true},
+                            .key = {ulna_build_slice(builder, all, 2, ends[1], ends[2]), true},
+                            .value = {ulna_build_slice(builder, all, 2, ends[2], ends[3]), true}};
+}
+
+static ulna_tensor *translate_group_query(ulna_builder *builder, const onnx_call *call) {
+    enum {
+        PAST_KEY = 3,
+        PAST_VALUE,
+        LAST_PLACES,
+        LENGTH,
+        COSINES,
+        SINES,
+        POSITIONS,
+        SCORE_BIAS,
+        SINK,
+        KEY_SCALE
+    };
+    ulna_tensor *const *inputs = call->inputs;
+    refuse_if(call, inputs[SINK] || ulna_onnx_int(call, "smooth_softmax", 0) == 1, "a sink");
+    refuse_if(call, call->input_count > KEY_SCALE && inputs[call->input_count - 1],
+              "so many inputs");
+    onnx_attention attention = group_query_inputs(call);
+
+    // A first prompt may be padded at its end, and then seems to start before 0.
+    ulna_tensor *lengths =
+        add(builder, cast(builder, flat(builder, inputs[LAST_PLACES]), ULNA_INT64),
+            integer(builder, 1));
+    ulna_tensor *starts = subtract(builder, lengths, ulna_onnx_tokens_of(builder, attention.query));
+    starts = maximum(builder, starts, integer(builder, 0));
+    ulna_tensor *places = positions_from(builder, starts, attention.query);
+    if (ulna_onnx_int(call, "do_rotary", 0)) {
+        const bool is_interleaved = ulna_onnx_int(call, "rotary_interleaved", 0);
+        ulna_tensor *at = inputs[POSITIONS] ? inputs[POSITIONS] : places;
+        attention.query.tensor =
+            rotate_at(builder, attention.query, inputs + COSINES, at, 0, is_interleaved);
+        attention.key.tensor =
+            rotate_at(builder, attention.key, inputs + COSINES, at, 0, is_interleaved);
+    }
+    ulna_tensor *length = cast(builder, flat(builder, inputs[LENGTH]), ULNA_INT64);
+    attention.key = fill_cache(builder, inputs[PAST_KEY], attention.key, places, length);
+    attention.value = fill_cache(builder, inputs[PAST_VALUE], attention.value, places, length);
+    call->outputs[1].tensor = attention.key.tensor;
+    call->outputs[2].tensor = attention.value.tensor;
+
+    if (inputs[SCORE_BIAS]) {
+        add_standard_mask(builder, &attention, inputs[SCORE_BIAS]);
+    }
+    const int64_t window = ulna_onnx_int(call, "local_window_size", -1);
+    ulna_onnx_allow_window(builder, &attention, starts, window > 0 ? window - 1 : -1, 0);
+    return ulna_onnx_attend(call, &attention);
+}
+
+// The row's kind says whether it is ONNX Runtime's, which has the positions before the tables.
+static ulna_tensor *translate_rotary(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *const *tables = call->inputs + 1 + call->kind;
+    ulna_tensor *positions = call->inputs[call->kind ? 1 : 3];
+    ulna_tensor *x = call->inputs[0];
+    int64_t heads = ulna_onnx_int(call, "num_heads", 0);
+    if (ulna_onnx_rank(builder, x, 3, 4) == 3 && heads == 0) {
+        heads = ulna_onnx_dim(builder, x, 2) / (2 * ulna_onnx_dim(builder, tables[0], -1));
+    }
+    const onnx_heads split = ulna_onnx_split_heads(builder, x, heads);
+    if (call->kind && rank_of(positions) < 2) {
+        positions = positions_from(builder, positions, split);
+    }
+    ulna_tensor *y =
+        rotate_at(builder, split, tables, positions, ulna_onnx_int(call, "rotary_embedding_dim", 0),
+                  ulna_onnx_int(call, "interleaved", 0));
+    return split.tokens_first ? ulna_onnx_merge_heads(builder, y) : y;
+}
+
+// ---- Linear attention, a loop over the tokens
+
+enum {
+    QUERY,
+    KEY,
+    VALUE,
+    FIRST_STATE,
+    DECAY,
+    RATE,
+    LINEAR_INPUTS,
+};
+
+// The context is the inputs, each [batch, heads, tokens, size] or NULL.
+static void linear_turn(ulna_builder *builder, const onnx_call *call, const void *context,
+                        onnx_turn *turn) {
+    ulna_tensor *const *inputs = context;
+    ulna_tensor *token[LINEAR_INPUTS] = {0};
+    for (int i = 0; i < LINEAR_INPUTS; i++) {
+        if (inputs[i]) {
+            token[i] = ulna_build_gather(builder, ulna_onnx_capture(call->importer, inputs[i]),
+                                         flat(builder, turn->index), 2);
+        }
+    }
+    ulna_tensor *state = turn->carried->tensor;
+    ulna_tensor *value = token[VALUE];
+    if (token[DECAY]) {
+        ulna_tensor *kept = ulna_build_unary(builder, ULNA_UNARY_EXP, token[DECAY]);
+        state = multiply(builder, state, TRANSPOSE(builder, kept, 0, 1, 3, 2));
+    }
+    if (token[RATE]) {
+        value = multiply(builder, token[RATE],
+                         subtract(builder, value, matmul(builder, token[KEY], state)));
+    }
+    state =
+        add(builder, state, multiply(builder, TRANSPOSE(builder, token[KEY], 0, 1, 3, 2), value));
+    ulna_tensor *shared = ulna_onnx_repeat_heads(builder, state, size_of(builder, token[QUERY], 1));
+    turn->carried->tensor = state;
+    turn->stacked[0] = ulna_build_squeeze(builder, matmul(builder, token[QUERY], shared), 2);
+    if (ulna_onnx_wants(call, 2)) {
+        turn->stacked[1] = state;
+    }
+}
+
+static ulna_tensor *translate_linear_attention(ulna_builder *builder, const onnx_call *call) {
+    const int key_heads = ulna_onnx_count(call, "kv_num_heads");
+    const int given_heads = ulna_onnx_int(call, "v_num_heads", 0);
+    const int state_heads = given_heads ? given_heads : key_heads;
+    const int64_t heads[LINEAR_INPUTS] = {ulna_onnx_count(call, "q_num_heads"),
+                                          key_heads,
+                                          state_heads,
+                                          0,
+                                          state_heads,
+                                          dim_of(call->inputs[RATE], 2) == 1 ? 1 : state_heads};
+    ulna_tensor *inputs[LINEAR_INPUTS] = {0};
+    for (int i = 0; i < LINEAR_INPUTS; i++) {
+        if (call->inputs[i] && i != FIRST_STATE) {
+            ulna_tensor *x = ulna_onnx_widened(builder, call->inputs[i]);
+            inputs[i] = ulna_onnx_heads_first(builder, ulna_onnx_split_heads(builder, x, heads[i]));
+        }
+        if (given_heads && i <= KEY) {
+            inputs[i] =
+                ulna_onnx_repeat_heads(builder, inputs[i], ULNA_BUILD_INTS(builder, state_heads));
+        }
+    }
+    ulna_tensor *first = call->inputs[FIRST_STATE];
+    ulna_tensor *sizes =
+        CONCAT(builder, 0, ulna_build_sizes(builder, inputs[VALUE], 0, 2),
+               size_of(builder, inputs[KEY], 3), size_of(builder, inputs[VALUE], 3));
+    onnx_value state = {.tensor = first ? cast_like(builder, first, inputs[KEY])
+                                        : expand(builder, number(builder, inputs[KEY], 0), sizes)};
+    ulna_tensor *stacked[2] = {0};
+    ulna_onnx_loop(call, &(onnx_loop){.trips = size_of(builder, inputs[QUERY], 2),
+                                      .carried = &state,
+                                      .carried_count = 1,
+                                      .stacked = stacked,
+                                      .stacked_count = 1 + ulna_onnx_wants(call, 2),
+                                      .build_turn = linear_turn,
+                                      .context = inputs});
+    const ulna_tensor *like = first ? first : call->inputs[QUERY];
+    call->outputs[1].tensor = cast_like(builder, state.tensor, like);
+    if (stacked[1]) {
+        call->outputs[2].tensor =
+            cast_like(builder, ulna_onnx_move_axis(builder, stacked[1], 0, 1), like);
+    }
+    ulna_tensor *y = ulna_onnx_merge_heads(builder, TRANSPOSE(builder, stacked[0], 1, 0, 2, 3));
+    y = ulna_onnx_scaled(builder, y, ulna_onnx_score_scale(call, inputs[QUERY]));
+    return cast_like(builder, y, call->inputs[QUERY]);
+}
+
+const onnx_operator ulna_onnx_attention[] = {
+    {"Attention", translate_attention, 3, 0},
+    {"LinearAttention", translate_linear_attention, 3, 0},
+    {"RotaryEmbedding", translate_rotary, 3, false},
+    {"ai.onnx.preview:FlexAttention", translate_flex_attention, 3, 0},
+    {"com.microsoft:Attention", translate_projected_attention, 2, 0},
+    {"com.microsoft:GroupQueryAttention", translate_group_query, 1, 0},
+    {"com.microsoft:MultiHeadAttention", translate_multi_head, 1, 0},
+    {"com.microsoft:RotaryEmbedding", translate_rotary, 4, true},
+    {0},
+};

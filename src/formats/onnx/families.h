@@ -1,0 +1,78 @@
+// What one family of translations lends to the others.
+#ifndef ULNA_FORMATS_ONNX_FAMILIES_H
+#define ULNA_FORMATS_ONNX_FAMILIES_H
+
+#include "formats/onnx/call.h"
+#include "formats/onnx/compose.h"
+#include "ops/conv.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+
+// ---- arithmetic.c
+
+// An activation by its operator's name, with that operator's defaults. Returns how many parameters
+// it takes; or fails, if it is no single unary operator.
+int ulna_onnx_activation(ulna_builder *builder, const char *name, ulna_unary_attrs *out_attrs);
+
+// ---- convolution.c
+
+// Fills one entry per spatial axis from a list attribute, starting at its entry `first`.
+void ulna_onnx_spatial_ints(const onnx_call *call, const char *name, int spatial, int first,
+                            int32_t out_values[ULNA_MAX_SPATIAL]);
+ulna_window_attrs ulna_onnx_window(const onnx_call *call, int spatial);
+// The node's convolution, of operands of any types. `type` is the output's, and may be NULL.
+ulna_tensor *ulna_onnx_conv(const onnx_call *call, ulna_tensor *x, ulna_tensor *weights,
+                            ulna_tensor *bias, const ulna_type *type, ulna_hybrid hybrid);
+
+// ---- pooling.c
+
+// Each takes and gives channels first, unless the node's `channels_last` says otherwise.
+ulna_tensor *ulna_onnx_pool(const onnx_call *call, ulna_pool_kind kind, ulna_tensor *x,
+                            const ulna_type *type);
+ulna_tensor *ulna_onnx_global_pool(const onnx_call *call, ulna_pool_kind kind, ulna_tensor *x,
+                                   const ulna_type *type);
+
+// ---- normalization.c
+
+// Over `axis`; or before opset 13, over it and all after it.
+ulna_tensor *ulna_onnx_softmax(const onnx_call *call, int64_t opset, bool is_log, ulna_tensor *x,
+                               const ulna_type *type);
+
+// ---- indexing.c
+
+// `cache` with `update` written along `axis`, at `places` [batch, the update's size there].
+ulna_tensor *ulna_onnx_write_cache(ulna_builder *builder, ulna_tensor *cache, ulna_tensor *update,
+                                   ulna_tensor *places, int axis);
+
+// ---- quantization.c
+
+// Stored integers' parameters, which ONNX passes as tensors. Either may be NULL, for 1 or for 0.
+typedef struct onnx_scaling {
+    ulna_tensor *scale;
+    ulna_tensor *zero_point;
+    int axis; // If there is more than one of either.
+    int block_size;
+} onnx_scaling;
+
+// The type of `dtype` so scaled, for a tensor like `x`. False if no type can say it, since the
+// parameters are not constant, for example.
+bool ulna_onnx_quantized_type(ulna_builder *builder, const ulna_tensor *x, ulna_dtype dtype,
+                              const onnx_scaling *scaling, ulna_type *out_type);
+// The bytes of `x` under another type. A constant stays a constant.
+ulna_tensor *ulna_onnx_retype(ulna_builder *builder, ulna_tensor *x, const ulna_type *type);
+// These two are plain arithmetic, and serve any parameters. The first works in `dtype`.
+ulna_tensor *ulna_onnx_dequantize(ulna_builder *builder, ulna_tensor *x,
+                                  const onnx_scaling *scaling, ulna_dtype dtype);
+ulna_tensor *ulna_onnx_quantize(ulna_builder *builder, ulna_tensor *x, const onnx_scaling *scaling,
+                                ulna_dtype dtype);
+// Returns x as uint8.
+ulna_tensor *ulna_onnx_quantize_dynamically(ulna_builder *builder, ulna_tensor *x,
+                                            onnx_scaling *out_scaling);
+
+// ---- quantized.c
+
+// If a Mul is the last step of a dynamically quantized product, that whole product as one hybrid
+// layer; else NULL.
+ulna_tensor *ulna_onnx_dynamic_product(const onnx_call *call);
+
+#endif

@@ -1,0 +1,125 @@
+// Operators that make a tensor from little or nothing: constants, ranges and random numbers.
+#include "base/half.h"
+#include "formats/onnx/families.h"
+#include "ops/control.h"
+#include "ops/random.h"
+
+static ulna_tensor *translate_constant(ulna_builder *builder, const onnx_call *call) {
+    const onnx_attribute *dense = ulna_onnx_attribute(call, "value");
+    const onnx_attribute *sparse = ulna_onnx_attribute(call, "sparse_value");
+    if (dense && dense->tensor) {
+        return ulna_onnx_constant(call->importer, dense->tensor);
+    }
+    if (sparse && sparse->sparse_tensor) {
+        return ulna_onnx_sparse_constant(call->importer, sparse->sparse_tensor);
+    }
+    if (ulna_onnx_attribute(call, "value_int")) {
+        return integer(builder, ulna_onnx_long(call, "value_int", 0));
+    }
+    if (ulna_onnx_attribute(call, "value_float")) {
+        return ulna_build_scalar(builder, ULNA_TYPE(ULNA_FLOAT32),
+                                 ulna_onnx_float(call, "value_float", 0));
+    }
+    if (ulna_onnx_attribute(call, "value_floats")) {
+        return cast(builder, ulna_onnx_operand(call, 0, "value_floats"), ULNA_FLOAT32);
+    }
+    ulna_tensor *ints = ulna_onnx_operand(call, 0, "value_ints");
+    return ints ? ints : ulna_build_fail(builder, ULNA_UNSUPPORTED, "the constant is not numbers");
+}
+
+static ulna_tensor *translate_constant_of_shape(ulna_builder *builder, const onnx_call *call) {
+    const onnx_attribute *given = ulna_onnx_attribute(call, "value");
+    ulna_tensor *value = given && given->tensor
+                             ? scalar(builder, ulna_onnx_constant(call->importer, given->tensor))
+                             : ulna_build_scalar(builder, ULNA_TYPE(ULNA_FLOAT32), 0);
+    return expand(builder, value, call->inputs[0]);
+}
+
+static ulna_tensor *translate_range(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *bounds[3];
+    for (int i = 0; i < 3; i++) {
+        bounds[i] = ulna_onnx_widened(builder, scalar(builder, call->inputs[i]));
+    }
+    ulna_tensor *y =
+        ULNA_BUILD(builder, &ulna_op_range, NULL, NULL, bounds[0], bounds[1], bounds[2]);
+    return cast_like(builder, y, call->inputs[0]);
+}
+
+static ulna_tensor *translate_eye(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    const ulna_type type = ulna_onnx_type(call, "dtype", x->type.dtype);
+    ulna_tensor *offsets =
+        subtract(builder, ulna_onnx_positions(builder, x, 1), ulna_onnx_positions(builder, x, 0));
+    ulna_tensor *diagonal = integer(builder, ulna_onnx_long(call, "k", 0));
+    return ulna_build_convert(builder, equal(builder, offsets, diagonal), &type);
+}
+
+// Each node counts its draws in a variable, so runs differ from each other, and a session that is
+// new or reset repeats them.
+static ulna_tensor *draw(const onnx_call *call, bool is_normal, ulna_tensor *sizes) {
+    ulna_builder *builder = &call->importer->builder;
+    ulna_variable_attrs counter = {0};
+    ulna_build_check(builder, ulna_model_add_variable(builder->graph->model, ULNA_TYPE(ULNA_INT64),
+                                                      &(ulna_shape){0}, NULL, &counter.variable,
+                                                      builder->error));
+    ulna_tensor *draws = ulna_build_value(
+        builder, &(ulna_node_spec){.op = &ulna_op_read_variable, .attrs = &counter});
+    const float seed = ulna_onnx_float(call, "seed", (float)counter.variable);
+    const ulna_random_attrs attrs = {is_normal, ulna_float_to_bits(seed)};
+    ulna_tensor *y = ULNA_BUILD(builder, &ulna_op_random, &attrs, NULL, sizes, draws);
+    draws = add(builder, draws, integer(builder, 1));
+    ulna_build_node(builder,
+                    &(ulna_node_spec){&ulna_op_write_variable, &counter, &draws, 1, 0, NULL});
+    return y;
+}
+
+// The row's kind says whether the distribution is normal.
+static ulna_tensor *translate_random(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *like = call->inputs[0];
+    const ulna_type type = ulna_onnx_type(call, "dtype", like ? like->type.dtype : ULNA_FLOAT32);
+    const float offset = ulna_onnx_float(call, call->kind ? "mean" : "low", 0);
+    const float scale =
+        call->kind ? ulna_onnx_float(call, "scale", 1) : ulna_onnx_float(call, "high", 1) - offset;
+    ulna_tensor *y = draw(call, call->kind,
+                          like ? shape_of(builder, like) : ulna_onnx_operand(call, 0, "shape"));
+    y = ulna_build_activation(builder, ULNA_UNARY_LINEAR, scale, offset, y);
+    return ulna_build_convert(builder, y, &type);
+}
+
+static ulna_tensor *translate_bernoulli(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *chances = call->inputs[0];
+    const ulna_type type = ulna_onnx_type(call, "dtype", chances->type.dtype);
+    ulna_tensor *hits = less(builder, draw(call, false, shape_of(builder, chances)),
+                             cast(builder, chances, ULNA_FLOAT32));
+    return ulna_build_convert(builder, hits, &type);
+}
+
+// A sample's class is the number of running sums of probability that its draw is not below.
+static ulna_tensor *translate_multinomial(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *logits = cast(builder, call->inputs[0], ULNA_FLOAT32);
+    const ulna_type type = ulna_onnx_type(call, "dtype", ULNA_INT32);
+    ulna_tensor *sums =
+        ULNA_BUILD(builder, &ulna_op_cumulate, NULL, NULL,
+                   ulna_onnx_softmax(call, 13, false, logits, NULL), integer(builder, 1));
+    sums = ulna_build_unsqueeze(builder, ulna_build_slice(builder, sums, 1, 0, -1), 1);
+    ulna_tensor *sizes =
+        CONCAT(builder, 0, size_of(builder, logits, 0),
+               ULNA_BUILD_INTS(builder, ulna_onnx_long(call, "sample_size", 1), 1));
+    ulna_tensor *passed =
+        ulna_build_convert(builder, at_most(builder, sums, draw(call, false, sizes)), &type);
+    return reduce_along(builder, ULNA_REDUCE_SUM, passed, 2, false);
+}
+
+const onnx_operator ulna_onnx_generation[] = {
+    {"Bernoulli", translate_bernoulli, 1, 0},
+    {"Constant", translate_constant, 0, 0},
+    {"ConstantOfShape", translate_constant_of_shape, 1, 0},
+    {"EyeLike", translate_eye, 1, 0},
+    {"Multinomial", translate_multinomial, 1, 0},
+    {"RandomNormal", translate_random, 0, true},
+    {"RandomNormalLike", translate_random, 1, true},
+    {"RandomUniform", translate_random, 0, false},
+    {"RandomUniformLike", translate_random, 1, false},
+    {"Range", translate_range, 3, 0},
+    {0},
+};

@@ -1,0 +1,261 @@
+// Operators that find elements by indexes, or find the indexes.
+#include "formats/onnx/families.h"
+#include "ops/detection.h"
+
+enum {
+    MAX_UNIQUE_WIDTH = 256
+};
+
+static ulna_tensor *translate_gather(ulna_builder *builder, const onnx_call *call) {
+    static const ulna_op *const ops[] = {&ulna_op_gather, &ulna_op_gather_elements,
+                                         &ulna_op_gather_nd};
+    const ulna_gather_attrs attrs = {ulna_onnx_int(call, "axis", 0),
+                                     ulna_onnx_int(call, "batch_dims", 0)};
+    return ULNA_BUILD(builder, ops[call->kind], &attrs, NULL, call->inputs[0], call->inputs[1]);
+}
+
+// The row's kind says whether the indexes are coordinates.
+static ulna_tensor *translate_scatter(ulna_builder *builder, const onnx_call *call) {
+    const ulna_scatter_attrs attrs = {
+        ulna_onnx_choice(call, "reduction", "none add sub mul min max", 0),
+        ulna_onnx_int(call, "axis", 0)};
+    return ULNA_BUILD(builder, call->kind ? &ulna_op_scatter_nd : &ulna_op_scatter_elements, &attrs,
+                      NULL, call->inputs[0], call->inputs[1], call->inputs[2]);
+}
+
+ulna_tensor *ulna_onnx_write_cache(ulna_builder *builder, ulna_tensor *cache, ulna_tensor *update,
+                                   ulna_tensor *places, int axis) {
+    const int rank = ulna_onnx_rank(builder, update, 2, ULNA_MAX_RANK);
+    for (int next = 1; next < rank; next++) {
+        if (next != axis && next - rank != axis) {
+            places = ulna_build_unsqueeze(builder, places, next);
+        }
+    }
+    const ulna_scatter_attrs attrs = {ULNA_SCATTER_UPDATE, axis};
+    return ULNA_BUILD(builder, &ulna_op_scatter_elements, &attrs, NULL, cache,
+                      expand(builder, places, shape_of(builder, update)), update);
+}
+
+static ulna_tensor *translate_tensor_scatter(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *cache = call->inputs[0];
+    ulna_tensor *update = call->inputs[1];
+    const int axis = ulna_onnx_int(call, "axis", -2);
+    ulna_tensor *starts = call->inputs[2] ? call->inputs[2] : integer(builder, 0);
+    ulna_tensor *places = add(builder, RESHAPE(builder, starts, -1, 1),
+                              ulna_onnx_iota(builder, size_of(builder, update, axis)));
+    if (ulna_onnx_choice(call, "mode", "linear circular", 0)) {
+        places = ulna_build_binary(builder, ULNA_BINARY_FLOOR_MOD, places,
+                                   size_of(builder, cache, axis));
+    }
+    return ulna_onnx_write_cache(builder, cache, update, places, axis);
+}
+
+static ulna_tensor *nonzero(ulna_builder *builder, ulna_tensor *x) {
+    return ULNA_BUILD(builder, &ulna_op_nonzero, NULL, NULL, x);
+}
+
+static ulna_tensor *translate_nonzero(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    return TRANSPOSE(builder, nonzero(builder, rank_of(x) == 0 ? flat(builder, x) : x), 1, 0);
+}
+
+static ulna_tensor *translate_compress(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    return ulna_build_gather(builder, ulna_onnx_attribute(call, "axis") ? x : flat(builder, x),
+                             flat(builder, nonzero(builder, call->inputs[1])),
+                             ulna_onnx_int(call, "axis", 0));
+}
+
+static ulna_tensor *translate_one_hot(ulna_builder *builder, const onnx_call *call) {
+    const int axis = ulna_onnx_int(call, "axis", -1);
+    ulna_tensor *depth = scalar(builder, cast(builder, call->inputs[1], ULNA_INT64));
+    ulna_tensor *indexes =
+        ulna_build_unsqueeze(builder, cast(builder, call->inputs[0], ULNA_INT64), axis);
+    if (call->opset >= 11) {
+        indexes = where(builder, less(builder, indexes, integer(builder, 0)),
+                        add(builder, indexes, depth), indexes);
+    }
+    ulna_tensor *classes = ulna_onnx_along(builder, ulna_onnx_iota(builder, depth), indexes, axis);
+    return where(builder, equal(builder, indexes, classes), entry(builder, call->inputs[2], 0, 1),
+                 entry(builder, call->inputs[2], 0, 0));
+}
+
+static ulna_tensor *translate_trilu(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    ulna_tensor *diagonal =
+        call->inputs[1] ? scalar(builder, call->inputs[1]) : integer(builder, 0);
+    ulna_tensor *offsets =
+        subtract(builder, ulna_onnx_positions(builder, x, -1), ulna_onnx_positions(builder, x, -2));
+    ulna_tensor *is_kept = ulna_onnx_int(call, "upper", 1) ? at_most(builder, diagonal, offsets)
+                                                           : at_most(builder, offsets, diagonal);
+    return where(builder, is_kept, x, number(builder, x, 0));
+}
+
+static ulna_tensor **top_k(ulna_builder *builder, const ulna_top_k_attrs *attrs, ulna_tensor *x,
+                           ulna_tensor *k) {
+    return ulna_build_node(
+        builder, &(ulna_node_spec){&ulna_op_top_k, attrs, (ulna_tensor *[]){x, k}, 2, 2, NULL});
+}
+
+static ulna_tensor *translate_top_k(ulna_builder *builder, const onnx_call *call) {
+    const ulna_top_k_attrs attrs = {ulna_onnx_int(call, "axis", -1),
+                                    !ulna_onnx_int(call, "largest", 1)};
+    ulna_tensor **results =
+        top_k(builder, &attrs, call->inputs[0], ulna_onnx_operand(call, 1, "k"));
+    call->outputs[1].tensor = results ? results[1] : NULL;
+    return results ? results[0] : NULL;
+}
+
+// The order that sorts a vector, and keeps that of equal elements.
+static ulna_tensor *sorting_order(ulna_builder *builder, ulna_tensor *x) {
+    ulna_tensor **results = top_k(builder, &(ulna_top_k_attrs){0, true}, x, size_of(builder, x, 0));
+    return results ? results[1] : NULL;
+}
+
+static ulna_tensor *take(ulna_builder *builder, ulna_tensor *x, ulna_tensor *indexes) {
+    return ulna_build_gather(builder, x, indexes, 0);
+}
+
+// The order that sorts a matrix's rows: by each column in turn, from the last.
+static ulna_tensor *row_order(ulna_builder *builder, ulna_tensor *rows) {
+    const int64_t width = ulna_onnx_dim(builder, rows, 1);
+    if (width > MAX_UNIQUE_WIDTH) {
+        return ulna_build_fail(builder, ULNA_UNSUPPORTED,
+                               "Unique compares slices of %" PRId64 " elements, over %d", width,
+                               MAX_UNIQUE_WIDTH);
+    }
+    ulna_tensor *order = ulna_onnx_iota(builder, size_of(builder, rows, 0));
+    for (int64_t column = width - 1; column >= 0; column--) {
+        ulna_tensor *keys = take(builder, entry(builder, rows, 1, column), order);
+        order = take(builder, order, sorting_order(builder, keys));
+    }
+    return order;
+}
+
+// 1 for each sorted row that differs from the one before, else 0.
+static ulna_tensor *mark_changes(ulna_builder *builder, ulna_tensor *sorted) {
+    ulna_tensor *differs = ulna_build_binary(builder, ULNA_BINARY_NOT_EQUAL,
+                                             ulna_build_slice(builder, sorted, 0, 0, -1),
+                                             ulna_build_slice(builder, sorted, 0, 1, INT64_MAX));
+    differs = reduce_along(builder, ULNA_REDUCE_MAX, cast(builder, differs, ULNA_INT64), 1, false);
+    return slice_between(builder, CONCAT(builder, 0, ULNA_BUILD_INTS(builder, 1), differs), 0,
+                         ULNA_BUILD_INTS(builder, 0), size_of(builder, sorted, 0));
+}
+
+static ulna_tensor *translate_unique(ulna_builder *builder, const onnx_call *call) {
+    const int axis = ulna_onnx_int(call, "axis", 0);
+    ulna_tensor *x =
+        ulna_onnx_attribute(call, "axis") ? call->inputs[0] : flat(builder, call->inputs[0]);
+    ulna_tensor *count = size_of(builder, x, axis);
+    ulna_tensor *rows = ulna_onnx_move_axis(builder, x, axis, 0);
+    rows = RESHAPE_TO(builder, rows, count, ulna_onnx_count_of(builder, rows, 1, INT64_MAX));
+    ulna_tensor *order = row_order(builder, rows);
+    ulna_tensor *changes = mark_changes(builder, take(builder, rows, order));
+
+    ulna_tensor *starts = flat(builder, nonzero(builder, changes));
+    ulna_tensor *ends =
+        ulna_build_slice(builder, CONCAT(builder, 0, starts, count), 0, 1, INT64_MAX);
+    ulna_tensor *firsts = take(builder, order, starts);
+    ulna_tensor *counts = subtract(builder, ends, starts);
+    ulna_tensor *groups =
+        ULNA_BUILD(builder, &ulna_op_cumulate, NULL, NULL, changes, integer(builder, 0));
+    groups = take(builder, subtract(builder, groups, integer(builder, 1)),
+                  sorting_order(builder, order));
+    if (!ulna_onnx_int(call, "sorted", 1)) {
+        ulna_tensor *by_appearance = sorting_order(builder, firsts);
+        firsts = take(builder, firsts, by_appearance);
+        counts = take(builder, counts, by_appearance);
+        groups = take(builder, sorting_order(builder, by_appearance), groups);
+    }
+    call->outputs[1].tensor = firsts;
+    call->outputs[2].tensor = groups;
+    call->outputs[3].tensor = counts;
+    return ulna_build_gather(builder, x, firsts, axis);
+}
+
+static ulna_tensor *translate_suppression(ulna_builder *builder, const onnx_call *call) {
+    const ulna_suppression_attrs attrs = {.centered = ulna_onnx_int(call, "center_point_box", 0)};
+    ulna_tensor *most = call->inputs[2] ? call->inputs[2] : integer(builder, 0);
+    ulna_tensor *positions = ULNA_BUILD(
+        builder, &ulna_op_non_max_suppression, &attrs, NULL, call->inputs[0], call->inputs[1],
+        maximum(builder, most, number(builder, most, 0)), call->inputs[3], call->inputs[4]);
+    return ulna_build_kept_boxes(builder, positions);
+}
+
+// How often each of `grams` [count, n] occurs in each row of x, as [rows, count].
+static ulna_tensor *count_grams(ulna_builder *builder, ulna_tensor *x, ulna_tensor *grams,
+                                int64_t n, int64_t max_skip) {
+    ulna_tensor *length = size_of(builder, x, 1);
+    ulna_tensor *skips = minimum(builder, integer(builder, n > 1 ? max_skip : 0), length);
+    ulna_tensor *gaps = ulna_onnx_iota(builder, add(builder, skips, integer(builder, 1)));
+    gaps = RESHAPE(builder, add(builder, gaps, integer(builder, 1)), -1, 1, 1, 1);
+    // [gaps, starts, 1, n]
+    ulna_tensor *places =
+        add(builder, RESHAPE(builder, ulna_onnx_iota(builder, length), 0, 1, 1),
+            multiply(builder, gaps, ulna_onnx_iota(builder, integer(builder, n))));
+    ulna_tensor *last = subtract(builder, length, integer(builder, 1));
+    ulna_tensor *words = ulna_build_gather(builder, x, minimum(builder, places, last), 1);
+    ulna_tensor *matches =
+        both(builder, equal(builder, words, grams), less(builder, places, length));
+    matches =
+        cast(builder, reduce_along(builder, ULNA_REDUCE_MIN, matches, 4, false), ULNA_FLOAT32);
+    return ulna_build_reduce(builder, ULNA_REDUCE_SUM, matches, ULNA_BUILD_INTS(builder, 1, 2),
+                             false);
+}
+
+// The counts of all the pool's n-grams, in its order.
+static ulna_tensor *count_pool(ulna_builder *builder, const onnx_call *call, ulna_tensor *x) {
+    const onnx_ints pool = ulna_onnx_required(call, "pool_int64s")->ints;
+    const onnx_ints starts = ulna_onnx_required(call, "ngram_counts")->ints;
+    ulna_tensor *words = ulna_build_ints(builder, pool.items, pool.count);
+    ulna_tensor *all = NULL;
+    for (int n = 1; n <= starts.count; n++) {
+        const int64_t end = n < starts.count ? starts.items[n] : pool.count;
+        ulna_tensor *grams = ulna_build_slice(builder, words, 0, starts.items[n - 1], end);
+        ulna_tensor *counts = count_grams(builder, x, RESHAPE(builder, grams, -1, n), n,
+                                          ulna_onnx_int(call, "max_skip_count", 0));
+        counts = ulna_onnx_scaled(builder, counts,
+                                  n >= ulna_onnx_count(call, "min_gram_length") &&
+                                      n <= ulna_onnx_count(call, "max_gram_length"));
+        all = all ? CONCAT(builder, 1, all, counts) : counts;
+    }
+    return all;
+}
+
+static ulna_tensor *translate_tf_idf(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = cast(builder, call->inputs[0], ULNA_INT64);
+    ulna_tensor *rows = ulna_onnx_count_of(builder, x, 0, -1);
+    ulna_tensor *counts =
+        count_pool(builder, call, RESHAPE_TO(builder, x, rows, size_of(builder, x, -1)));
+    ulna_tensor *slots = ulna_onnx_operand(call, 1, "ngram_indexes");
+    ulna_tensor *width =
+        add(builder, reduce_along(builder, ULNA_REDUCE_MAX, slots, 0, true), integer(builder, 1));
+    ulna_tensor *y = expand(builder, number(builder, counts, 0), CONCAT(builder, 0, rows, width));
+    y = ULNA_BUILD(builder, &ulna_op_scatter_elements, (&(ulna_scatter_attrs){ULNA_SCATTER_ADD, 1}),
+                   NULL, y, expand(builder, slots, shape_of(builder, counts)), counts);
+    const int mode = ulna_onnx_choice(call, "mode", "TF IDF TFIDF", 0);
+    ulna_tensor *weights = mode ? ulna_onnx_operand(call, 2, "weights") : NULL;
+    y = mode == 1 ? minimum(builder, y, number(builder, y, 1)) : y;
+    y = weights ? multiply(builder, y, weights) : y;
+    return RESHAPE_TO(builder, y, ulna_build_sizes(builder, x, 0, -1), width);
+}
+
+const onnx_operator ulna_onnx_indexing[] = {
+    {"Compress", translate_compress, 2, 0},
+    {"Gather", translate_gather, 2, 0},
+    {"GatherElements", translate_gather, 2, 1},
+    {"GatherND", translate_gather, 2, 2},
+    {"NonMaxSuppression", translate_suppression, 2, 0},
+    {"NonZero", translate_nonzero, 1, 0},
+    {"OneHot", translate_one_hot, 3, 0},
+    {"Scatter", translate_scatter, 3, false},
+    {"ScatterElements", translate_scatter, 3, false},
+    {"ScatterND", translate_scatter, 3, true},
+    {"TensorScatter", translate_tensor_scatter, 2, 0},
+    {"TfIdfVectorizer", translate_tf_idf, 1, 0},
+    {"TopK", translate_top_k, 1, 0},
+    {"Trilu", translate_trilu, 1, 0},
+    {"Unique", translate_unique, 1, 0},
+    {"com.microsoft:Trilu", translate_trilu, 1, 0},
+    {0},
+};

@@ -1,0 +1,202 @@
+// Builds a counted loop with stacked results from the graph's plain `while`.
+//
+// The `while` carries the turn's index, the condition, the caller's values, and two tensors for
+// each stacked result: all its elements so far in a row, and the shape of one turn's.
+#include "base/arithmetic.h"
+#include "formats/onnx/body.h"
+#include "formats/onnx/call.h"
+#include "formats/onnx/compose.h"
+#include "ops/control.h"
+
+enum {
+    INDEX,
+    CONDITION,
+    FIRST_CARRIED,
+};
+
+typedef struct loop_attempt {
+    onnx_body body;
+    onnx_tensors results;
+    ulna_shape *turn_shapes; // Of each stacked result.
+} loop_attempt;
+
+static void add_stacked(onnx_importer *importer, ulna_tensor *result, loop_attempt *attempt) {
+    ulna_builder *builder = &importer->builder;
+    ulna_tensor *so_far = ulna_build_input(builder, type_of(result), &ULNA_SHAPE(ULNA_UNKNOWN));
+    ulna_build_input(builder, ULNA_TYPE(ULNA_INT64), &ULNA_SHAPE(rank_of(result)));
+    ulna_onnx_push(importer, &attempt->results, CONCAT(builder, 0, so_far, flat(builder, result)));
+    ulna_onnx_push(importer, &attempt->results, shape_of(builder, result));
+}
+
+// Builds the body for carried tensors like `first`, but of the given shapes.
+static void build_body(const onnx_call *call, const onnx_loop *loop, const onnx_tensors *first,
+                       const ulna_shape *shapes, loop_attempt *out_attempt) {
+    onnx_importer *importer = call->importer;
+    ulna_builder *builder = &importer->builder;
+    onnx_turn turn = {
+        .carried = ulna_onnx_scratch(importer, loop->carried_count, sizeof *turn.carried),
+        .stacked = ulna_onnx_scratch(importer, loop->stacked_count, sizeof *turn.stacked)};
+    *out_attempt = (loop_attempt){
+        .turn_shapes = ulna_onnx_scratch(importer, loop->stacked_count, sizeof(ulna_shape))};
+    ulna_onnx_body_open(importer, &out_attempt->body);
+    for (int i = 0; i < first->count; i++) {
+        ulna_build_input(builder, &first->items[i]->type, &shapes[i]);
+    }
+    if (builder->status == ULNA_OK) {
+        ulna_tensor *const *next = builder->graph->inputs;
+        turn.index = *next++;
+        turn.condition = *next++;
+        for (int i = 0; i < loop->carried_count; i++) {
+            turn.carried[i] = ulna_onnx_unflatten(&loop->carried[i], &next);
+        }
+        loop->build_turn(builder, call, loop->context, &turn);
+    }
+    onnx_tensors *results = &out_attempt->results;
+    ulna_onnx_push(importer, results, add(builder, turn.index, integer(builder, 1)));
+    ulna_onnx_push(importer, results, scalar(builder, turn.condition));
+    for (int i = 0; i < loop->carried_count && builder->status == ULNA_OK; i++) {
+        ulna_onnx_flatten(importer, turn.carried[i], &loop->carried[i], results);
+    }
+    for (int i = 0; i < loop->stacked_count && builder->status == ULNA_OK; i++) {
+        out_attempt->turn_shapes[i] = turn.stacked[i]->shape;
+        add_stacked(importer, turn.stacked[i], out_attempt);
+    }
+    ulna_onnx_body_close(importer, results);
+}
+
+// Makes `shape` allow `result` too. Returns whether it had to change.
+static bool widen(ulna_shape *shape, const ulna_shape *result) {
+    if (shape->rank != result->rank) {
+        const bool was_known = shape->rank != ULNA_UNKNOWN;
+        *shape = ulna_shape_unknown(ULNA_UNKNOWN);
+        return was_known;
+    }
+    bool changed = false;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] != ULNA_UNKNOWN && shape->dims[axis] != result->dims[axis]) {
+            shape->dims[axis] = ULNA_UNKNOWN;
+            changed = true;
+        }
+    }
+    return changed;
+}
+
+static void discard_graphs(ulna_model *model, int32_t first) {
+    for (; model->graph_count > first; model->graph_count--) {
+        const ulna_graph *graph = model->graphs[model->graph_count - 1];
+        for (int i = 0; i < graph->tensor_count; i++) {
+            ulna_tensor_drop_data(graph->tensors[i], model->memory);
+        }
+    }
+}
+
+// A file's word on the shapes inside a loop cannot be trusted. So the body is built for the first
+// turn's, and built again with those that it changes left open, until none does.
+static void settle_body(const onnx_call *call, const onnx_loop *loop, const onnx_tensors *first,
+                        loop_attempt *out_attempt) {
+    ulna_builder *builder = &call->importer->builder;
+    ulna_shape *shapes = ulna_onnx_scratch(call->importer, first->count, sizeof *shapes);
+    for (int i = 0; shapes && i < first->count; i++) {
+        shapes[i] = first->items[i]->shape;
+    }
+    const int32_t first_layer = call->importer->layer_count;
+    for (bool changed = shapes != NULL; changed;) {
+        call->importer->layer_count = first_layer;
+        build_body(call, loop, first, shapes, out_attempt);
+        changed = false;
+        for (int i = 0; i < first->count && builder->status == ULNA_OK; i++) {
+            changed |= widen(&shapes[i], &out_attempt->results.items[i]->shape);
+        }
+        if (changed) {
+            discard_graphs(builder->graph->model, out_attempt->body.graph->index);
+        }
+    }
+}
+
+// Its inputs are the body's, and then the limit on trips if there is one.
+static int32_t build_condition(onnx_importer *importer, const ulna_graph *body, bool has_limit,
+                               bool has_condition) {
+    ulna_builder *builder = &importer->builder;
+    onnx_body condition;
+    ulna_onnx_body_open(importer, &condition);
+    for (int i = 0; i < body->input_count; i++) {
+        ulna_build_input(builder, &body->inputs[i]->type, &body->inputs[i]->shape);
+    }
+    onnx_tensors results = {0};
+    if (builder->status == ULNA_OK) {
+        ulna_tensor **inputs = condition.graph->inputs;
+        ulna_tensor *go_on = inputs[CONDITION];
+        if (has_limit) {
+            ulna_tensor *is_within = less(builder, inputs[INDEX], inputs[body->input_count - 1]);
+            go_on = has_condition ? both(builder, is_within, go_on) : is_within;
+        }
+        ulna_onnx_push(importer, &results, go_on);
+    }
+    ulna_onnx_body_close(importer, &results);
+    return condition.graph->index;
+}
+
+// What a stacked result is when there are no turns: its unknown sizes are 0.
+static ulna_tensor *shape_without_turns(ulna_builder *builder, ulna_shape shape) {
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.dims[axis] = ulna_max(shape.dims[axis], 0);
+    }
+    return ulna_build_ints(builder, shape.dims, (int)ulna_max(shape.rank, 0));
+}
+
+static void take_results(ulna_builder *builder, const onnx_loop *loop, const loop_attempt *attempt,
+                         ulna_tensor *const *results) {
+    ulna_tensor *turns = flat(builder, results[INDEX]);
+    ulna_tensor *const *next = results + FIRST_CARRIED;
+    for (int i = 0; i < loop->carried_count; i++) {
+        loop->carried[i] = ulna_onnx_unflatten(&loop->carried[i], &next);
+    }
+    for (int i = 0; i < loop->stacked_count; i++, next += 2) {
+        const ulna_shape *shape = &attempt->turn_shapes[i];
+        ulna_tensor *sizes =
+            ulna_shape_is_known(shape) ? shape_without_turns(builder, *shape) : next[1];
+        loop->stacked[i] = RESHAPE_TO(builder, next[0], turns, sizes);
+    }
+}
+
+void ulna_onnx_loop(const onnx_call *call, const onnx_loop *loop) {
+    onnx_importer *importer = call->importer;
+    ulna_builder *builder = &importer->builder;
+    onnx_tensors inputs = {0};
+    ulna_onnx_push(importer, &inputs, integer(builder, 0));
+    ulna_onnx_push(importer, &inputs,
+                   loop->condition ? scalar(builder, loop->condition)
+                                   : ulna_build_scalar(builder, ULNA_TYPE(ULNA_BOOL), 1));
+    for (int i = 0; i < loop->carried_count && builder->status == ULNA_OK; i++) {
+        ulna_onnx_flatten(importer, loop->carried[i], &loop->carried[i], &inputs);
+    }
+    loop_attempt attempt = {0};
+    settle_body(call, loop, &inputs, &attempt);
+    if (builder->status != ULNA_OK || !attempt.body.graph) {
+        return;
+    }
+
+    for (int i = 0; i < loop->stacked_count && builder->status == ULNA_OK; i++) {
+        const ulna_type *type = &attempt.results.items[inputs.count]->type;
+        ulna_onnx_push(importer, &inputs, ulna_build_constant(builder, type, &ULNA_SHAPE(0), NULL));
+        ulna_onnx_push(importer, &inputs, shape_without_turns(builder, attempt.turn_shapes[i]));
+    }
+    for (int i = 0; i < attempt.body.captured.count; i++) {
+        ulna_onnx_push(importer, &inputs, attempt.body.captured.items[i]);
+    }
+    if (loop->trips) {
+        ulna_onnx_push(importer, &inputs, scalar(builder, cast(builder, loop->trips, ULNA_INT64)));
+        ulna_onnx_body_enter(importer, &attempt.body);
+        ulna_build_input(builder, ULNA_TYPE(ULNA_INT64), &(ulna_shape){0});
+        ulna_onnx_body_leave(importer);
+    }
+    const ulna_while_attrs attrs = {
+        build_condition(importer, attempt.body.graph, loop->trips, loop->condition),
+        attempt.body.graph->index};
+    ulna_tensor **results =
+        ulna_build_node(builder, &(ulna_node_spec){&ulna_op_while, &attrs, inputs.items,
+                                                   inputs.count, attempt.results.count, NULL});
+    if (results) {
+        take_results(builder, loop, &attempt, results);
+    }
+}

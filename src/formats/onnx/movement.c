@@ -1,0 +1,174 @@
+// Operators that reshape tensors or move their elements by a fixed rule.
+#include "formats/onnx/families.h"
+
+static ulna_tensor *translate_shape(ulna_builder *builder, const onnx_call *call) {
+    return ulna_build_sizes(builder, call->inputs[0], ulna_onnx_long(call, "start", 0),
+                            ulna_onnx_long(call, "end", INT64_MAX));
+}
+
+static ulna_tensor *translate_size(ulna_builder *builder, const onnx_call *call) {
+    return scalar(builder, ulna_onnx_count_of(builder, call->inputs[0], 0, INT64_MAX));
+}
+
+static ulna_tensor *translate_reshape(ulna_builder *builder, const onnx_call *call) {
+    const ulna_reshape_attrs attrs = {!ulna_onnx_int(call, "allowzero", 0)};
+    return ULNA_BUILD(builder, &ulna_op_reshape, &attrs, NULL, call->inputs[0],
+                      ulna_onnx_operand(call, 1, "shape"));
+}
+
+static ulna_tensor *translate_flatten(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    const int axis = ulna_onnx_int(call, "axis", 1);
+    if (rank_of(x) != ULNA_UNKNOWN && (axis > rank_of(x) || axis < -rank_of(x))) {
+        return ulna_build_fail(builder, ULNA_INVALID_MODEL, "axis %d is out of range for rank %d",
+                               axis, rank_of(x));
+    }
+    return RESHAPE_TO(builder, x, ulna_onnx_count_of(builder, x, 0, axis),
+                      ulna_onnx_count_of(builder, x, axis, INT64_MAX));
+}
+
+// An empty list stands for none.
+static ulna_tensor *unless_empty(ulna_tensor *list) {
+    return dim_of(list, 0) == 0 ? NULL : list;
+}
+
+static ulna_tensor *translate_squeeze(ulna_builder *builder, const onnx_call *call) {
+    return ULNA_BUILD(builder, &ulna_op_squeeze, NULL, NULL, call->inputs[0],
+                      unless_empty(ulna_onnx_operand(call, 1, "axes")));
+}
+
+static ulna_tensor *translate_unsqueeze(ulna_builder *builder, const onnx_call *call) {
+    return ULNA_BUILD(builder, &ulna_op_unsqueeze, NULL, NULL, call->inputs[0],
+                      flat(builder, ulna_onnx_operand(call, 1, "axes")));
+}
+
+static ulna_tensor *translate_transpose(ulna_builder *builder, const onnx_call *call) {
+    const onnx_ints order = ulna_onnx_ints(call, "perm");
+    if (order.count > ULNA_MAX_RANK) {
+        return ulna_build_fail(builder, ULNA_UNSUPPORTED, "rank %d is over %d", order.count,
+                               ULNA_MAX_RANK);
+    }
+    ulna_transpose_attrs attrs = {.rank = order.count ? order.count : ULNA_UNKNOWN};
+    for (int axis = 0; axis < order.count; axis++) {
+        attrs.axes[axis] = ulna_onnx_narrow(call, "perm", order.items[axis]);
+    }
+    return ULNA_BUILD(builder, &ulna_op_transpose, &attrs, NULL, call->inputs[0]);
+}
+
+static ulna_tensor *translate_concat(ulna_builder *builder, const onnx_call *call) {
+    const ulna_axis_attrs attrs = {ulna_onnx_int(call, "axis", 1)};
+    return ulna_build_value(builder, &(ulna_node_spec){&ulna_op_concat, &attrs, call->inputs,
+                                                       call->input_count, 1, NULL});
+}
+
+static ulna_tensor *translate_split(ulna_builder *builder, const onnx_call *call) {
+    const ulna_axis_attrs attrs = {ulna_onnx_int(call, "axis", 0)};
+    ulna_tensor *const inputs[] = {call->inputs[0],
+                                   unless_empty(ulna_onnx_operand(call, 1, "split"))};
+    ulna_tensor **parts = ulna_build_node(
+        builder, &(ulna_node_spec){&ulna_op_split, &attrs, inputs, 2, call->output_count, NULL});
+    for (int i = 0; parts && i < call->output_count; i++) {
+        call->outputs[i].tensor = parts[i];
+    }
+    return NULL;
+}
+
+static ulna_tensor *translate_slice(ulna_builder *builder, const onnx_call *call) {
+    return ULNA_BUILD(builder, &ulna_op_slice, NULL, NULL, call->inputs[0],
+                      ulna_onnx_operand(call, 1, "starts"), ulna_onnx_operand(call, 2, "ends"),
+                      unless_empty(call->inputs[4]),
+                      unless_empty(ulna_onnx_operand(call, 3, "axes")));
+}
+
+static ulna_tensor *translate_pad(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    const ulna_pad_attrs attrs = {
+        ulna_onnx_choice(call, "mode", "constant reflect symmetric edge wrap", 0)};
+    ulna_tensor *pads =
+        ulna_onnx_operand(call, 1, ulna_onnx_attribute(call, "paddings") ? "paddings" : "pads");
+    ulna_tensor *amounts = TRANSPOSE(builder, RESHAPE(builder, pads, 2, -1), 1, 0);
+    ulna_tensor *value = unless_empty(ulna_onnx_operand(call, 2, "value"));
+    value = value ? cast_like(builder, scalar(builder, value), x) : NULL;
+    return ULNA_BUILD(builder, &ulna_op_pad, &attrs, NULL, x, amounts, value, call->inputs[3]);
+}
+
+static ulna_tensor *translate_center_crop_pad(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    ulna_tensor *axes = ulna_onnx_operand(call, 2, "axes");
+    ulna_tensor *sizes = shape_of(builder, x);
+    sizes = axes ? ulna_build_gather(builder, sizes, axes, 0) : sizes;
+    ulna_tensor *growth = subtract(builder, cast(builder, call->inputs[1], ULNA_INT64), sizes);
+    growth = ulna_build_unsqueeze(builder, growth, 1);
+    ulna_tensor *before = divide(builder, growth, integer(builder, 2));
+    ulna_tensor *amounts = CONCAT(builder, 1, before, subtract(builder, growth, before));
+    return ULNA_BUILD(builder, &ulna_op_pad, NULL, NULL, x, amounts, NULL, axes);
+}
+
+// The border is left, top, right and bottom; a scale is a height and width to keep.
+static ulna_tensor *translate_crop(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    ulna_tensor *border = ulna_onnx_operand(call, 1, "border");
+    ulna_tensor *scale = ulna_onnx_operand(call, 2, "scale");
+    ulna_tensor *begins = ulna_build_gather(builder, border, ULNA_BUILD_INTS(builder, 1, 0), 0);
+    ulna_tensor *ends =
+        scale ? add(builder, begins, scale)
+              : subtract(builder, ulna_build_sizes(builder, x, 2, 4),
+                         ulna_build_gather(builder, border, ULNA_BUILD_INTS(builder, 3, 2), 0));
+    return ULNA_BUILD(builder, &ulna_op_slice, NULL, NULL, x, begins, ends, NULL,
+                      ULNA_BUILD_INTS(builder, 2, 3));
+}
+
+static ulna_tensor *translate_tile(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    ulna_tensor *repeats = call->inputs[1];
+    // Opset 1 repeats one axis, which a third input names.
+    if (call->inputs[2]) {
+        ulna_tensor *is_named = equal(builder, ulna_onnx_axes_from(builder, x, 0),
+                                      cast(builder, call->inputs[2], ULNA_INT64));
+        repeats = where(builder, is_named, cast(builder, repeats, ULNA_INT64), integer(builder, 1));
+    }
+    return ULNA_BUILD(builder, &ulna_op_tile, NULL, NULL, x, repeats);
+}
+
+static ulna_tensor *translate_expand(ulna_builder *builder, const onnx_call *call) {
+    return expand(builder, call->inputs[0], flat(builder, call->inputs[1]));
+}
+
+// The row's kind says whether it moves to the depth.
+static ulna_tensor *translate_depth(ulna_builder *builder, const onnx_call *call) {
+    const ulna_depth_attrs attrs = {ulna_onnx_count(call, "blocksize"),
+                                    ulna_onnx_choice(call, "mode", "DCR CRD", 0)};
+    ulna_tensor *x = ulna_build_channels_last(builder, call->inputs[0], 4);
+    const ulna_op *op = call->kind ? &ulna_op_space_to_depth : &ulna_op_depth_to_space;
+    return ulna_build_channels_first(builder, ULNA_BUILD(builder, op, &attrs, NULL, x), 4);
+}
+
+static ulna_tensor *translate_reverse_sequence(ulna_builder *builder, const onnx_call *call) {
+    const ulna_reverse_sequence_attrs attrs = {ulna_onnx_int(call, "batch_axis", 1),
+                                               ulna_onnx_int(call, "time_axis", 0)};
+    return ULNA_BUILD(builder, &ulna_op_reverse_sequence, &attrs, NULL, call->inputs[0],
+                      call->inputs[1]);
+}
+
+const onnx_operator ulna_onnx_movement[] = {
+    {"CenterCropPad", translate_center_crop_pad, 2, 0},
+    {"Concat", translate_concat, 1, 0},
+    {"Crop", translate_crop, 1, 0},
+    {"DepthToSpace", translate_depth, 1, false},
+    {"DynamicSlice", translate_slice, 3, 0},
+    {"Expand", translate_expand, 2, 0},
+    {"Flatten", translate_flatten, 1, 0},
+    {"Pad", translate_pad, 1, 0},
+    {"Reshape", translate_reshape, 1, 0},
+    {"ReverseSequence", translate_reverse_sequence, 2, 0},
+    {"Shape", translate_shape, 1, 0},
+    {"Size", translate_size, 1, 0},
+    {"Slice", translate_slice, 1, 0},
+    {"SpaceToDepth", translate_depth, 1, true},
+    {"Split", translate_split, 1, 0},
+    {"Squeeze", translate_squeeze, 1, 0},
+    {"Tile", translate_tile, 2, 0},
+    {"Transpose", translate_transpose, 1, 0},
+    {"Unsqueeze", translate_unsqueeze, 1, 0},
+    {0},
+};

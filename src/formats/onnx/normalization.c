@@ -1,0 +1,234 @@
+// Softmax and the normalizations.
+#include "formats/onnx/families.h"
+
+// Before opset 13 the axis and all after it count as one. This returns x with them so merged, and
+// says which axis that is.
+static ulna_tensor *softmax_view(const onnx_call *call, int64_t opset, ulna_tensor *x,
+                                 int32_t *out_axis) {
+    ulna_builder *builder = &call->importer->builder;
+    const int32_t axis = ulna_onnx_int(call, "axis", opset < 13 ? 1 : -1);
+    const int rank = rank_of(x);
+    const bool is_inner =
+        rank == ULNA_UNKNOWN ? axis != -1 : axis != -1 && axis >= -rank && axis < rank - 1;
+    if (opset >= 13 || !is_inner) {
+        *out_axis = axis;
+        return x;
+    }
+    *out_axis = -1;
+    return RESHAPE_TO(builder, x, ulna_build_sizes(builder, x, 0, axis),
+                      ulna_onnx_count_of(builder, x, axis, INT64_MAX));
+}
+
+ulna_tensor *ulna_onnx_softmax(const onnx_call *call, int64_t opset, bool is_log, ulna_tensor *x,
+                               const ulna_type *type) {
+    ulna_builder *builder = &call->importer->builder;
+    ulna_softmax_attrs attrs = {.beta = 1, .is_log = is_log};
+    ulna_tensor *view = softmax_view(call, opset, x, &attrs.axis);
+    ulna_tensor *y = ULNA_BUILD(builder, &ulna_op_softmax, &attrs, type, view);
+    return view == x ? y : ulna_build_reshape(builder, y, shape_of(builder, x));
+}
+
+static ulna_tensor *translate_softmax(ulna_builder *builder, const onnx_call *call) {
+    (void)builder;
+    return ulna_onnx_softmax(call, call->opset, call->kind, call->inputs[0], NULL);
+}
+
+static ulna_tensor *translate_hardmax(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    ulna_arg_reduce_attrs attrs = {.keep_dims = true};
+    ulna_tensor *view = softmax_view(call, call->opset, x, &attrs.axis);
+    ulna_tensor *best =
+        ULNA_BUILD(builder, &ulna_op_arg_reduce, &attrs, ULNA_TYPE(ULNA_INT64), view);
+    ulna_tensor *is_best = equal(builder, best, ulna_onnx_positions(builder, view, attrs.axis));
+    return ulna_build_reshape(builder, cast_like(builder, is_best, x), shape_of(builder, x));
+}
+
+static ulna_tensor *per_channel(ulna_builder *builder, ulna_tensor *vector, ulna_tensor *x) {
+    vector = cast_like(builder, vector, x);
+    return rank_of(vector) > 1 || rank_of(x) == 1 ? vector : ulna_onnx_along(builder, vector, x, 1);
+}
+
+static ulna_tensor *translate_batch_norm(ulna_builder *builder, const onnx_call *call) {
+    if (ulna_onnx_int(call, "training_mode", 0)) {
+        return ulna_build_fail(builder, ULNA_UNSUPPORTED, "BatchNormalization is in training mode");
+    }
+    ulna_tensor *x = call->inputs[0];
+    ulna_tensor *scale = ulna_onnx_widened(builder, call->inputs[1]);
+    ulna_tensor *bias = cast_like(builder, call->inputs[2], scale);
+    ulna_tensor *mean = cast_like(builder, call->inputs[3], scale);
+    ulna_tensor *variance = add(builder, cast_like(builder, call->inputs[4], scale),
+                                number(builder, scale, ulna_onnx_float(call, "epsilon", 1e-5F)));
+    scale = divide(builder, scale, ulna_build_unary(builder, ULNA_UNARY_SQRT, variance));
+    bias = subtract(builder, bias, multiply(builder, mean, scale));
+    return add(builder, multiply(builder, x, per_channel(builder, scale, x)),
+               per_channel(builder, bias, x));
+}
+
+static ulna_tensor *translate_image_scaler(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = ulna_onnx_scaled(builder, call->inputs[0], ulna_onnx_float(call, "scale", 1));
+    ulna_tensor *bias = ulna_onnx_operand(call, 1, "bias");
+    return bias ? add(builder, x, per_channel(builder, bias, x)) : x;
+}
+
+// `scale` and `bias` may be NULL.
+static ulna_tensor *normalize(const onnx_call *call, int32_t first_axis, float default_epsilon,
+                              ulna_tensor *x, ulna_tensor *scale, ulna_tensor *bias) {
+    ulna_builder *builder = &call->importer->builder;
+    const ulna_normalize_attrs attrs = {call->kind, first_axis, -1,
+                                        ulna_onnx_float(call, "epsilon", default_epsilon)};
+    return ULNA_BUILD(builder, &ulna_op_normalize, &attrs, NULL, x,
+                      scale ? cast_like(builder, scale, x) : NULL,
+                      bias ? cast_like(builder, bias, x) : NULL);
+}
+
+static ulna_tensor *translate_instance_norm(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    return normalize(call, 2, 1e-5F, x, per_channel(builder, call->inputs[1], x),
+                     per_channel(builder, call->inputs[2], x));
+}
+
+// Its scale and bias are per group before opset 21, and per channel after.
+static ulna_tensor *translate_group_norm(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = call->inputs[0];
+    const int32_t groups = ulna_onnx_count(call, "num_groups");
+    ulna_tensor *count = ULNA_BUILD_INTS(builder, groups);
+    ulna_tensor *grouped = RESHAPE_TO(builder, x, size_of(builder, x, 0), count,
+                                      divide(builder, size_of(builder, x, 1), count),
+                                      ulna_onnx_count_of(builder, x, 2, INT64_MAX));
+    ulna_tensor *y =
+        normalize(call, 2, 1e-5F, grouped, RESHAPE(builder, call->inputs[1], groups, -1, 1),
+                  RESHAPE(builder, call->inputs[2], groups, -1, 1));
+    return ulna_build_reshape(builder, y, shape_of(builder, x));
+}
+
+// The mean, and one over the deviation, as outputs 1 and 2. An RMS norm has only the second.
+static void give_statistics(const onnx_call *call, ulna_tensor *x, int32_t axis,
+                            float default_epsilon, int deviation_output) {
+    ulna_builder *builder = &call->importer->builder;
+    if (!ulna_onnx_wants(call, 1) && !ulna_onnx_wants(call, 2)) {
+        return;
+    }
+    ulna_tensor *axes = ulna_onnx_axes_from(builder, x, axis);
+    x = cast(builder, x, ULNA_FLOAT32);
+    if (call->kind == ULNA_NORMALIZE_STANDARD) {
+        call->outputs[1].tensor = ulna_build_reduce(builder, ULNA_REDUCE_MEAN, x, axes, true);
+        x = subtract(builder, x, call->outputs[1].tensor);
+    }
+    ulna_tensor *variance =
+        ulna_build_reduce(builder, ULNA_REDUCE_MEAN, multiply(builder, x, x), axes, true);
+    ulna_tensor *epsilon = number(builder, x, ulna_onnx_float(call, "epsilon", default_epsilon));
+    call->outputs[deviation_output].tensor =
+        ulna_build_unary(builder, ULNA_UNARY_RSQRT, add(builder, variance, epsilon));
+}
+
+static ulna_tensor *translate_layer_norm(ulna_builder *builder, const onnx_call *call) {
+    const bool is_rms = call->kind == ULNA_NORMALIZE_RMS;
+    const int32_t axis = ulna_onnx_int(call, "axis", -1);
+    ulna_tensor *x = call->inputs[0];
+    give_statistics(call, x, axis, 1e-5F, is_rms ? 1 : 2);
+    ulna_tensor *y = normalize(call, axis, 1e-5F, x, call->inputs[1], call->inputs[2]);
+    return is_rms ? cast_like(builder, y, call->inputs[1]) : y;
+}
+
+static ulna_tensor *translate_skip_norm(ulna_builder *builder, const onnx_call *call) {
+    const bool is_rms = call->kind == ULNA_NORMALIZE_RMS;
+    ulna_tensor *x = ulna_onnx_biased(builder, call->inputs[0], call->inputs[is_rms ? 3 : 4]);
+    x = add(builder, x, call->inputs[1]);
+    give_statistics(call, x, -1, 1e-12F, 2);
+    call->outputs[3].tensor = x;
+    return normalize(call, -1, 1e-12F, x, call->inputs[2], is_rms ? NULL : call->inputs[3]);
+}
+
+static ulna_tensor *translate_embed_norm(ulna_builder *builder, const onnx_call *call) {
+    enum {
+        WORDS,
+        SEGMENTS,
+        WORD_TABLE,
+        POSITION_TABLE,
+        SEGMENT_TABLE,
+        SCALE,
+        BIAS,
+        MASK,
+        POSITIONS
+    };
+    ulna_tensor *const *inputs = call->inputs;
+    ulna_tensor *positions =
+        inputs[POSITIONS] ? inputs[POSITIONS] : ulna_onnx_positions(builder, inputs[WORDS], 1);
+    ulna_tensor *x = add(builder, ulna_build_gather(builder, inputs[WORD_TABLE], inputs[WORDS], 0),
+                         ulna_build_gather(builder, inputs[POSITION_TABLE], positions, 0));
+    if (inputs[SEGMENTS]) {
+        x = add(builder, x, ulna_build_gather(builder, inputs[SEGMENT_TABLE], inputs[SEGMENTS], 0));
+    }
+    call->outputs[1].tensor = inputs[MASK]
+                                  ? reduce_along(builder, ULNA_REDUCE_SUM, inputs[MASK], 1, false)
+                                  : expand(builder, number(builder, inputs[WORDS], 0),
+                                           size_of(builder, inputs[WORDS], 0));
+    call->outputs[2].tensor = x;
+    return normalize(call, -1, 1e-12F, x, inputs[SCALE], inputs[BIAS]);
+}
+
+static ulna_tensor *translate_lp_norm(ulna_builder *builder, const onnx_call *call) {
+    const int p = ulna_onnx_int(call, "p", 2);
+    if (p != 1 && p != 2) {
+        return ulna_build_fail(builder, ULNA_INVALID_MODEL, "p is %d, but must be 1 or 2", p);
+    }
+    ulna_tensor *x = ulna_onnx_widened(builder, call->inputs[0]);
+    ulna_tensor *terms = ulna_build_unary(builder, p == 1 ? ULNA_UNARY_ABS : ULNA_UNARY_SQUARE, x);
+    ulna_tensor *norm =
+        reduce_along(builder, ULNA_REDUCE_SUM, terms, ulna_onnx_int(call, "axis", -1), true);
+    norm = p == 1 ? norm : ulna_build_unary(builder, ULNA_UNARY_SQRT, norm);
+    norm = where(builder, equal(builder, norm, number(builder, x, 0)), number(builder, x, 1), norm);
+    return cast_like(builder, divide(builder, x, norm), call->inputs[0]);
+}
+
+static ulna_tensor *translate_mean_variance(ulna_builder *builder, const onnx_call *call) {
+    ulna_tensor *x = ulna_onnx_widened(builder, call->inputs[0]);
+    ulna_tensor *axes = ulna_onnx_operand(call, 1, "axes");
+    if (!axes) {
+        axes = ulna_onnx_int(call, "across_channels", 0) ? ULNA_BUILD_INTS(builder, 0, 1, 2, 3)
+                                                         : ULNA_BUILD_INTS(builder, 0, 2, 3);
+    }
+    x = subtract(builder, x, ulna_build_reduce(builder, ULNA_REDUCE_MEAN, x, axes, true));
+    if (ulna_onnx_int(call, "normalize_variance", 1)) {
+        ulna_tensor *variance =
+            ulna_build_reduce(builder, ULNA_REDUCE_MEAN, multiply(builder, x, x), axes, true);
+        ulna_tensor *deviation = ulna_build_unary(builder, ULNA_UNARY_SQRT, variance);
+        ulna_tensor *epsilon = number(builder, x, ulna_onnx_float(call, "epsilon", 1e-9F));
+        x = divide(builder, x, add(builder, deviation, epsilon));
+    }
+    return cast_like(builder, x, call->inputs[0]);
+}
+
+static ulna_tensor *translate_local_response(ulna_builder *builder, const onnx_call *call) {
+    const int32_t size = ulna_onnx_count(call, "size");
+    const ulna_local_response_attrs attrs = {.before = (size - 1) / 2,
+                                             .after = size / 2,
+                                             .k = ulna_onnx_float(call, "bias", 1),
+                                             .alpha = ulna_onnx_float(call, "alpha", 1e-4F) /
+                                                      (float)size,
+                                             .beta = ulna_onnx_float(call, "beta", 0.75F)};
+    ulna_tensor *x = ulna_onnx_move_axis(builder, call->inputs[0], 1, -1);
+    return ulna_onnx_move_axis(
+        builder, ULNA_BUILD(builder, &ulna_op_local_response, &attrs, NULL, x), -1, 1);
+}
+
+const onnx_operator ulna_onnx_normalization[] = {
+    {"BatchNormalization", translate_batch_norm, 5, 0},
+    {"GroupNormalization", translate_group_norm, 3, ULNA_NORMALIZE_STANDARD},
+    {"Hardmax", translate_hardmax, 1, 0},
+    {"ImageScaler", translate_image_scaler, 1, 0},
+    {"InstanceNormalization", translate_instance_norm, 3, ULNA_NORMALIZE_STANDARD},
+    {"LRN", translate_local_response, 1, 0},
+    {"LayerNormalization", translate_layer_norm, 2, ULNA_NORMALIZE_STANDARD},
+    {"LogSoftmax", translate_softmax, 1, true},
+    {"LpNormalization", translate_lp_norm, 1, 0},
+    {"MeanVarianceNormalization", translate_mean_variance, 1, 0},
+    {"RMSNormalization", translate_layer_norm, 2, ULNA_NORMALIZE_RMS},
+    {"SimplifiedLayerNormalization", translate_layer_norm, 2, ULNA_NORMALIZE_RMS},
+    {"Softmax", translate_softmax, 1, false},
+    {"com.microsoft:EmbedLayerNormalization", translate_embed_norm, 1, ULNA_NORMALIZE_STANDARD},
+    {"com.microsoft:SimplifiedLayerNormalization", translate_layer_norm, 2, ULNA_NORMALIZE_RMS},
+    {"com.microsoft:SkipLayerNormalization", translate_skip_norm, 3, ULNA_NORMALIZE_STANDARD},
+    {"com.microsoft:SkipSimplifiedLayerNormalization", translate_skip_norm, 3, ULNA_NORMALIZE_RMS},
+    {0},
+};

@@ -1,0 +1,122 @@
+// Gathers the families' tables, and finds all that a model needs and Ulna lacks.
+#include <stdio.h>
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "formats/onnx/call.h"
+
+// A file with no opset is older than the field. The meanings of then lasted up to this opset.
+enum {
+    ASSUMED_OPSET = 6
+};
+
+static const onnx_operator *const FAMILIES[] = {
+    ulna_onnx_arithmetic,    ulna_onnx_attention, ulna_onnx_control,      ulna_onnx_convolution,
+    ulna_onnx_generation,    ulna_onnx_indexing,  ulna_onnx_matrix,       ulna_onnx_movement,
+    ulna_onnx_normalization, ulna_onnx_pooling,   ulna_onnx_quantization, ulna_onnx_quantized,
+    ulna_onnx_recurrent,     ulna_onnx_reduction, ulna_onnx_sampling,     ulna_onnx_sequence,
+    ulna_onnx_signal,
+};
+
+static const char *domain_name(const char *domain) {
+    return *domain ? domain : "ai.onnx";
+}
+
+int64_t ulna_onnx_opset(const onnx_opsets *opsets, const char *domain) {
+    for (int i = 0; i < opsets->count; i++) {
+        if (strcmp(domain_name(opsets->items[i].domain), domain_name(domain)) == 0) {
+            return opsets->items[i].version;
+        }
+    }
+    return strcmp(domain_name(domain), "ai.onnx") == 0 ? ASSUMED_OPSET : 1;
+}
+
+const char *ulna_onnx_operator_key(onnx_importer *importer, const char *domain, const char *name,
+                                   const char *overload) {
+    if (strcmp(domain_name(domain), "ai.onnx") == 0 && !*overload) {
+        return name;
+    }
+    const size_t size = strlen(domain) + strlen(name) + strlen(overload) + 3;
+    char *key = ulna_onnx_scratch(importer, size, 1);
+    if (key) {
+        snprintf(key, size, "%s:%s%s%s", domain, name, *overload ? ":" : "", overload);
+    }
+    return key ? key : "";
+}
+
+typedef struct operator_survey {
+    onnx_importer *importer;
+    onnx_map seen;
+    ONNX_LIST(const onnx_function *) called;
+    ulna_error missing;
+    int missing_count;
+} operator_survey;
+
+static ulna_status survey_operator(operator_survey *survey, const onnx_node *node,
+                                   const onnx_opsets *opsets) {
+    onnx_importer *importer = survey->importer;
+    const char *key = ulna_onnx_operator_key(importer, node->domain, node->op_type, node->overload);
+    if (ulna_onnx_map_get(&importer->operators, key) || ulna_onnx_map_get(&survey->seen, key)) {
+        return ULNA_OK;
+    }
+    ulna_onnx_remember(importer, &survey->seen, key, node);
+    const onnx_function *function = ulna_onnx_map_get(&importer->functions, key);
+    if (function) {
+        ULNA_TRY_APPEND(survey->called.items, survey->called.count, function, &importer->scratch,
+                        importer->builder.error);
+    } else {
+        ulna_error_append(&survey->missing, "%s%s (domain %s, opset %" PRId64 ")",
+                          survey->missing_count++ ? ", " : "", node->op_type,
+                          domain_name(node->domain), ulna_onnx_opset(opsets, node->domain));
+    }
+    return ULNA_OK;
+}
+
+static void survey_nodes(operator_survey *survey, const onnx_nodes *nodes,
+                         const onnx_opsets *opsets);
+
+static void survey_bodies(operator_survey *survey, const onnx_attributes *attributes,
+                          const onnx_opsets *opsets) {
+    for (int i = 0; i < attributes->count; i++) {
+        if (attributes->items[i].graph) {
+            survey_nodes(survey, &attributes->items[i].graph->nodes, opsets);
+        }
+    }
+}
+
+static void survey_nodes(operator_survey *survey, const onnx_nodes *nodes,
+                         const onnx_opsets *opsets) {
+    ulna_builder *builder = &survey->importer->builder;
+    for (int i = 0; i < nodes->count && builder->status == ULNA_OK; i++) {
+        ulna_build_check(builder, survey_operator(survey, &nodes->items[i], opsets));
+        survey_bodies(survey, &nodes->items[i].attributes, opsets);
+    }
+}
+
+void ulna_onnx_survey(onnx_importer *importer, const onnx_model *model) {
+    for (size_t i = 0; i < ULNA_COUNT_OF(FAMILIES); i++) {
+        for (const onnx_operator *row = FAMILIES[i]; row->name; row++) {
+            ulna_onnx_remember(importer, &importer->operators, row->name, row);
+        }
+    }
+    for (int i = 0; i < model->functions.count; i++) {
+        const onnx_function *function = &model->functions.items[i];
+        const char *key =
+            ulna_onnx_operator_key(importer, function->domain, function->name, function->overload);
+        ulna_onnx_remember(importer, &importer->functions, key, function);
+    }
+
+    operator_survey survey = {.importer = importer};
+    survey_nodes(&survey, &model->graph->nodes, &model->opsets);
+    for (int i = 0; i < survey.called.count; i++) {
+        const onnx_function *function = survey.called.items[i];
+        const onnx_opsets *opsets = function->opsets.count ? &function->opsets : &model->opsets;
+        survey_nodes(&survey, &function->nodes, opsets);
+        survey_bodies(&survey, &function->defaults, opsets);
+    }
+    if (survey.missing_count) {
+        ulna_build_fail(&importer->builder, ULNA_UNSUPPORTED, "%d unsupported operator%s: %s",
+                        survey.missing_count, survey.missing_count > 1 ? "s" : "",
+                        survey.missing.message);
+    }
+}

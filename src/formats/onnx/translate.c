@@ -1,0 +1,170 @@
+// Walks a list of nodes, and hands each to its operator's translation or to its function.
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "formats/onnx/call.h"
+
+// Of bodies and functions together.
+enum {
+    MAX_DEPTH = 64
+};
+
+static void call_function(const onnx_call *call, const onnx_function *function) {
+    onnx_importer *importer = call->importer;
+    if (call->input_count > function->inputs.count ||
+        call->output_count > function->outputs.count) {
+        ulna_build_fail(&importer->builder, ULNA_INVALID_MODEL,
+                        "the function '%s' has %d inputs and %d outputs, not %d and %d",
+                        function->name, function->inputs.count, function->outputs.count,
+                        call->input_count, call->output_count);
+        return;
+    }
+    onnx_scope scope = {.importer = importer,
+                        .body = importer->body,
+                        .opsets = function->opsets.count ? &function->opsets : call->scope->opsets,
+                        .caller = call,
+                        .function = function};
+    for (int i = 0; i < function->inputs.count; i++) {
+        ulna_onnx_define(&scope, function->inputs.items[i],
+                         i < call->input_count ? call->values[i] : (onnx_value){0});
+    }
+    ulna_onnx_translate_nodes(&scope, &function->nodes);
+    for (int i = 0; i < call->output_count; i++) {
+        if (ulna_onnx_wants(call, i)) {
+            call->outputs[i] = ulna_onnx_lookup(&scope, function->outputs.items[i]);
+        }
+    }
+}
+
+static void call_operator(onnx_call *call, const onnx_operator *row) {
+    ulna_builder *builder = &call->importer->builder;
+    const char *name = call->node->op_type;
+    for (int i = 0; i < (row->inputs < 0 ? ~row->inputs : row->inputs); i++) {
+        if (!call->inputs[i]) {
+            ulna_build_fail(builder, ULNA_INVALID_MODEL, "%s lacks input %d", name, i);
+        }
+    }
+    for (int i = 0; i < call->input_count && row->inputs >= 0; i++) {
+        if (call->values[i].shapes || call->values[i].present) {
+            ulna_build_fail(builder, ULNA_INVALID_MODEL, "input %d of %s is not a tensor", i, name);
+        }
+    }
+    call->kind = row->kind;
+    ulna_tensor *first = builder->status == ULNA_OK ? row->translate(builder, call) : NULL;
+    if (first) {
+        call->outputs[0].tensor = first;
+    }
+    for (int i = 0; i < call->output_count; i++) {
+        call->outputs[i].producer = call;
+    }
+}
+
+static onnx_call *start_call(onnx_scope *scope, const onnx_node *node) {
+    onnx_importer *importer = scope->importer;
+    const size_t input_slots = ulna_max(node->inputs.count, ONNX_MIN_SLOTS);
+    onnx_call *call = ulna_onnx_scratch(importer, 1, sizeof *call);
+    onnx_value *values = ulna_onnx_scratch(importer, input_slots, sizeof *values);
+    ulna_tensor **inputs = ulna_onnx_scratch(importer, input_slots, sizeof *inputs);
+    onnx_value *outputs = ulna_onnx_scratch(
+        importer, ulna_max(node->outputs.count, ONNX_MIN_OUTPUTS), sizeof *outputs);
+    if (!call || !values || !inputs || !outputs) {
+        return NULL;
+    }
+    for (int i = 0; i < node->inputs.count; i++) {
+        values[i] = ulna_onnx_lookup(scope, node->inputs.items[i]);
+        inputs[i] = values[i].tensor;
+    }
+    *call = (onnx_call){.importer = importer,
+                        .scope = scope,
+                        .node = node,
+                        .opset = ulna_onnx_opset(scope->opsets, node->domain),
+                        .input_count = node->inputs.count,
+                        .output_count = node->outputs.count,
+                        .inputs = inputs,
+                        .values = values,
+                        .outputs = outputs};
+    return importer->builder.status == ULNA_OK ? call : NULL;
+}
+
+static void define_outputs(const onnx_call *call) {
+    ulna_builder *builder = &call->importer->builder;
+    for (int i = 0; i < call->output_count; i++) {
+        const char *name = call->node->outputs.items[i];
+        ulna_tensor *tensor = call->outputs[i].tensor;
+        // An output that only training has is left without a value, which matters if it is read.
+        if (tensor && *name) {
+            ulna_onnx_define(call->scope, name, call->outputs[i]);
+            tensor->name = tensor->name ? tensor->name : ulna_onnx_keep_text(builder, name);
+        }
+    }
+}
+
+static void translate_node(onnx_scope *scope, const onnx_node *node) {
+    onnx_importer *importer = scope->importer;
+    ulna_builder *builder = &importer->builder;
+    const char *name = *node->name || !node->outputs.count ? node->name : node->outputs.items[0];
+    ulna_build_layer(builder, importer->layer_count++, name, strlen(name));
+    importer->work_left -= 1 + (node->inputs.count + (int64_t)node->outputs.count) / 8;
+    if (importer->work_left < 0) {
+        ulna_build_fail(builder, ULNA_LIMIT_EXCEEDED,
+                        "the model's functions and loops expand to more than %d layers",
+                        importer->layer_count);
+    }
+    const char *key = ulna_onnx_operator_key(importer, node->domain, node->op_type, node->overload);
+    onnx_call *call = start_call(scope, node);
+    if (!call) {
+        return;
+    }
+    // A function may be there only to define an operator for engines that lack it.
+    const onnx_operator *row = ulna_onnx_map_get(&importer->operators, key);
+    if (row) {
+        call_operator(call, row);
+    } else {
+        call_function(call, ulna_onnx_map_get(&importer->functions, key));
+    }
+    define_outputs(call);
+}
+
+void ulna_onnx_translate_nodes(onnx_scope *scope, const onnx_nodes *nodes) {
+    onnx_importer *importer = scope->importer;
+    ulna_builder *builder = &importer->builder;
+    if (++importer->depth > MAX_DEPTH) {
+        ulna_build_fail(builder, ULNA_LIMIT_EXCEEDED, "functions and bodies nest more than %d deep",
+                        MAX_DEPTH);
+    }
+    const ulna_origin *origins = builder->origins;
+    const int *order = ulna_onnx_order(importer, nodes);
+    for (int i = 0; order && i < nodes->count && builder->status == ULNA_OK; i++) {
+        translate_node(scope, &nodes->items[order[i]]);
+    }
+    builder->origins = origins;
+    importer->depth--;
+}
+
+void ulna_onnx_translate_graph(const onnx_call *call, const onnx_graph *graph,
+                               const onnx_value *inputs, int input_count, onnx_value *out_outputs,
+                               int output_count) {
+    ulna_builder *builder = &call->importer->builder;
+    if (!graph) {
+        ulna_build_fail(builder, ULNA_INVALID_MODEL, "%s lacks a body", call->node->op_type);
+        return;
+    }
+    // Old files list a body's initializers after its inputs.
+    if (graph->inputs.count < input_count || graph->outputs.count != output_count) {
+        ulna_build_fail(builder, ULNA_INVALID_MODEL,
+                        "a body has %d inputs and %d outputs, but needs %d and %d",
+                        graph->inputs.count, graph->outputs.count, input_count, output_count);
+        return;
+    }
+    onnx_scope scope = ulna_onnx_scope_open(call->scope, graph);
+    for (int i = 0; i < input_count; i++) {
+        ulna_onnx_define(&scope, graph->inputs.items[i].name, inputs[i]);
+    }
+    ulna_onnx_translate_nodes(&scope, &graph->nodes);
+    for (int i = 0; i < output_count; i++) {
+        out_outputs[i] = ulna_onnx_lookup(&scope, graph->outputs.items[i].name);
+        if (!out_outputs[i].tensor) {
+            ulna_build_fail(builder, ULNA_INVALID_MODEL, "output %d of a body has no value", i);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+// Each element is a hash of the seed, the draw and its position, so there is no state to keep.
+#include "ops/random.h"
+
+#include "ops/element.h"
+#include "ops/rules.h"
+
+static ulna_status check_random(ulna_node *node, ulna_error *error) {
+    ULNA_TRY(ulna_require_kind(node->inputs[0], ULNA_INTEGERS, "the sizes", error));
+    ULNA_TRY(ulna_require_kind(node->inputs[1], ULNA_INTEGERS, "the draw", error));
+    return ulna_settle_same(node->outputs[0], ULNA_TYPE(ULNA_FLOAT32), error);
+}
+
+static ulna_status infer_random(ulna_node *node, ulna_error *error) {
+    ulna_list sizes;
+    ULNA_TRY(ulna_list_read(node->inputs[0], "the sizes", &sizes, error));
+    ULNA_TRY(ulna_require_count(node->inputs[1], 1, "the draw", error));
+    ULNA_TRY(ulna_require_result_rank(sizes.count, error));
+    ulna_shape shape = ulna_shape_unknown(sizes.count);
+    for (int axis = 0; axis < sizes.count; axis++) {
+        if (sizes.known[axis] && sizes.values[axis] < 0) {
+            return ulna_fail(error, ULNA_INVALID_MODEL, "a size is %" PRId64, sizes.values[axis]);
+        }
+        shape.dims[axis] = sizes.known[axis] ? sizes.values[axis] : ULNA_UNKNOWN;
+    }
+    node->outputs[0]->shape = shape;
+    return ULNA_OK;
+}
+
+// SplitMix64's output number `index`.
+static uint64_t mix(uint64_t seed, uint64_t index) {
+    uint64_t bits = seed + (index + 1) * UINT64_C(0x9E3779B97F4A7C15);
+    bits = (bits ^ bits >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94D049BB133111EB);
+    return bits ^ bits >> 31;
+}
+
+static ulna_status run_random(const ulna_node *node, ulna_arena *scratch, ulna_error *error) {
+    (void)scratch;
+    (void)error;
+    const ulna_random_attrs *attrs = node->attrs;
+    const uint64_t stream =
+        mix(mix(attrs->seed, 0), (uint64_t)ulna_get_integer(node->inputs[1], 0));
+    const int64_t count = ulna_shape_count(&node->outputs[0]->shape);
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t bits = mix(stream, (uint64_t)i);
+        double value = (double)(bits >> 40) * 0x1p-24;
+        if (attrs->is_normal) {
+            // Box and Muller's transform.
+            value = sqrt(-2 * log(((uint32_t)bits + 0.5) * 0x1p-32)) * cos(2 * M_PI * value);
+        }
+        ulna_set_real(node->outputs[0], i, value);
+    }
+    return ULNA_OK;
+}
+
+static const ulna_field RANDOM_FIELDS[] = {
+    ULNA_BOOL_FIELD(ulna_random_attrs, is_normal),
+    ULNA_INT_FIELD(ulna_random_attrs, seed),
+    {0},
+};
+
+const ulna_op ulna_op_random = {
+    .name = "random",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .outputs = 1,
+    .shape_inputs = ULNA_INPUT(0),
+    .attrs_bytes = sizeof(ulna_random_attrs),
+    .fields = RANDOM_FIELDS,
+    .check = check_random,
+    .infer = infer_random,
+    .run = run_random,
+};
