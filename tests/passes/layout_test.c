@@ -58,6 +58,13 @@ TEST(a_matmul_reads_transposed_operands_in_place) {
     assert_becomes("transpose matmul", MATMUL(TRANSPOSE(INPUT(2, 3, 4), 2, 1, 0), INPUT(2, 5)));
 }
 
+TEST(a_dense_layer_needs_no_flattening) {
+    sketch_begin();
+    ulna_tensor *product = MATMUL(RESHAPE(INPUT(2, 3, 4), -1, 4), RANDOM(4, 5));
+    assert_becomes("matmul", RESHAPE(product, 2, 3, 5));
+    assert_becomes("reshape matmul reshape", RESHAPE(product, 3, 2, 5));
+}
+
 static int pick(test_random *random, int64_t count) {
     return (int)test_random_int(random, 0, count - 1);
 }
@@ -144,6 +151,7 @@ int main(void) {
         cmocka_unit_test(a_transpose_does_not_multiply),
         cmocka_unit_test(moving_axes_of_size_one_is_a_reshape),
         cmocka_unit_test(a_matmul_reads_transposed_operands_in_place),
+        cmocka_unit_test(a_dense_layer_needs_no_flattening),
         cmocka_unit_test(random_chains_of_transposes_keep_their_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
