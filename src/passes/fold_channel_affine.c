@@ -95,7 +95,7 @@ static bool ends_with_affine(const ulna_tensor *x) {
     const ulna_node *producer = x->producer;
     const bool is_product = ulna_is_product(producer);
     if (!ulna_is_float32(x) || x->shape.rank < 1 ||
-        !(is_product || ulna_producer(x, &ulna_op_normalize)) || !ulna_has_one_value_reader(x) ||
+        !(is_product || ulna_producer(x, &ulna_op_normalize)) || !ulna_value_reader(x) ||
         (producer->inputs[2] && !is_per_channel(producer->inputs[2], x))) {
         return false;
     }

@@ -53,7 +53,7 @@ bool ulna_fold_clamp(ulna_rewriter *rewriter, ulna_node *node) {
     if (spans_whole_range(&x->type, &clamp)) {
         return ulna_rewrite_fuse(rewriter, node, x);
     }
-    if (!x->producer || !ulna_has_one_value_reader(x)) {
+    if (!x->producer || !ulna_value_reader(x)) {
         return false;
     }
     ulna_clamp *attribute = ulna_clamp_of(x->producer);

@@ -9,31 +9,30 @@ enum {
     MAX_PAD = 1 << 16
 };
 
-// Adds the pad's amounts to the window's. False unless they are all spatial, and none crops.
+// Adds the pad's amounts to the window's. False unless they are all spatial.
 static bool widen_window(const ulna_node *pad, ulna_window_attrs *window) {
-    const ulna_tensor *amounts = pad->inputs[1];
-    const ulna_tensor *axes = pad->inputs[3];
     const int rank = pad->inputs[0]->shape.rank;
-    if (rank == ULNA_UNKNOWN || window->padding != ULNA_PADDING_EXPLICIT || !amounts->is_constant ||
-        (axes && !axes->is_constant)) {
+    int64_t amounts[ULNA_MAX_RANK][2];
+    if (window->padding != ULNA_PADDING_EXPLICIT || !ulna_match_constant_pad(pad, amounts)) {
         return false;
     }
-    for (int64_t i = 0; i < (int64_t)ulna_tensor_count(amounts); i++) {
-        const int64_t amount = ulna_get_integer(amounts, i);
-        const int64_t axis = axes ? (ulna_get_integer(axes, i / 2) + rank) % rank : i / 2;
-        if (amount == 0) {
-            continue;
+    for (int end = 0; end < 2; end++) {
+        int32_t *totals = end ? window->pads_after : window->pads_before;
+        for (int axis = 1; axis < rank - 1; axis++) {
+            if (totals[axis - 1] < 0 || amounts[axis][end] > MAX_PAD - totals[axis - 1]) {
+                return false;
+            }
+            totals[axis - 1] += (int32_t)amounts[axis][end];
         }
-        if (axis == 0 || axis == rank - 1 || amount < 0) {
+        if (amounts[0][end] || amounts[rank - 1][end]) {
             return false;
         }
-        int32_t *total = &(i % 2 ? window->pads_after : window->pads_before)[axis - 1];
-        if (*total < 0 || amount > MAX_PAD - *total) {
-            return false;
-        }
-        *total += (int32_t)amount;
     }
     return true;
+}
+
+static double padded_value(const ulna_node *pad) {
+    return pad->inputs[2] ? ulna_get_real(pad->inputs[2], 0) : 0;
 }
 
 static bool is_never_below(const ulna_tensor *x, double value) {
@@ -53,7 +52,7 @@ static bool is_never_below(const ulna_tensor *x, double value) {
     return lowest >= value;
 }
 
-static bool fold_into_pool(const ulna_node *pad, double value, ulna_pool_attrs *attrs) {
+static bool fold_into_pool(const ulna_node *pad, ulna_pool_attrs *attrs) {
     ulna_window_attrs window = attrs->window;
     if (attrs->ceil_mode || !widen_window(pad, &window)) {
         return false;
@@ -67,6 +66,7 @@ static bool fold_into_pool(const ulna_node *pad, double value, ulna_pool_attrs *
             return false;
         }
     }
+    const double value = padded_value(pad);
     const bool is_exact = attrs->kind == ULNA_POOL_MAX
                               ? is_never_below(pad->inputs[0], value)
                               : value == 0 && (attrs->count_padding || !had_padding);
@@ -77,9 +77,9 @@ static bool fold_into_pool(const ulna_node *pad, double value, ulna_pool_attrs *
     return is_exact;
 }
 
-static bool fold_into_conv(const ulna_node *pad, double value, ulna_conv_attrs *attrs) {
+static bool fold_into_conv(const ulna_node *pad, ulna_conv_attrs *attrs) {
     ulna_window_attrs window = attrs->window;
-    const bool is_exact = value == 0 && widen_window(pad, &window);
+    const bool is_exact = widen_window(pad, &window) && padded_value(pad) == 0;
     if (is_exact) {
         attrs->window = window;
     }
@@ -89,13 +89,10 @@ static bool fold_into_conv(const ulna_node *pad, double value, ulna_conv_attrs *
 bool ulna_fold_pad(ulna_rewriter *rewriter, ulna_node *node) {
     const bool has_window = node->op == &ulna_op_conv || node->op == &ulna_op_pool;
     const ulna_node *pad = has_window ? ulna_producer(node->inputs[0], &ulna_op_pad) : NULL;
-    if (!pad || ((const ulna_pad_attrs *)pad->attrs)->mode != ULNA_PAD_CONSTANT ||
-        (pad->inputs[2] && (!pad->inputs[2]->is_constant || !ulna_tensor_count(pad->inputs[2]))) ||
-        ulna_shape_count(&pad->inputs[0]->shape) == 0) {
+    if (!pad || ulna_shape_count(&pad->inputs[0]->shape) == 0) {
         return false;
     }
-    const double value = pad->inputs[2] ? ulna_get_real(pad->inputs[2], 0) : 0;
-    const bool is_folded = node->op == &ulna_op_conv ? fold_into_conv(pad, value, node->attrs)
-                                                     : fold_into_pool(pad, value, node->attrs);
+    const bool is_folded = node->op == &ulna_op_conv ? fold_into_conv(pad, node->attrs)
+                                                     : fold_into_pool(pad, node->attrs);
     return is_folded && ulna_rewrite_input(rewriter, node, 0, pad->inputs[0]);
 }

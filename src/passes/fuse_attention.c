@@ -245,22 +245,26 @@ static bool absorb_inputs(ulna_rewriter *rewriter, ulna_node *node) {
                               ulna_build_squeeze(&rewriter->builder, value, 2));
 }
 
-static bool absorb_output(ulna_rewriter *rewriter, ulna_node *transpose) {
-    const ulna_node *node = ulna_producer(transpose->inputs[0], &ulna_op_attention);
-    if (!node || !ulna_is_private(node->outputs[0]) ||
-        !swaps_heads_and_tokens(transpose->outputs[0])) {
+// Leaves a transpose that cancels the reader's, and that readers of the shape see through.
+static bool absorb_output(ulna_rewriter *rewriter, ulna_node *node) {
+    ulna_tensor *output = node->outputs[0];
+    const ulna_node *reader = ulna_value_reader(output);
+    ulna_draft draft;
+    if (((const ulna_attention_attrs *)node->attrs)->output_tokens_first || !reader ||
+        reader->op != &ulna_op_transpose || !swaps_heads_and_tokens(reader->outputs[0]) ||
+        !ulna_draft_begin(rewriter, node, &draft)) {
         return false;
     }
-    ulna_attention_attrs attrs = *(const ulna_attention_attrs *)node->attrs;
-    attrs.output_tokens_first = !attrs.output_tokens_first;
-    return ulna_rewrite_fuse(rewriter, transpose,
-                             ULNA_BUILD(&rewriter->builder, &ulna_op_attention, &attrs, NULL,
-                                        node->inputs[0], node->inputs[1], node->inputs[2],
-                                        node->inputs[3]));
+    ((ulna_attention_attrs *)draft.attrs)->output_tokens_first = true;
+    ulna_tensor *swapped = ulna_draft_build_value(rewriter, &draft);
+    return ulna_rewrite_replace(
+        rewriter, output,
+        ulna_build_permuted(&rewriter->builder, swapped, ulna_permutation_swap(RANK, 1)));
 }
 
 bool ulna_fuse_attention(ulna_rewriter *rewriter, ulna_node *node) {
-    return (node->op == &ulna_op_matmul && fuse(rewriter, node)) ||
-           (node->op == &ulna_op_attention && absorb_inputs(rewriter, node)) ||
-           (node->op == &ulna_op_transpose && absorb_output(rewriter, node));
+    if (node->op == &ulna_op_attention) {
+        return absorb_inputs(rewriter, node) || absorb_output(rewriter, node);
+    }
+    return node->op == &ulna_op_matmul && fuse(rewriter, node);
 }

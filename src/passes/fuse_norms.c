@@ -123,20 +123,33 @@ static bool match_factor(const ulna_tensor *factor, spread *out_spread, ulna_ten
            (!product || ulna_broadcasts_within(*out_scale, out_spread->x));
 }
 
-// TensorFlow's form: x * factor + (bias - mean * factor).
+// Finds bias - mean * factor, or -mean * factor with or without an added bias. Returns the mean.
+static const ulna_tensor *match_shift(const ulna_tensor *shift, const ulna_tensor *factor,
+                                      ulna_tensor **out_bias) {
+    const ulna_node *difference = ulna_match_binary(shift, ULNA_BINARY_SUB);
+    if (difference) {
+        *out_bias = difference->inputs[0];
+        return other_input(ulna_match_binary(difference->inputs[1], ULNA_BINARY_MUL), factor);
+    }
+    const ulna_node *sum = ulna_match_binary(shift, ULNA_BINARY_ADD);
+    *out_bias = sum ? sum->inputs[!sum->inputs[0]->is_constant] : NULL;
+    const ulna_node *product =
+        ulna_match_binary(sum ? other_input(sum, *out_bias) : shift, ULNA_BINARY_MUL);
+    return ulna_match_unary(other_input(product, factor), ULNA_UNARY_NEG);
+}
+
+// TensorFlow's form: x * factor + shift.
 static ulna_tensor *build_distributed(ulna_builder *builder, const ulna_node *sum, int side) {
     const ulna_node *scaled = ulna_match_binary(sum->inputs[side], ULNA_BINARY_MUL);
-    const ulna_node *shift = ulna_match_binary(sum->inputs[1 - side], ULNA_BINARY_SUB);
-    for (int i = 0; scaled && shift && i < 2; i++) {
+    for (int i = 0; scaled && i < 2; i++) {
         const ulna_tensor *factor = scaled->inputs[i];
-        const ulna_tensor *mean =
-            other_input(ulna_match_binary(shift->inputs[1], ULNA_BINARY_MUL), factor);
-        ulna_tensor *bias = shift->inputs[0];
         ulna_tensor *scale;
+        ulna_tensor *bias;
+        const ulna_tensor *mean = match_shift(sum->inputs[1 - side], factor, &bias);
         spread found;
-        if (match_factor(factor, &found, &scale) && scaled->inputs[1 - i] == found.x &&
+        if (mean && match_factor(factor, &found, &scale) && scaled->inputs[1 - i] == found.x &&
             match_reduction(mean, ULNA_REDUCE_MEAN, &found.axes) == found.x &&
-            ulna_broadcasts_within(bias, found.x)) {
+            (!bias || ulna_broadcasts_within(bias, found.x))) {
             return ULNA_BUILD(builder, &ulna_op_normalize, &found.attrs, NULL, found.x, scale,
                               bias);
         }

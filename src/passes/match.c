@@ -2,9 +2,11 @@
 #include "passes/match.h"
 
 #include <float.h>
+#include <string.h>
 
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 #include "ops/pool.h"
 
 enum {
@@ -22,16 +24,21 @@ bool ulna_is_private(const ulna_tensor *tensor) {
     return count > 0;
 }
 
-bool ulna_has_one_value_reader(const ulna_tensor *tensor) {
+ulna_node *ulna_value_reader(const ulna_tensor *tensor) {
     int count = 0;
-    int value_readers = 0;
+    ulna_node *reader = NULL;
     for (const ulna_use *use = tensor ? tensor->uses : NULL; use; use = use->next) {
         if (++count > MAX_USES || !use->node->op) {
-            return false;
+            return NULL;
         }
-        value_readers += !(use->node->op->flags & ULNA_OP_READS_SHAPE);
+        if (!(use->node->op->flags & ULNA_OP_READS_SHAPE)) {
+            if (reader) {
+                return NULL;
+            }
+            reader = use->node;
+        }
     }
-    return value_readers == 1;
+    return reader;
 }
 
 bool ulna_is_fixed(const ulna_tensor *tensor) {
@@ -145,6 +152,23 @@ ulna_affine ulna_match_affine(ulna_tensor *tensor) {
 
 ulna_affine ulna_match_scaled(ulna_tensor *tensor) {
     return match_steps(tensor, false);
+}
+
+bool ulna_match_constant_pad(const ulna_node *pad, int64_t out_amounts[ULNA_MAX_RANK][2]) {
+    const int rank = pad->inputs[0]->shape.rank;
+    bool is_found = rank > 0 && ((const ulna_pad_attrs *)pad->attrs)->mode == ULNA_PAD_CONSTANT;
+    for (int i = 1; is_found && i < pad->input_count; i++) {
+        const ulna_tensor *input = pad->inputs[i];
+        is_found = !input || (input->is_constant && ulna_tensor_count(input) > 0);
+    }
+    memset(out_amounts, 0, ULNA_MAX_RANK * sizeof *out_amounts);
+    const ulna_tensor *axes = pad->inputs[3];
+    for (int64_t i = 0; is_found && i < ulna_shape_count(&pad->inputs[1]->shape); i++) {
+        const int64_t axis = axes ? (ulna_get_integer(axes, i / 2) + rank) % rank : i / 2;
+        out_amounts[axis][i % 2] = ulna_get_integer(pad->inputs[1], i);
+        is_found = out_amounts[axis][i % 2] >= 0;
+    }
+    return is_found;
 }
 
 ulna_clamp *ulna_clamp_of(const ulna_node *node) {

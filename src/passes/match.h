@@ -9,9 +9,9 @@
 
 // Whether one node alone reads the tensor, which is not an output: replacing that node frees it.
 bool ulna_is_private(const ulna_tensor *tensor);
-// Whether one input of one node reads the tensor's values, though others may read its shape: its
-// producer may be changed to suit that reader.
-bool ulna_has_one_value_reader(const ulna_tensor *tensor);
+// The reader, if one input of one node alone reads the tensor's values, though others may read its
+// shape: its producer may be changed to suit that reader.
+ulna_node *ulna_value_reader(const ulna_tensor *tensor);
 
 // Whether the tensor is a constant, or a few unfolded nodes away from one.
 bool ulna_is_fixed(const ulna_tensor *tensor);
@@ -47,6 +47,10 @@ bool ulna_match_affine_step(const ulna_node *node, ulna_affine *out_step);
 ulna_affine ulna_match_affine(ulna_tensor *tensor);
 // The same, but it stops at an offset.
 ulna_affine ulna_match_scaled(ulna_tensor *tensor);
+
+// Whether a pad node adds a constant value, by constant amounts of which none crops. Gives those
+// before and after each axis.
+bool ulna_match_constant_pad(const ulna_node *pad, int64_t out_amounts[ULNA_MAX_RANK][2]);
 
 // The node's clamp attribute; NULL if its operator has none.
 ulna_clamp *ulna_clamp_of(const ulna_node *node);

@@ -20,9 +20,9 @@ static ulna_rule *const *const SWEEPS[] = {
     SWEEP(TIDY, ulna_sink_transpose, ulna_sink_transpose_through_view, ulna_fuse_attention,
           ulna_merge_repeat),
     // With the transposes gone, a product meets its bias, its clamp and its conversions.
-    SWEEP(TIDY, ulna_unflatten_matmul, ulna_fuse_activation, ulna_fold_transpose_into_matmul, ulna_fold_channel_affine,
-          ulna_fold_clamp, ulna_fold_pad, ulna_sink_dequantize, ulna_cancel_dequantize,
-          ulna_quantize_operator),
+    SWEEP(TIDY, ulna_unflatten_matmul, ulna_clear_view, ulna_fuse_activation,
+          ulna_fold_transpose_into_matmul, ulna_fold_channel_affine, ulna_fold_clamp, ulna_fold_pad,
+          ulna_sink_dequantize, ulna_cancel_dequantize, ulna_quantize_operator),
     SWEEP(ulna_keep_weights_quantized),
     SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_fold_channel_affine,
           ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation, ulna_compose_lookup,

@@ -184,6 +184,5 @@ bool ulna_quantize_operator(ulna_rewriter *rewriter, ulna_node *node) {
         return false;
     }
     rewriter->builder.origins = real->producer->origins;
-    ulna_tensor **outputs = ulna_draft_build(rewriter, &draft);
-    return ulna_rewrite_fuse(rewriter, node, outputs ? outputs[0] : NULL);
+    return ulna_rewrite_fuse(rewriter, node, ulna_draft_build_value(rewriter, &draft));
 }

@@ -120,6 +120,11 @@ ulna_tensor **ulna_draft_build(ulna_rewriter *rewriter, const ulna_draft *draft)
                                              draft->output_types});
 }
 
+ulna_tensor *ulna_draft_build_value(ulna_rewriter *rewriter, const ulna_draft *draft) {
+    ulna_tensor **outputs = ulna_draft_build(rewriter, draft);
+    return outputs ? outputs[0] : NULL;
+}
+
 // Control nodes have effects, so they stay.
 static bool is_dead(const ulna_node *node) {
     for (int i = 0; i < node->output_count; i++) {

@@ -70,5 +70,7 @@ bool ulna_draft_begin(ulna_rewriter *rewriter, const ulna_node *node, ulna_draft
 bool ulna_draft_is_valid(const ulna_draft *draft);
 // Returns the new node's outputs; NULL after a failure.
 ulna_tensor **ulna_draft_build(ulna_rewriter *rewriter, const ulna_draft *draft);
+// The same, but returns the first.
+ulna_tensor *ulna_draft_build_value(ulna_rewriter *rewriter, const ulna_draft *draft);
 
 #endif

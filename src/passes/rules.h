@@ -36,6 +36,7 @@ ulna_rule ulna_sink_transpose_through_view;
 ulna_rule ulna_fold_transpose_into_matmul;
 ulna_rule ulna_transpose_to_view;
 ulna_rule ulna_unflatten_matmul;
+ulna_rule ulna_clear_view;
 
 // Quantization.
 ulna_rule ulna_sink_dequantize;

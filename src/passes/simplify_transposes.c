@@ -1,9 +1,9 @@
 // Merges transposes with each other, with matmuls, or into views.
 #include "ops/matmul.h"
-#include "ops/view.h"
 #include "passes/match.h"
 #include "passes/permutation.h"
 #include "passes/rules.h"
+#include "passes/sizes.h"
 
 bool ulna_merge_transposes(ulna_rewriter *rewriter, ulna_node *node) {
     ulna_permutation order;
@@ -26,23 +26,12 @@ bool ulna_transpose_to_view(ulna_rewriter *rewriter, ulna_node *node) {
     if (!x || ulna_has_many_scales(x) || ulna_permutation_moves_data(order, &x->shape)) {
         return false;
     }
-    // Unlike a reshape, these need no other size known.
-    int64_t old_axes[ULNA_MAX_RANK];
-    int64_t new_axes[ULNA_MAX_RANK];
-    int count = 0;
+    ulna_shape shape = x->shape;
     for (int axis = 0; axis < order.rank; axis++) {
-        if (x->shape.dims[order.axes[axis]] == 1) {
-            old_axes[count] = order.axes[axis];
-            new_axes[count++] = axis;
-        }
+        shape.dims[axis] = x->shape.dims[order.axes[axis]];
     }
-    if (count > 0) {
-        x = ULNA_BUILD(builder, &ulna_op_squeeze, NULL, NULL, x,
-                       ulna_build_ints(builder, old_axes, count));
-        x = ULNA_BUILD(builder, &ulna_op_unsqueeze, NULL, NULL, x,
-                       ulna_build_ints(builder, new_axes, count));
-    }
-    return ulna_rewrite_replace(rewriter, node->outputs[0], x);
+    return ulna_rewrite_replace(rewriter, node->outputs[0],
+                                ulna_build_unit_axes(builder, x, &x->shape, &shape));
 }
 
 bool ulna_fold_transpose_into_matmul(ulna_rewriter *rewriter, ulna_node *node) {

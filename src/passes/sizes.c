@@ -147,3 +147,22 @@ ulna_tensor *ulna_match_reshape(const ulna_tensor *tensor) {
     return node && node->op->flags & ULNA_OP_VIEW && node->op != &ulna_op_bitcast ? node->inputs[0]
                                                                                   : NULL;
 }
+
+static ulna_tensor *build_on_unit_axes(ulna_builder *builder, const ulna_op *op, ulna_tensor *x,
+                                       const ulna_shape *shape) {
+    int64_t axes[ULNA_MAX_RANK];
+    int count = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] == 1) {
+            axes[count++] = axis;
+        }
+    }
+    return count ? ULNA_BUILD(builder, op, NULL, NULL, x, ulna_build_ints(builder, axes, count))
+                 : x;
+}
+
+ulna_tensor *ulna_build_unit_axes(ulna_builder *builder, ulna_tensor *x, const ulna_shape *from,
+                                  const ulna_shape *to) {
+    x = build_on_unit_axes(builder, &ulna_op_squeeze, x, from);
+    return build_on_unit_axes(builder, &ulna_op_unsqueeze, x, to);
+}

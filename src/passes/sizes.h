@@ -13,4 +13,9 @@ bool ulna_broadcasts_within(const ulna_tensor *operand, const ulna_tensor *x);
 // The input, if the tensor is made by a reshape, a squeeze or an unsqueeze.
 ulna_tensor *ulna_match_reshape(const ulna_tensor *tensor);
 
+// Gives `x` the axes of size 1 that `to` has in place of those that `from` has. Unlike a reshape,
+// this needs no other size known.
+ulna_tensor *ulna_build_unit_axes(ulna_builder *builder, ulna_tensor *x, const ulna_shape *from,
+                                  const ulna_shape *to);
+
 #endif

@@ -65,6 +65,17 @@ TEST(only_spatial_zeros_fold_into_a_convolution) {
     assert_becomes("pad conv", sketch_conv(pad(x, -1, 0, 0), 3));
 }
 
+TEST(pads_and_epilogues_reach_a_convolution_through_views) {
+    sketch_begin();
+    ulna_tensor *x =
+        NODE(pad, NULL, NULL, INPUT(ULNA_UNKNOWN, 5, 6), RESHAPE(INTS(0, 0, 2, 0, 1, 1), 3, 2));
+    ulna_tensor *conv = sketch_conv(ulna_build_unsqueeze(sketch_layer(), x, 3), 3);
+    assert_becomes("unsqueeze conv reshape",
+                   CLAMP(BINARY(ADD, RESHAPE(conv, 0, 30, 3), RANDOM(3)), 0, 6));
+    assert_becomes("unsqueeze conv reshape binary",
+                   BINARY(ADD, RESHAPE(conv, 0, 15, 6), RANDOM(6)));
+}
+
 TEST(zeros_fold_into_a_max_pool_only_if_they_cannot_win) {
     ulna_tensor *conv = begin_with_conv();
     assert_becomes("conv pool", pool(pad(CLAMP(conv, 0, 6), 1, 0, 0), ULNA_POOL_MAX, 0));
@@ -97,6 +108,7 @@ int main(void) {
         cmocka_unit_test(arithmetic_that_is_not_per_channel_stays),
         cmocka_unit_test(shared_weights_are_not_scaled_for_their_other_reader),
         cmocka_unit_test(only_spatial_zeros_fold_into_a_convolution),
+        cmocka_unit_test(pads_and_epilogues_reach_a_convolution_through_views),
         cmocka_unit_test(zeros_fold_into_a_max_pool_only_if_they_cannot_win),
         cmocka_unit_test(zeros_fold_into_an_average_that_would_count_all_padding),
         cmocka_unit_test(a_convolution_between_batch_moves_is_dilated),

@@ -78,6 +78,9 @@ TEST(instance_norm_is_found_as_tensorflow_writes_it) {
     ulna_tensor *factor = BINARY(MUL, UNARY(RSQRT, PLUS(variance, 0.001)), RANDOM(5));
     assert_becomes("normalize", BINARY(ADD, BINARY(MUL, x, factor),
                                        BINARY(SUB, RANDOM(5), BINARY(MUL, mean, factor))));
+    ulna_tensor *scaled = BINARY(MUL, x, factor);
+    assert_becomes("normalize", BINARY(ADD, scaled, BINARY(MUL, UNARY(NEG, mean), factor)));
+    assert_never_becomes("normalize", BINARY(ADD, scaled, BINARY(MUL, mean, factor)));
 }
 
 TEST(softmax_divides_by_the_sum_of_its_own_exponentials) {

@@ -1,0 +1,97 @@
+// Takes reshapes from between a product and the nodes that could fold into it. A convolution over
+// one axis, for one, is often exported as pad, unsqueeze, conv, squeeze, bias, activation.
+#include "ops/conv.h"
+#include "ops/movement.h"
+#include "passes/match.h"
+#include "passes/rules.h"
+#include "passes/sizes.h"
+
+// Whether the node does the same to every row of its input `side`, and would to those of `source`.
+static bool works_by_rows(const ulna_node *node, int side, const ulna_tensor *source) {
+    if (node->op != &ulna_op_binary) {
+        return node->op == &ulna_op_unary;
+    }
+    const ulna_tensor *x = node->inputs[side];
+    const ulna_tensor *row = node->inputs[1 - side];
+    return row->is_constant && ulna_broadcasts_within(row, x) &&
+           ulna_broadcasts_within(row, source) &&
+           ulna_shape_product(&row->shape, 0, row->shape.rank - 1) == 1;
+}
+
+static bool sink_view_below_epilogue(ulna_rewriter *rewriter, ulna_node *node) {
+    const int side = node->op == &ulna_op_binary && node->inputs[0]->is_constant;
+    const ulna_tensor *reshaped = node->inputs[side];
+    ulna_tensor *source = ulna_match_reshape(reshaped);
+    ulna_draft epilogue;
+    ulna_draft view;
+    if (!source || !ulna_is_product(source->producer) || !ulna_is_private(source) ||
+        !ulna_is_private(reshaped) || !ulna_type_equal(&source->type, &reshaped->type) ||
+        ulna_has_many_scales(node->outputs[0]) || !works_by_rows(node, side, source) ||
+        !ulna_draft_begin(rewriter, node, &epilogue) ||
+        !ulna_draft_begin(rewriter, reshaped->producer, &view)) {
+        return false;
+    }
+    epilogue.inputs[side] = source;
+    view.inputs[0] = ulna_draft_build_value(rewriter, &epilogue);
+    view.output_types[0] = node->outputs[0]->type;
+    rewriter->builder.origins = reshaped->producer->origins;
+    return ulna_rewrite_replace(rewriter, node->outputs[0],
+                                ulna_draft_build_value(rewriter, &view));
+}
+
+// Whether the view only adds or drops axes of size 1, and where each other axis goes.
+static bool map_wide_axes(const ulna_tensor *from, const ulna_tensor *to, int *out_targets) {
+    int target = 0;
+    int unproved = 0;
+    for (int axis = 0; axis < from->shape.rank; axis++) {
+        out_targets[axis] = -1;
+        if (from->shape.dims[axis] == 1) {
+            continue;
+        }
+        while (target < to->shape.rank && to->shape.dims[target] == 1) {
+            target++;
+        }
+        if (target >= to->shape.rank) {
+            return false;
+        }
+        unproved += !ulna_same_size(from, axis, to, target);
+        out_targets[axis] = target++;
+    }
+    // The number of elements is kept, so all sizes but one prove the last.
+    return unproved <= 1 && ulna_shape_product(&to->shape, target, to->shape.rank) == 1;
+}
+
+static bool sink_pad_below_view(ulna_rewriter *rewriter, ulna_node *view) {
+    ulna_tensor *output = view->outputs[0];
+    const ulna_tensor *padded = ulna_match_reshape(output);
+    const ulna_node *pad = ulna_producer(padded, &ulna_op_pad);
+    int targets[ULNA_MAX_RANK];
+    int64_t amounts[ULNA_MAX_RANK][2];
+    if (!pad || !ulna_is_private(padded) || !output->uses ||
+        output->uses->node->op != &ulna_op_conv || output->shape.rank < 1 ||
+        !ulna_type_equal(&padded->type, &output->type) || !ulna_match_constant_pad(pad, amounts) ||
+        !map_wide_axes(padded, output, targets)) {
+        return false;
+    }
+    int64_t moved[ULNA_MAX_RANK][2] = {0};
+    for (int axis = 0; axis < padded->shape.rank; axis++) {
+        if (targets[axis] >= 0) {
+            moved[targets[axis]][0] = amounts[axis][0];
+            moved[targets[axis]][1] = amounts[axis][1];
+        } else if (amounts[axis][0] || amounts[axis][1]) {
+            return false;
+        }
+    }
+    ulna_builder *builder = &rewriter->builder;
+    ulna_tensor *x = ulna_build_unit_axes(builder, pad->inputs[0], &padded->shape, &output->shape);
+    builder->origins = pad->origins;
+    ulna_tensor *list = ulna_build_constant(builder, ULNA_TYPE(ULNA_INT64),
+                                            &ULNA_SHAPE(output->shape.rank, 2), moved);
+    return ulna_rewrite_replace(
+        rewriter, output, ULNA_BUILD(builder, &ulna_op_pad, NULL, NULL, x, list, pad->inputs[2]));
+}
+
+bool ulna_clear_view(ulna_rewriter *rewriter, ulna_node *node) {
+    return (node->op->flags & ULNA_OP_ELEMENTWISE && sink_view_below_epilogue(rewriter, node)) ||
+           (node->op->flags & ULNA_OP_VIEW && sink_pad_below_view(rewriter, node));
+}
