@@ -1,8 +1,11 @@
 // Takes reshapes from between a product and the nodes that could fold into it. A convolution over
 // one axis, for one, is often exported as pad, unsqueeze, conv, squeeze, bias, activation.
+#include <string.h>
+
 #include "ops/conv.h"
-#include "ops/movement.h"
+#include "ops/pool.h"
 #include "passes/match.h"
+#include "passes/permutation.h"
 #include "passes/rules.h"
 #include "passes/sizes.h"
 
@@ -61,29 +64,45 @@ static bool map_wide_axes(const ulna_tensor *from, const ulna_tensor *to, int *o
     return unproved <= 1 && ulna_shape_product(&to->shape, target, to->shape.rank) == 1;
 }
 
-static bool sink_pad_below_view(ulna_rewriter *rewriter, ulna_node *view) {
-    ulna_tensor *output = view->outputs[0];
-    const ulna_tensor *padded = ulna_match_reshape(output);
-    const ulna_node *pad = ulna_producer(padded, &ulna_op_pad);
+// The input of a view that keeps its wide axes, or of a transpose, and where each axis goes.
+static ulna_tensor *match_moved_axes(const ulna_tensor *tensor, int *out_targets) {
+    ulna_permutation order;
+    ulna_tensor *source = ulna_match_transpose(tensor, &order);
+    if (source) {
+        for (int axis = 0; axis < order.rank; axis++) {
+            out_targets[order.axes[axis]] = axis;
+        }
+        return source;
+    }
+    source = ulna_match_reshape(tensor);
+    return source && map_wide_axes(source, tensor, out_targets) ? source : NULL;
+}
+
+static bool sink_pad_to_window(ulna_rewriter *rewriter, ulna_node *node) {
+    ulna_tensor *output = node->outputs[0];
+    const ulna_node *pad = ulna_producer(node->inputs[0], &ulna_op_pad);
+    const ulna_node *reader = pad ? ulna_value_reader(output) : NULL;
+    const ulna_tensor *padded = node->inputs[0];
     int targets[ULNA_MAX_RANK];
     int64_t amounts[ULNA_MAX_RANK][2];
-    if (!pad || !ulna_is_private(padded) || !output->uses ||
-        output->uses->node->op != &ulna_op_conv || output->shape.rank < 1 ||
+    if (!reader || (reader->op != &ulna_op_conv && reader->op != &ulna_op_pool) ||
+        !ulna_is_private(padded) || output->shape.rank < 1 ||
         !ulna_type_equal(&padded->type, &output->type) || !ulna_match_constant_pad(pad, amounts) ||
-        !map_wide_axes(padded, output, targets)) {
+        !match_moved_axes(output, targets)) {
         return false;
     }
     int64_t moved[ULNA_MAX_RANK][2] = {0};
     for (int axis = 0; axis < padded->shape.rank; axis++) {
         if (targets[axis] >= 0) {
-            moved[targets[axis]][0] = amounts[axis][0];
-            moved[targets[axis]][1] = amounts[axis][1];
+            memcpy(moved[targets[axis]], amounts[axis], sizeof amounts[axis]);
         } else if (amounts[axis][0] || amounts[axis][1]) {
             return false;
         }
     }
     ulna_builder *builder = &rewriter->builder;
-    ulna_tensor *x = ulna_build_unit_axes(builder, pad->inputs[0], &padded->shape, &output->shape);
+    ulna_tensor *x = node->op == &ulna_op_transpose
+                         ? ULNA_BUILD(builder, node->op, node->attrs, NULL, pad->inputs[0])
+                         : ulna_build_unit_axes(builder, pad->inputs[0], &padded->shape, &output->shape);
     builder->origins = pad->origins;
     ulna_tensor *list = ulna_build_constant(builder, ULNA_TYPE(ULNA_INT64),
                                             &ULNA_SHAPE(output->shape.rank, 2), moved);
@@ -92,6 +111,8 @@ static bool sink_pad_below_view(ulna_rewriter *rewriter, ulna_node *view) {
 }
 
 bool ulna_clear_view(ulna_rewriter *rewriter, ulna_node *node) {
-    return (node->op->flags & ULNA_OP_ELEMENTWISE && sink_view_below_epilogue(rewriter, node)) ||
-           (node->op->flags & ULNA_OP_VIEW && sink_pad_below_view(rewriter, node));
+    if (node->op->flags & ULNA_OP_VIEW || node->op == &ulna_op_transpose) {
+        return sink_pad_to_window(rewriter, node);
+    }
+    return node->op->flags & ULNA_OP_ELEMENTWISE && sink_view_below_epilogue(rewriter, node);
 }

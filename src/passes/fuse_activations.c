@@ -1,5 +1,5 @@
-// Finds float32 activations that are written out: hard sigmoid, and x times a gate of x, which is
-// swish, hard swish or either GELU.
+// Finds float32 activations that are written out: a square, hard sigmoid, and x times a gate of x,
+// which is swish, hard swish or either GELU.
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -181,6 +181,14 @@ static bool fuse_hard_sigmoid(ulna_rewriter *rewriter, ulna_node *node, ulna_aff
                                                    (float)hard.inner.offset, hard.inner.x));
 }
 
+static bool fuse_square(ulna_rewriter *rewriter, ulna_node *node) {
+    double exponent;
+    return ulna_match_binary(node->outputs[0], ULNA_BINARY_POW) &&
+           ulna_match_scalar(node, 1, &exponent) && exponent == 2 &&
+           ulna_rewrite_fuse(rewriter, node,
+                             ulna_build_unary(&rewriter->builder, ULNA_UNARY_SQUARE, node->inputs[0]));
+}
+
 bool ulna_fuse_activation(ulna_rewriter *rewriter, ulna_node *node) {
     if (!(node->op->flags & ULNA_OP_ELEMENTWISE) || !ulna_is_float32(node->outputs[0])) {
         return false;
@@ -189,5 +197,5 @@ bool ulna_fuse_activation(ulna_rewriter *rewriter, ulna_node *node) {
     if (whole.x != node->outputs[0] && !ulna_is_private(whole.x)) {
         return false;
     }
-    return fuse_gated(rewriter, node, whole) || fuse_hard_sigmoid(rewriter, node, whole);
+    return fuse_gated(rewriter, node, whole) || fuse_hard_sigmoid(rewriter, node, whole) || fuse_square(rewriter, node);
 }

@@ -19,6 +19,11 @@ static bool rearranges(const ulna_node *node) {
 }
 
 static bool selects(const ulna_node *node) {
+    if (node->op == &ulna_op_resize) {
+        const ulna_resize_attrs *attrs = node->attrs;
+        return attrs->mode == ULNA_RESIZE_NEAREST && !attrs->antialias &&
+               attrs->coordinates != ULNA_COORDINATES_TF_CROP_AND_RESIZE;
+    }
     return node->op == &ulna_op_slice || node->op == &ulna_op_split || node->op == &ulna_op_gather;
 }
 
@@ -30,21 +35,26 @@ static bool picks_integer_maxima(const ulna_node *node) {
 }
 
 // The quantized tensor under a float32 one, or under a plain one with the same integers.
-static ulna_tensor *match_unwrapped(const ulna_tensor *tensor) {
+static ulna_tensor *match_unwrapped(const ulna_node *reader) {
+    const ulna_tensor *tensor = reader->inputs[0];
     const ulna_node *cast = ulna_producer(tensor, &ulna_op_bitcast);
     ulna_tensor *source =
         cast && !tensor->type.quantization && cast->inputs[0]->type.dtype == tensor->type.dtype
             ? cast->inputs[0]
             : ulna_match_dequantized(tensor);
-    return source && ulna_type_is_per_tensor(&source->type) &&
-                   ulna_dtype_bits(source->type.dtype) >= 8
-               ? source
-               : NULL;
+    const ulna_quantization *scales = source ? source->type.quantization : NULL;
+    if (!scales || ulna_dtype_bits(source->type.dtype) < 8) {
+        return NULL;
+    }
+    // A transpose carries a constant's scales along with their axis.
+    const bool keeps_scales =
+        reader->op == &ulna_op_transpose && source->is_constant && !scales->block_size;
+    return scales->count == 1 || keeps_scales ? source : NULL;
 }
 
 bool ulna_sink_dequantize(ulna_rewriter *rewriter, ulna_node *node) {
     const bool commutes = rearranges(node) || selects(node) || picks_integer_maxima(node);
-    ulna_tensor *source = commutes ? match_unwrapped(node->inputs[0]) : NULL;
+    ulna_tensor *source = commutes ? match_unwrapped(node) : NULL;
     ulna_draft draft;
     if (!source || !ulna_type_equal(&node->inputs[0]->type, &node->outputs[0]->type) ||
         !ulna_draft_begin(rewriter, node, &draft)) {
@@ -52,7 +62,7 @@ bool ulna_sink_dequantize(ulna_rewriter *rewriter, ulna_node *node) {
     }
     draft.inputs[0] = source;
     for (int i = 0; i < node->output_count; i++) {
-        draft.output_types[i] = source->type;
+        draft.output_types[i] = (ulna_type){0};
     }
     ulna_tensor **moved = ulna_draft_build(rewriter, &draft);
     const ulna_node *unwrap = node->inputs[0]->producer;

@@ -38,7 +38,7 @@ bool ulna_fold_transpose_into_matmul(ulna_rewriter *rewriter, ulna_node *node) {
     for (int i = 0; node->op == &ulna_op_matmul && i < 2; i++) {
         ulna_permutation order;
         ulna_tensor *source = ulna_match_transpose(node->inputs[i], &order);
-        if (source && order.rank >= 2 && !ulna_has_many_scales(source) &&
+        if (source && order.rank >= 2 &&
             ulna_permutation_equal(order, ulna_permutation_swap(order.rank, order.rank - 2))) {
             ulna_matmul_attrs *attrs = node->attrs;
             bool *flag = i == 0 ? &attrs->transpose_a : &attrs->transpose_b;

@@ -120,6 +120,21 @@ static bool plan_exchange(const regrouping *runs, ulna_permutation before, excha
     return inferred <= 1;
 }
 
+// A batch of 1 stays in front, wherever the reshape put it, so that later transposes cancel exactly.
+static void keep_batch_first(const ulna_shape *source, const ulna_shape *output,
+                             ulna_permutation *after) {
+    int batch = 0;
+    while (batch < output->rank && output->dims[batch] != 1) {
+        batch++;
+    }
+    if (source->dims[0] != 1 || batch == output->rank) {
+        return;
+    }
+    for (int axis = 0; axis < output->rank; axis++) {
+        after->axes[axis] = axis == batch ? 0 : after->axes[axis] + (after->axes[axis] < batch);
+    }
+}
+
 static ulna_tensor *build_exchanged(ulna_builder *builder, ulna_tensor *source,
                                     const ulna_shape *shape, const exchange *planned) {
     ulna_tensor *sizes[ULNA_MAX_RANK];
@@ -153,6 +168,7 @@ bool ulna_sink_transpose_through_view(ulna_rewriter *rewriter, ulna_node *node) 
     if (!ulna_is_private(transposed) && ulna_permutation_moves_data(before, &source->shape)) {
         return false;
     }
+    keep_batch_first(&source->shape, &output->shape, &planned.after);
     return ulna_rewrite_replace(
         rewriter, output, build_exchanged(&rewriter->builder, source, &output->shape, &planned));
 }

@@ -39,6 +39,12 @@ TEST(pixels_become_tokens_without_moving) {
     assert_becomes("transpose conv transpose reshape", RESHAPE(x, 0, 120));
 }
 
+TEST(a_pad_of_the_input_reaches_its_convolution) {
+    sketch_begin();
+    ulna_tensor *x = NODE(pad, NULL, NULL, INPUT(1, 2, 4, 5), RESHAPE(INTS(0, 0, 0, 0, 1, 0, 0, 2), 4, 2));
+    assert_becomes("transpose conv transpose", planar_conv(x, 3));
+}
+
 TEST(a_transpose_does_not_multiply) {
     sketch_begin();
     ulna_tensor *x = TRANSPOSE(INPUT(3, 4), 1, 0);

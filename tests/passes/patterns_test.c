@@ -34,6 +34,12 @@ TEST(hard_swish_and_hard_sigmoid_are_found_in_any_order) {
     assert_becomes("unary binary binary binary", OVER(BINARY(MUL, x, ramp), 5));
 }
 
+TEST(only_a_power_of_two_is_a_square) {
+    sketch_begin();
+    assert_becomes("unary", BINARY(POW, INPUT(9), SCALAR(2)));
+    assert_becomes("binary", BINARY(POW, SCALAR(2), INPUT(9)));
+}
+
 static ulna_tensor *erf_gate(ulna_tensor *x, double divisor) {
     return PLUS(UNARY(ERF, OVER(x, divisor)), 1);
 }
