@@ -1,6 +1,7 @@
 // Turns dequantize, operator, quantize into the quantized operator. Conversions first move through
 // whatever only moves elements, so that they meet the operators and each other.
 #include "ops/indexing.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
@@ -52,11 +53,19 @@ static ulna_tensor *match_unwrapped(const ulna_node *reader) {
     return scales->count == 1 || keeps_scales ? source : NULL;
 }
 
+// Such weights need never be transposed at all.
+static bool transposes_weights_for_matmul(const ulna_node *node) {
+    const ulna_node *reader = ulna_value_reader(node->outputs[0]);
+    return node->op == &ulna_op_transpose && reader && reader->op == &ulna_op_matmul &&
+           ulna_is_fixed(node->inputs[0]);
+}
+
 bool ulna_sink_dequantize(ulna_rewriter *rewriter, ulna_node *node) {
     const bool commutes = rearranges(node) || selects(node) || picks_integer_maxima(node);
     ulna_tensor *source = commutes ? match_unwrapped(node) : NULL;
     ulna_draft draft;
-    if (!source || !ulna_type_equal(&node->inputs[0]->type, &node->outputs[0]->type) ||
+    if (!source || transposes_weights_for_matmul(node) ||
+        !ulna_type_equal(&node->inputs[0]->type, &node->outputs[0]->type) ||
         !ulna_draft_begin(rewriter, node, &draft)) {
         return false;
     }

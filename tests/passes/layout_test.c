@@ -41,7 +41,8 @@ TEST(pixels_become_tokens_without_moving) {
 
 TEST(a_pad_of_the_input_reaches_its_convolution) {
     sketch_begin();
-    ulna_tensor *x = NODE(pad, NULL, NULL, INPUT(1, 2, 4, 5), RESHAPE(INTS(0, 0, 0, 0, 1, 0, 0, 2), 4, 2));
+    ulna_tensor *x =
+        NODE(pad, NULL, NULL, INPUT(1, 2, 4, 5), RESHAPE(INTS(0, 0, 0, 0, 1, 0, 0, 2), 4, 2));
     assert_becomes("transpose conv transpose", planar_conv(x, 3));
 }
 
@@ -154,6 +155,7 @@ int main(void) {
         cmocka_unit_test(transposes_cancel_across_a_residual_block),
         cmocka_unit_test(transposes_cancel_across_slices_concat_and_shuffle),
         cmocka_unit_test(pixels_become_tokens_without_moving),
+        cmocka_unit_test(a_pad_of_the_input_reaches_its_convolution),
         cmocka_unit_test(a_transpose_does_not_multiply),
         cmocka_unit_test(moving_axes_of_size_one_is_a_reshape),
         cmocka_unit_test(a_matmul_reads_transposed_operands_in_place),

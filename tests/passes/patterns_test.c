@@ -165,6 +165,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(swish_gates_its_own_input),
         cmocka_unit_test(hard_swish_and_hard_sigmoid_are_found_in_any_order),
+        cmocka_unit_test(only_a_power_of_two_is_a_square),
         cmocka_unit_test(gelu_needs_its_own_constants),
         cmocka_unit_test(layer_and_rms_norm_take_their_scale_and_bias),
         cmocka_unit_test(instance_norm_is_found_as_tensorflow_writes_it),
