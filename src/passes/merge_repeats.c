@@ -9,6 +9,7 @@ enum {
 };
 
 typedef struct entry {
+    uint32_t hash;
     ulna_node *node;
     struct entry *next;
 } entry;
@@ -75,9 +76,9 @@ static bool same_work(const ulna_node *a, const ulna_node *b) {
     return same;
 }
 
-static entry **bucket_of(ulna_rewriter *rewriter, const ulna_node *node) {
+static entry **bucket_of(ulna_rewriter *rewriter, uint32_t hash) {
     if (!rewriter->seen) {
-        const size_t count = (size_t)node->graph->node_count;
+        const size_t count = (size_t)rewriter->builder.graph->node_count;
         rewriter->seen =
             ulna_rewrite_memory(rewriter, 1, sizeof(ulna_seen_nodes) + count * sizeof(entry *));
         if (!rewriter->seen) {
@@ -85,17 +86,19 @@ static entry **bucket_of(ulna_rewriter *rewriter, const ulna_node *node) {
         }
         rewriter->seen->bucket_count = count;
     }
-    return &rewriter->seen->buckets[hash_of(node) % rewriter->seen->bucket_count];
+    return &rewriter->seen->buckets[hash % rewriter->seen->bucket_count];
 }
 
 bool ulna_merge_repeat(ulna_rewriter *rewriter, ulna_node *node) {
-    entry **bucket = node->op->flags & ULNA_OP_CONTROL ? NULL : bucket_of(rewriter, node);
+    const uint32_t hash = hash_of(node);
+    entry **bucket = node->op->flags & ULNA_OP_CONTROL ? NULL : bucket_of(rewriter, hash);
     if (!bucket) {
         return false;
     }
     const entry *seen = *bucket;
     for (int compared = 0; seen && compared < MAX_COMPARED; compared++, seen = seen->next) {
-        if (seen->node->graph && seen->node != node && same_work(seen->node, node)) {
+        if (seen->hash == hash && seen->node->graph && seen->node != node &&
+            same_work(seen->node, node)) {
             for (int i = 0; i < node->output_count; i++) {
                 ulna_rewrite_replace(rewriter, node->outputs[i], seen->node->outputs[i]);
             }
@@ -105,7 +108,7 @@ bool ulna_merge_repeat(ulna_rewriter *rewriter, ulna_node *node) {
     }
     entry *added = ulna_rewrite_memory(rewriter, 1, sizeof *added);
     if (added) {
-        *added = (entry){node, *bucket};
+        *added = (entry){hash, node, *bucket};
         *bucket = added;
     }
     return false;

@@ -120,14 +120,16 @@ static bool plan_exchange(const regrouping *runs, ulna_permutation before, excha
     return inferred <= 1;
 }
 
-// A batch of 1 stays in front, wherever the reshape put it, so that later transposes cancel exactly.
+// A batch of 1 stays in front, wherever the reshape put it, so that later transposes cancel
+// exactly.
 static void keep_batch_first(const ulna_shape *source, const ulna_shape *output,
                              ulna_permutation *after) {
     int batch = 0;
     while (batch < output->rank && output->dims[batch] != 1) {
         batch++;
     }
-    if (source->dims[0] != 1 || batch == output->rank) {
+    const bool has_other_batch = source->dims[0] != 1 && after->axes[0] == 0;
+    if (has_other_batch || batch == output->rank) {
         return;
     }
     for (int axis = 0; axis < output->rank; axis++) {

@@ -14,18 +14,52 @@ static struct {
     ulna_error error;
     test_random random;
     int32_t layers;
+    int allocations_left; // Negative for no limit.
 } sketch;
+
+static void *allocate(void *context, size_t bytes, size_t alignment) {
+    (void)context;
+    if (sketch.allocations_left == 0) {
+        return NULL;
+    }
+    sketch.allocations_left -= sketch.allocations_left > 0;
+    void *block = NULL;
+    return posix_memalign(&block, alignment, bytes) == 0 ? block : NULL;
+}
+
+static void release(void *context, void *block, size_t bytes) {
+    (void)context, (void)bytes;
+    free(block);
+}
+
+static const ulna_allocator ALLOCATOR = {allocate, release, NULL};
+
+// Lets the optimizer run out of memory ever later, until it has enough.
+static void optimize_in_ever_more_memory(void) {
+    ulna_status status = ULNA_OUT_OF_MEMORY;
+    for (int allowed = 0; status == ULNA_OUT_OF_MEMORY; allowed += 1 + allowed / 8) {
+        ulna_model_free(sketch.optimized);
+        assert_ok(ulna_model_copy(sketch.model, &sketch.optimized, &error));
+        sketch.allocations_left = allowed;
+        status = ulna_optimize(sketch.optimized, &sketch.error);
+        sketch.allocations_left = -1;
+    }
+    if (status != ULNA_OK) {
+        test_fail(&sketch.error, __FILE__, __LINE__);
+    }
+}
 
 ulna_builder *sketch_begin(void) {
     ulna_model_free(sketch.model);
     ulna_model_free(sketch.optimized);
     sketch.optimized = NULL;
     sketch.layers = 0;
+    sketch.allocations_left = -1;
     sketch.random = (test_random){1};
 
     ulna_memory *memory;
     ulna_graph *graph;
-    assert_ok(ulna_memory_create(NULL, 0, &memory, &error));
+    assert_ok(ulna_memory_create(&ALLOCATOR, 0, &memory, &error));
     assert_ok(ulna_model_create(memory, NULL, &sketch.model, &error));
     assert_ok(ulna_model_add_graph(sketch.model, &graph, &error));
     ulna_memory_release(memory);
@@ -75,9 +109,7 @@ const ulna_graph *sketch_optimize(ulna_tensor *const *outputs) {
         count++;
     }
     ulna_build_outputs(sketch_layer(), outputs, count);
-    ulna_model_free(sketch.optimized);
-    assert_ok(ulna_model_copy(sketch.model, &sketch.optimized, &error));
-    assert_ok(ulna_optimize(sketch.optimized, &error));
+    optimize_in_ever_more_memory();
     return sketch.optimized->graphs[0];
 }
 

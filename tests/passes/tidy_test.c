@@ -138,7 +138,7 @@ TEST(a_branch_on_a_constant_is_inlined) {
 TEST(a_long_chain_collapses_in_one_pass) {
     sketch_begin();
     ulna_tensor *x = INPUT(2, 3);
-    for (int i = 0; i < 10000; i++) {
+    for (int i = 0; i < 1000; i++) {
         x = CLAMP(TRANSPOSE(x, 1, 0), -1, 1);
     }
     assert_becomes("unary", x);
