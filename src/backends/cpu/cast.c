@@ -15,10 +15,19 @@ bool ulna_cpu_is_integral(const ulna_type *type) {
             ulna_dtype_bits(type->dtype) >= 8 && type->dtype != ULNA_UINT64);
 }
 
-ulna_status ulna_cpu_refuse_types(const ulna_node *node, ulna_error *reason) {
+ulna_status ulna_cpu_takes_types(bool takes, const ulna_node *node, ulna_error *reason) {
+    if (takes) {
+        return ULNA_OK;
+    }
     return ulna_fail(reason, ULNA_UNSUPPORTED, "no kernel for this %s from %s to %s",
                      node->op->name, ulna_type_text(&node->inputs[0]->type).text,
                      ulna_type_text(&node->outputs[0]->type).text);
+}
+
+ulna_status ulna_cpu_supports_floats(const ulna_cpu *cpu, const ulna_node *node,
+                                     ulna_error *reason) {
+    (void)cpu;
+    return ulna_cpu_takes_types(ulna_cpu_is_float(&node->inputs[0]->type), node, reason);
 }
 
 ulna_mapper ulna_cpu_widening(const ulna_cpu *cpu, const ulna_type *type) {

@@ -19,8 +19,17 @@ static inline int ulna_element_bytes(const ulna_tensor *tensor) {
 bool ulna_cpu_is_real(const ulna_type *type);
 // bool, or an integer type of whole bytes that has no quantization and fits in int64.
 bool ulna_cpu_is_integral(const ulna_type *type);
-// Says that the node has no kernel for the types of its first input and first output.
-ulna_status ulna_cpu_refuse_types(const ulna_node *node, ulna_error *reason);
+// float32, float16 or bfloat16.
+static inline bool ulna_cpu_is_float(const ulna_type *type) {
+    return ulna_cpu_is_real(type) && !type->quantization;
+}
+
+// The answer of a layer's `supports`: unless `takes`, that no kernel has the node's types.
+ulna_status ulna_cpu_takes_types(bool takes, const ulna_node *node, ulna_error *reason);
+
+// The `supports` of a layer that takes the three float types alone.
+ulna_status ulna_cpu_supports_floats(const ulna_cpu *cpu, const ulna_node *node,
+                                     ulna_error *reason);
 
 // Dequantizes and quantizes. For float32 the kernel is NULL. `clamp`, which may be NULL, bounds
 // only a quantized type.

@@ -1,18 +1,45 @@
 // Which layer runs which operator.
 #include "backends/cpu/layers.h"
 
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/indexing.h"
 #include "ops/matmul.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
 
 static const struct {
     const ulna_op *op;
     const ulna_cpu_layer *layer;
 } LAYERS[] = {
-    {&ulna_op_conv, &ulna_cpu_conv},           {&ulna_op_conv_transpose, &ulna_cpu_conv_transpose},
-    {&ulna_op_matmul, &ulna_cpu_matmul},       {&ulna_op_binary, &ulna_cpu_elementwise},
-    {&ulna_op_convert, &ulna_cpu_elementwise}, {&ulna_op_lookup, &ulna_cpu_elementwise},
-    {&ulna_op_select, &ulna_cpu_elementwise},  {&ulna_op_unary, &ulna_cpu_elementwise},
+    {&ulna_op_arg_reduce, &ulna_cpu_arg_reduce},
+    {&ulna_op_attention, &ulna_cpu_attention},
+    {&ulna_op_binary, &ulna_cpu_elementwise},
+    {&ulna_op_conv, &ulna_cpu_conv},
+    {&ulna_op_conv_transpose, &ulna_cpu_conv_transpose},
+    {&ulna_op_convert, &ulna_cpu_elementwise},
+    {&ulna_op_cumulate, &ulna_cpu_cumulate},
+    {&ulna_op_gather, &ulna_cpu_gather},
+    {&ulna_op_gather_elements, &ulna_cpu_gather},
+    {&ulna_op_gather_nd, &ulna_cpu_gather},
+    {&ulna_op_local_response, &ulna_cpu_local_response},
+    {&ulna_op_lookup, &ulna_cpu_elementwise},
+    {&ulna_op_matmul, &ulna_cpu_matmul},
+    {&ulna_op_normalize, &ulna_cpu_normalize},
+    {&ulna_op_pool, &ulna_cpu_pool},
+    {&ulna_op_reduce, &ulna_cpu_reduce},
+    {&ulna_op_resize, &ulna_cpu_resize},
+    {&ulna_op_reverse_sequence, &ulna_cpu_reverse_sequence},
+    {&ulna_op_scatter_elements, &ulna_cpu_scatter},
+    {&ulna_op_scatter_nd, &ulna_cpu_scatter},
+    {&ulna_op_select, &ulna_cpu_elementwise},
+    {&ulna_op_softmax, &ulna_cpu_softmax},
+    {&ulna_op_top_k, &ulna_cpu_top_k},
+    {&ulna_op_unary, &ulna_cpu_elementwise},
+    {&ulna_op_update_slice, &ulna_cpu_update_slice},
 };
 
 const ulna_cpu_layer *ulna_cpu_layer_for(const ulna_op *op) {
@@ -21,5 +48,5 @@ const ulna_cpu_layer *ulna_cpu_layer_for(const ulna_op *op) {
             return LAYERS[i].layer;
         }
     }
-    return NULL;
+    return op->copies ? &ulna_cpu_copy : NULL;
 }

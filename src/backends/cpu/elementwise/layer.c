@@ -1,59 +1,62 @@
 // Unary, binary, select, convert and lookup, with as many of those as follow in one step.
 #include "backends/cpu/elementwise/chain.h"
 #include "backends/cpu/elementwise/recipe.h"
+#include "backends/cpu/jobs.h"
 #include "backends/cpu/layers.h"
 
-// Tasks that share a row meet at multiples of this, so that they share no cache line.
-enum {
-    COLUMN_GRAIN = 64
-};
-
-typedef struct elementwise_step {
+typedef struct chain_job {
     ulna_chain chain;
     const ulna_tensor *output;
     int element_bytes;
-    int64_t lines; // The rows of all planes.
-    int64_t tasks;
-} elementwise_step;
+} chain_job;
 
-static void run_task(const void *job, int64_t index, int thread) {
-    (void)thread;
-    const elementwise_step *step = job;
-    const ulna_chain *chain = &step->chain;
-    int64_t line = 0;
-    int64_t end_line = step->lines;
-    ulna_block block = {.stride_bytes = step->output->row_stride_bytes
-                                            ? step->output->row_stride_bytes
-                                            : chain->columns * step->element_bytes,
-                        .columns = chain->columns};
-    if (step->tasks > 1 && step->lines >= ulna_min(4 * step->tasks, chain->columns)) {
-        line = ulna_part_start(step->lines, index, step->tasks);
-        end_line = ulna_part_start(step->lines, index + 1, step->tasks);
-    } else if (step->tasks > 1) {
-        const int64_t grains = ulna_divide_up(chain->columns, COLUMN_GRAIN);
-        const int64_t end = ulna_part_start(grains, index + 1, step->tasks) * COLUMN_GRAIN;
-        block.first_column = ulna_part_start(grains, index, step->tasks) * COLUMN_GRAIN;
-        block.columns = ulna_min(end, chain->columns) - block.first_column;
-    }
-    for (; line < end_line && block.columns > 0; line += block.rows) {
-        block.data = (char *)step->output->data + line * block.stride_bytes +
-                     block.first_column * step->element_bytes;
-        block.first_row = line % chain->rows;
-        block.rows = ulna_min(chain->rows - block.first_row, end_line - line);
-        ulna_chain_run(chain, line / chain->rows, &block);
+// The items are the rows of all planes.
+static void run_rows(const void *state, const ulna_share *share) {
+    const chain_job *job = state;
+    const ulna_chain *chain = &job->chain;
+    const int64_t stride_bytes = job->output->row_stride_bytes;
+    ulna_block block = {
+        .stride_bytes = stride_bytes ? stride_bytes : chain->columns * job->element_bytes,
+        .first_column = share->first_column,
+        .columns = share->columns,
+    };
+    for (int64_t item = share->first; item < share->end; item += block.rows) {
+        block.data = (char *)job->output->data + item * block.stride_bytes +
+                     block.first_column * job->element_bytes;
+        block.first_row = item % chain->rows;
+        block.rows = ulna_min(chain->rows - block.first_row, share->end - item);
+        ulna_chain_run(chain, item / chain->rows, &block);
     }
 }
 
-static ulna_status run(void *state, const ulna_run_context *context, ulna_error *error) {
-    (void)error;
-    const elementwise_step *step = state;
-    ulna_pool_run(context->pool, run_task, step, step->tasks);
-    return ULNA_OK;
+static ulna_status add_chain(ulna_jobs *jobs, const ulna_node *first, const ulna_node *last,
+                             ulna_chain *out_chain, ulna_error *error) {
+    const ulna_tensor *output = last->outputs[0];
+    const int64_t count = ulna_shape_count(&output->shape);
+    ULNA_TRY(ulna_chain_plan(jobs->cpu, first, last, NULL, output->row_stride_bytes != 0,
+                             jobs->arena, out_chain, error));
+    const chain_job state = {*out_chain, output, ulna_element_bytes(output)};
+    return ulna_jobs_add(jobs,
+                         &(ulna_job){.work = run_rows,
+                                     ULNA_STATE(state),
+                                     .items = count ? count / out_chain->columns : 0,
+                                     .columns = out_chain->columns,
+                                     .cycles = out_chain->cycles * (double)count},
+                         error);
+}
+
+ulna_status ulna_jobs_add_elementwise(ulna_jobs *jobs, const ulna_op *op, void *attrs,
+                                      ulna_tensor *first, ulna_tensor *second, ulna_tensor *target,
+                                      ulna_error *error) {
+    const ulna_node node = {
+        op, attrs, second ? 2 : 1, 1, (ulna_tensor *[]){first, second}, .outputs = &target};
+    ulna_chain chain;
+    return add_chain(jobs, &node, &node, &chain, error);
 }
 
 static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_error *reason) {
     ulna_recipe recipe;
-    return ulna_recipe_for(cpu, node, &recipe) ? ULNA_OK : ulna_cpu_refuse_types(node, reason);
+    return ulna_cpu_takes_types(ulna_recipe_for(cpu, node, &recipe), node, reason);
 }
 
 static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
@@ -75,34 +78,26 @@ static void offer_overwrites(const ulna_chain *chain, ulna_planner *planner, uln
     }
 }
 
-static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_context *context,
-                        ulna_step_spec *out_step, ulna_error *error) {
-    ulna_node *last = node;
+static ulna_status add_elementwise(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
     for (int length = 1; length < ULNA_CHAIN_MAX_NODES; length++) {
-        ulna_node *next = ulna_chain_follower(cpu, last, context);
-        last = next ? next : last;
+        ulna_node *next = ulna_chain_follower(jobs->cpu, jobs->last, jobs->context);
+        if (!next) {
+            break;
+        }
+        jobs->last = next;
     }
-    ulna_tensor *output = last->outputs[0];
+    ulna_tensor *output = jobs->last->outputs[0];
+    // Short rows cost more to take one by one than to copy.
     if (output->shape.rank > 0 && ulna_tensor_dim(output, -1) >= 16 &&
-        ulna_chain_fits_rows(node, last)) {
-        ulna_planner_write_into(context->planner, output);
+        ulna_chain_fits_rows(node, jobs->last)) {
+        ulna_planner_write_into(jobs->context->planner, output);
     }
-    elementwise_step *step;
-    ULNA_TRY_NEW(step, context->arena, 1, error);
-    ULNA_TRY(ulna_chain_plan(cpu, node, last, NULL, output->row_stride_bytes != 0, context->arena,
-                             &step->chain, error));
+    ulna_chain chain;
+    ULNA_TRY(add_chain(jobs, node, jobs->last, &chain, error));
     if (!output->row_stride_bytes) {
-        offer_overwrites(&step->chain, context->planner, output);
+        offer_overwrites(&chain, jobs->context->planner, output);
     }
-    const int64_t count = ulna_shape_count(&output->shape);
-    step->output = output;
-    step->element_bytes = ulna_element_bytes(output);
-    step->lines = count / step->chain.columns;
-    step->tasks = ulna_cpu_task_count(step->chain.cycles * (double)count, context->threads);
-    out_step->run = run;
-    out_step->state = step;
-    out_step->last = last;
-    return ulna_cpu_name_step(cpu, context, "elementwise", out_step, error);
+    return ULNA_OK;
 }
 
-const ulna_cpu_layer ulna_cpu_elementwise = {supports, compile, plan};
+ULNA_DEFINE_LAYER(elementwise, supports, compile);

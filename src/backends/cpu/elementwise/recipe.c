@@ -29,19 +29,16 @@ static void narrow_floats(const ulna_cpu *cpu, const ulna_tensor *output, const 
     add(recipe, ulna_cpu_narrowing(cpu, &output->type, clamp), ulna_element_bytes(output), LIGHT);
 }
 
-static ulna_mapper unless_int64(ulna_map_kernel *kernel, ulna_dtype dtype) {
-    return (ulna_mapper){dtype == ULNA_INT64 ? NULL : kernel, {.dtype = dtype}};
-}
-
 static void widen_to_integers(const ulna_node *node, ulna_recipe *recipe) {
     recipe->wide_bytes = sizeof(int64_t);
     for (int i = 0; i < recipe->operand_count; i++) {
-        recipe->widenings[i] = unless_int64(ulna_map_widen_integers, node->inputs[i]->type.dtype);
+        recipe->widenings[i] =
+            ulna_integer_mapper(ulna_map_widen_integers, node->inputs[i]->type.dtype);
     }
 }
 
 static void narrow_integers(const ulna_tensor *output, ulna_recipe *recipe) {
-    add(recipe, unless_int64(ulna_map_narrow_integers, output->type.dtype),
+    add(recipe, ulna_integer_mapper(ulna_map_narrow_integers, output->type.dtype),
         ulna_element_bytes(output), SCALAR);
 }
 
@@ -131,7 +128,7 @@ static bool for_unary(const ulna_cpu *cpu, const ulna_node *node, ulna_recipe *r
     add(recipe, (ulna_mapper){kernel ? kernel : ulna_map_float_function, settings}, sizeof(float),
         kernel ? vector_cycles : LIBM);
     narrow_floats(cpu, node->outputs[0], NULL, recipe);
-    return ulna_cpu_is_real(type) && !type->quantization;
+    return ulna_cpu_is_float(type);
 }
 
 static ulna_map_settings binary_settings(const ulna_node *node) {
@@ -210,7 +207,7 @@ static bool for_integer_binary(const ulna_node *node, ulna_recipe *recipe) {
                                           .dtype = dtype,
                                           .alpha = attrs->clamp.min,
                                           .beta = attrs->clamp.max};
-        add(recipe, unless_int64(ulna_map_widen_integers, dtype), sizeof(int64_t), SCALAR);
+        add(recipe, ulna_integer_mapper(ulna_map_widen_integers, dtype), sizeof(int64_t), SCALAR);
         add(recipe, (ulna_mapper){ulna_map_integer_function, bounds}, sizeof(int64_t), SCALAR);
         narrow_integers(node->outputs[0], recipe);
     }

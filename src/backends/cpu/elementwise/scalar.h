@@ -2,7 +2,7 @@
 #ifndef ULNA_BACKENDS_CPU_ELEMENTWISE_SCALAR_H
 #define ULNA_BACKENDS_CPU_ELEMENTWISE_SCALAR_H
 
-#include "backends/cpu/kernels/map.h"
+#include "backends/cpu/cast.h"
 
 // On float32, by `kind`. The second clamps to `min` and `max`.
 ulna_map_kernel ulna_map_float_function;
@@ -16,6 +16,12 @@ bool ulna_map_has_integer_function(ulna_unary_kind kind);
 // Between `dtype` and int64. Narrowing keeps the low bits, or for bool `x != 0`.
 ulna_map_kernel ulna_map_widen_integers;
 ulna_map_kernel ulna_map_narrow_integers;
+
+// Either of those for a dtype; for int64, no kernel.
+static inline ulna_mapper ulna_integer_mapper(ulna_map_kernel *kernel, ulna_dtype dtype) {
+    return (ulna_mapper){dtype == ULNA_INT64 ? NULL : kernel, {.dtype = dtype}};
+}
+
 // Between int64 and float32, which truncates and saturates to the range of `dtype`.
 ulna_map_kernel ulna_map_integers_to_floats;
 ulna_map_kernel ulna_map_floats_to_integers;

@@ -11,6 +11,9 @@ typedef struct ulna_kernels {
     const struct ulna_unary_kernels *unary; // These three are in map.h.
     const struct ulna_binary_kernels *binary;
     const struct ulna_cast_kernels *cast;
+    const struct ulna_blend_kernels *blend; // Each of these is in the header of its name.
+    const struct ulna_fold_kernels *fold;
+    const struct ulna_rescale_kernels *rescale;
 } ulna_kernels;
 
 // Fills the table for the best instruction set that the processor has, up to `cap` unless that is

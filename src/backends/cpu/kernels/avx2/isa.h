@@ -9,6 +9,9 @@ enum {
     REGISTERS = 16
 };
 
+#define ULNA_EACH_LANE(item, x)                                                                    \
+    item(0, x), item(1, x), item(2, x), item(3, x), item(4, x), item(5, x), item(6, x), item(7, x)
+
 typedef float vf32 __attribute__((vector_size(32)));
 typedef int32_t vi32 __attribute__((vector_size(32)));
 typedef uint32_t vu32 __attribute__((vector_size(32)));

@@ -9,6 +9,11 @@ enum {
     REGISTERS = 32
 };
 
+#define ULNA_EACH_LANE(item, x)                                                                    \
+    item(0, x), item(1, x), item(2, x), item(3, x), item(4, x), item(5, x), item(6, x),            \
+        item(7, x), item(8, x), item(9, x), item(10, x), item(11, x), item(12, x), item(13, x),    \
+        item(14, x), item(15, x)
+
 typedef float vf32 __attribute__((vector_size(64)));
 typedef int32_t vi32 __attribute__((vector_size(64)));
 typedef uint32_t vu32 __attribute__((vector_size(64)));

@@ -7,6 +7,9 @@
 // clang-format off
 #define ULNA_FAMILIES(each) \
     each(binary) \
+    each(blend) \
+    each(fold) \
+    each(rescale) \
     each(cast) \
     each(unary) \
     each(coded) \

@@ -3,6 +3,7 @@
 #define ULNA_KERNELS_GENERIC_LANES_H
 
 #include "backends/cpu/kernels/generic/families.h"
+#include "base/arithmetic.h"
 
 // Calls `step(..., column, count)` for each vector of a row. The count is the constant LANES but at
 // a ragged end.
@@ -19,6 +20,29 @@
 
 typedef int16_t short_lanes __attribute__((vector_size(LANES * 2)));
 typedef uint16_t unsigned_short_lanes __attribute__((vector_size(LANES * 2)));
+
+#define LANE_NUMBER(lane, unused) (lane)
+#define LANE_NUMBERS ((vi32){ULNA_EACH_LANE(LANE_NUMBER, 0)})
+
+// Leaves in every lane of `vector` the result of `combine(a, b)` over all of them.
+#define LANE_PARTNER(lane, distance) ((lane) ^ ((distance) % LANES))
+#define COMBINE_AT(vector, combine, distance)                                                      \
+    if ((distance) < LANES) {                                                                      \
+        (vector) = combine(vector, __builtin_shufflevector(                                        \
+                                       vector, vector, ULNA_EACH_LANE(LANE_PARTNER, distance)));   \
+    }
+#define COMBINE_LANES(vector, combine)                                                             \
+    COMBINE_AT(vector, combine, 8)                                                                 \
+    COMBINE_AT(vector, combine, 4) COMBINE_AT(vector, combine, 2) COMBINE_AT(vector, combine, 1)
+
+ULNA_INLINE vf32 vf32_add(vf32 a, vf32 b) {
+    return a + b;
+}
+
+ULNA_INLINE float vf32_sum_lanes(vf32 vector) {
+    COMBINE_LANES(vector, vf32_add)
+    return vector[0];
+}
 
 ULNA_INLINE int lane_bytes(ulna_dtype dtype) {
     if (dtype == ULNA_INT8 || dtype == ULNA_UINT8 || dtype == ULNA_BOOL) {

@@ -11,6 +11,9 @@ enum {
     REGISTERS = 16
 };
 
+// Lists `item(lane, argument)` for every lane.
+#define ULNA_EACH_LANE(item, x) item(0, x), item(1, x), item(2, x), item(3, x)
+
 typedef float vf32 __attribute__((vector_size(16)));
 typedef int32_t vi32 __attribute__((vector_size(16)));
 typedef uint32_t vu32 __attribute__((vector_size(16)));

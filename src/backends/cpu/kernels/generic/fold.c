@@ -1,0 +1,252 @@
+// Sums and maxima over windows, with the vectors across the columns or along the taps.
+#include "backends/cpu/kernels/fold.h"
+
+#include "backends/cpu/kernels/generic/lanes.h"
+#include "backends/cpu/kernels/generic/vector_math.h"
+
+// GROUP folds are in flight at once. A float sum starts afresh after each CHUNK taps, which keeps
+// the rounding error of a long one small.
+enum {
+    GROUP = 4,
+    CHUNK = 1024
+};
+
+ULNA_INLINE int element_bytes(ulna_fold_kind kind) {
+    return kind == ULNA_FOLD_FLOAT_SUM || kind == ULNA_FOLD_FLOAT_MAX ? 4 : 1;
+}
+
+// The elements in a vector.
+ULNA_INLINE int width(ulna_fold_kind kind) {
+    return kind == ULNA_FOLD_BYTE_MAX ? LANES * 4 : LANES;
+}
+
+ULNA_INLINE vi32 identity(ulna_fold_kind kind) {
+    return kind == ULNA_FOLD_FLOAT_MAX  ? (vi32)vf32_splat(-INFINITY)
+           : kind == ULNA_FOLD_BYTE_MAX ? vi32_splat((int32_t)0x80808080)
+                                        : (vi32){0};
+}
+
+ULNA_INLINE vi32 load(ulna_fold_kind kind, vi32 flip, const char *source, int64_t count) {
+    if (kind == ULNA_FOLD_BYTE_MAX) {
+        return (count < width(kind) ? vi32_load_first(source, (int)count) : vi32_load(source)) ^
+               flip;
+    }
+    const vi32 lanes =
+        load_lanes(element_bytes(kind) == 4 ? ULNA_FLOAT32 : ULNA_UINT8, source, count);
+    return kind == ULNA_FOLD_FLOAT_SUM ? lanes : lanes ^ flip;
+}
+
+ULNA_INLINE vi32 combine(ulna_fold_kind kind, vi32 total, vi32 next) {
+    switch (kind) {
+    case ULNA_FOLD_FLOAT_SUM:
+        return (vi32)((vf32)total + (vf32)next);
+    case ULNA_FOLD_FLOAT_MAX: // A mask of ones is a NaN, which then stays.
+        return (vi32)vf32_max((vf32)next, (vf32)total) | vf32_is_nan((vf32)next);
+    case ULNA_FOLD_BYTE_SUM:
+        return total + next;
+    default:
+        return (vi32)vi8_max((vi8)total, (vi8)next);
+    }
+}
+
+// What takes a total to its result.
+typedef struct ending {
+    vi32 flip;
+    vf32 factor;
+    vi32 offset;
+    vi32 low; // Floats or signed bytes.
+    vi32 high;
+    vi32 sign; // Makes stored bytes signed.
+    vector_rounding rounding;
+} ending;
+
+ULNA_INLINE ending ending_of(ulna_fold_kind kind, const ulna_fold *fold,
+                             const ulna_fold_settings *settings) {
+    ending end = {.flip = vi32_splat((int32_t)settings->flip),
+                  .factor = vf32_splat(settings->ratio / (float)fold->divisor),
+                  .low = (vi32)vf32_splat(settings->min),
+                  .high = (vi32)vf32_splat(settings->max)};
+    if (kind == ULNA_FOLD_BYTE_SUM) {
+        end.offset = vi32_splat((int32_t)(settings->zero_point * fold->lines * fold->taps));
+        end.rounding = vector_rounding_of(settings->rounding);
+    } else if (kind == ULNA_FOLD_BYTE_MAX) {
+        // Flips of 0x80 and 0x7F are those of uint8.
+        const int8_t sign = (int8_t)((settings->flip ^ settings->flip << 1) & 0x80);
+        end.sign = (vi32)((vi8){0} + sign);
+        end.low = (vi32)((vi8){0} + (int8_t)settings->rounding.min) ^ end.sign;
+        end.high = (vi32)((vi8){0} + (int8_t)settings->rounding.max) ^ end.sign;
+    }
+    return end;
+}
+
+ULNA_INLINE void store(ulna_fold_kind kind, const ending *end, vi32 total, char *target,
+                       int64_t count) {
+    if (kind == ULNA_FOLD_BYTE_SUM) {
+        const vf32 steps = vf32_from_int(total - end->offset) * end->factor;
+        store_lanes(ULNA_UINT8, target, vi32_round(steps, end->rounding), count);
+    } else if (kind == ULNA_FOLD_BYTE_MAX) {
+        const vi8 raised = vi8_max((vi8)(total ^ end->flip ^ end->sign), (vi8)end->low);
+        const vi32 bytes = ~(vi32)vi8_max(~raised, ~(vi8)end->high) ^ end->sign;
+        if (count < width(kind)) {
+            vi32_store_first(target, bytes, (int)count);
+        } else {
+            vi32_store(target, bytes);
+        }
+    } else {
+        const vf32 result =
+            kind == ULNA_FOLD_FLOAT_SUM ? (vf32)total * end->factor : (vf32)(total ^ end->flip);
+        vf32_store_some(target, vf32_clamp(result, (vf32)end->low, (vf32)end->high), count);
+    }
+}
+
+// Folds a window for each of `group` sources, loading `count` elements at each tap.
+ULNA_INLINE void fold_windows(ulna_fold_kind kind, const ulna_fold *fold, vi32 flip, int group,
+                              const char *const *sources, int64_t count, vi32 *out_totals) {
+    const bool restarts = kind == ULNA_FOLD_FLOAT_SUM;
+    vi32 parts[GROUP];
+    ULNA_UNROLL
+    for (int i = 0; i < group; i++) {
+        parts[i] = out_totals[i] = identity(kind);
+    }
+    for (int64_t line = 0; line < fold->lines; line++) {
+        ptrdiff_t offset = fold->line_offsets[line];
+        for (int64_t left = fold->taps; left > 0;) {
+            const int64_t stop = restarts ? ulna_max(left - CHUNK, 0) : 0;
+            for (; left > stop; left--, offset += fold->tap_bytes) {
+                ULNA_UNROLL
+                for (int i = 0; i < group; i++) {
+                    parts[i] =
+                        combine(kind, parts[i], load(kind, flip, sources[i] + offset, count));
+                }
+            }
+            ULNA_UNROLL
+            for (int i = 0; i < group; i++) {
+                out_totals[i] = restarts ? combine(kind, out_totals[i], parts[i]) : parts[i];
+                parts[i] = restarts ? identity(kind) : parts[i];
+            }
+        }
+    }
+}
+
+// Takes the vectors of the first `outputs` outputs, a group at a time. A row's last vector may
+// overlap the one before it; a row shorter than a vector is read with what follows it.
+ULNA_INLINE void fold_across(ulna_fold_kind kind, const ulna_fold *fold, const ending *end,
+                             int64_t outputs) {
+    const int64_t count = ulna_min(fold->columns, width(kind));
+    const int64_t last_column = fold->columns - count;
+    for (int64_t output = 0, column = 0; output < outputs;) {
+        const char *sources[GROUP];
+        char *targets[GROUP];
+        ULNA_UNROLL
+        for (int i = 0; i < GROUP; i++) {
+            const int64_t row = ulna_min(output, outputs - 1);
+            const int64_t offset = ulna_min(column, last_column) * element_bytes(kind);
+            sources[i] = fold->source + row * fold->source_step_bytes + offset;
+            targets[i] = fold->target + row * fold->target_step_bytes + offset;
+            output += column >= last_column;
+            column = column >= last_column ? 0 : column + width(kind);
+        }
+        vi32 totals[GROUP];
+        fold_windows(kind, fold, end->flip, GROUP, sources, width(kind), totals);
+        ULNA_UNROLL
+        for (int i = 0; i < GROUP; i++) {
+            store(kind, end, totals[i], targets[i], count);
+        }
+    }
+}
+
+// Adds a dense run of at least a vector to each lane's total.
+ULNA_INLINE vi32 fold_run(ulna_fold_kind kind, vi32 flip, const char *source, int64_t taps,
+                          vi32 total) {
+    const int step = width(kind);
+    const int bytes = element_bytes(kind);
+    int64_t tap = 0;
+    while (tap + GROUP * step <= taps) {
+        const int64_t stop = ulna_min(tap + CHUNK * step, taps) - GROUP * step;
+        vi32 parts[GROUP] = {identity(kind), identity(kind), identity(kind), identity(kind)};
+        for (; tap <= stop; tap += GROUP * step) {
+            ULNA_UNROLL
+            for (int i = 0; i < GROUP; i++) {
+                parts[i] = combine(kind, parts[i],
+                                   load(kind, flip, source + (tap + i * step) * bytes, step));
+            }
+        }
+        total = combine(
+            kind, total,
+            combine(kind, combine(kind, parts[0], parts[1]), combine(kind, parts[2], parts[3])));
+    }
+    for (; tap < taps; tap += step) {
+        // A sum must not count again what the last vector overlaps.
+        const int64_t start = ulna_min(tap, taps - step);
+        const bool sums = kind == ULNA_FOLD_FLOAT_SUM || kind == ULNA_FOLD_BYTE_SUM;
+        const vi32 next = load(kind, flip, source + start * bytes, step);
+        total = combine(kind, total, sums ? next & (LANE_NUMBERS >= (int32_t)(tap - start)) : next);
+    }
+    return total;
+}
+
+ULNA_INLINE void fold_along(ulna_fold_kind kind, const ulna_fold *fold, const ending *end) {
+    for (int64_t output = 0; output < fold->outputs; output++) {
+        const char *source = fold->source + output * fold->source_step_bytes;
+        vi32 total = identity(kind);
+        for (int64_t line = 0; line < fold->lines; line++) {
+            total = fold_run(kind, end->flip, source + fold->line_offsets[line], fold->taps, total);
+        }
+#define COMBINE(a, b) combine(kind, a, b)
+        COMBINE_LANES(total, COMBINE)
+        if (kind == ULNA_FOLD_BYTE_MAX) {
+            total = combine(kind, total, total >> 16);
+            total = combine(kind, total, total >> 8);
+        }
+        vi32 result;
+        store(kind, end, total, (char *)&result, width(kind));
+        memcpy(fold->target + output * fold->target_step_bytes, &result, element_bytes(kind));
+    }
+}
+
+// How many outputs can be read in whole vectors. Lines and taps only go forwards.
+ULNA_INLINE int64_t safe_outputs(ulna_fold_kind kind, const ulna_fold *fold) {
+    if (fold->columns >= width(kind)) {
+        return fold->outputs;
+    }
+    const int64_t room = fold->source_end - fold->source - fold->line_offsets[fold->lines - 1] -
+                         (fold->taps - 1) * fold->tap_bytes - width(kind) * element_bytes(kind);
+    int64_t outputs = fold->outputs;
+    while (outputs > 0 && (outputs - 1) * fold->source_step_bytes > room) {
+        outputs--;
+    }
+    return outputs;
+}
+
+ULNA_INLINE void run_fold(ulna_fold_kind kind, const ulna_fold *original,
+                          const ulna_fold_settings *settings) {
+    const ulna_fold fold = *original;
+    const ending end = ending_of(kind, &fold, settings);
+    if (fold.columns == 1 && fold.tap_bytes == element_bytes(kind) && fold.taps >= width(kind)) {
+        fold_along(kind, &fold, &end);
+        return;
+    }
+    const int64_t safe = safe_outputs(kind, &fold);
+    fold_across(kind, &fold, &end, safe);
+    for (int64_t output = safe; output < fold.outputs; output++) {
+        const char *source = fold.source + output * fold.source_step_bytes;
+        const int64_t count = fold.columns & (width(kind) - 1);
+        vi32 total;
+        fold_windows(kind, &fold, end.flip, 1, &source, count, &total);
+        store(kind, &end, total, fold.target + output * fold.target_step_bytes, count);
+    }
+}
+
+#define DEFINE_FOLD(name, kind)                                                                    \
+    static void name(const ulna_fold *fold, const ulna_fold_settings *settings) {                  \
+        run_fold(kind, fold, settings);                                                            \
+    }
+DEFINE_FOLD(float_sum, ULNA_FOLD_FLOAT_SUM)
+DEFINE_FOLD(float_max, ULNA_FOLD_FLOAT_MAX)
+DEFINE_FOLD(byte_sum, ULNA_FOLD_BYTE_SUM)
+DEFINE_FOLD(byte_max, ULNA_FOLD_BYTE_MAX)
+
+ULNA_FILL(fold) {
+    static const ulna_fold_kernels folds = {{float_sum, float_max, byte_sum, byte_max}};
+    kernels->fold = &folds;
+}

@@ -1,0 +1,253 @@
+// Softmax and normalization, along rows and down columns.
+#include "backends/cpu/kernels/rescale.h"
+
+#include <float.h>
+
+#include "backends/cpu/kernels/generic/lanes.h"
+#include "backends/cpu/kernels/generic/vector_math.h"
+
+// Each pass over a row waits for the pass before, so a few rows take each pass in turn: the
+// processor then overlaps them. Long sums are made of short ones, for their precision.
+enum {
+    BATCH_ROWS = 8,
+    BATCH_ELEMENTS = 4096,
+    CHUNK_ELEMENTS = 4096,
+    CHUNK_ROWS = 32
+};
+
+ULNA_INLINE int64_t batch_rows(const ulna_plane *plane) {
+    return plane->columns <= BATCH_ELEMENTS / BATCH_ROWS ? BATCH_ROWS : 1;
+}
+
+ULNA_INLINE vf32 first_lanes(vf32 vector, int64_t count, float others) {
+    return count == LANES ? vector
+                          : vf32_select(LANE_NUMBERS < (int32_t)count, vector, vf32_splat(others));
+}
+
+ULNA_INLINE void scale_logits(const char *source, const char *mask, float beta, char *target,
+                              vf32 *largest, int64_t column, int64_t count) {
+    vf32 logits = vf32_load_some(source + column * 4, count) * beta;
+    if (mask) {
+        logits += vf32_load_some(mask + column * 4, count);
+    }
+    vf32_store_some(target + column * 4, logits, count);
+    *largest = vf32_max(first_lanes(logits, count, -INFINITY), *largest);
+}
+
+ULNA_INLINE void exponentiate(char *values, vf32 largest, bool is_log, vf32 *sum, int64_t column,
+                              int64_t count) {
+    const vf32 shifted = vf32_load_some(values + column * 4, count) - largest;
+    const vf32 power = vf32_exp_of_negative(shifted);
+    vf32_store_some(values + column * 4, is_log ? shifted : power, count);
+    *sum += first_lanes(power, count, 0);
+}
+
+// The last pass is x * factor + offset.
+ULNA_INLINE void settle_sum(vf32 sum, bool is_log, vf32 *out_factor, vf32 *out_offset) {
+    *out_factor = is_log ? vf32_splat(1) : 1 / sum;
+    *out_offset = is_log ? -vf32_log(sum) : (vf32){0};
+}
+
+ULNA_INLINE void finish_softmax(char *values, vf32 factor, vf32 offset, int64_t column,
+                                int64_t count) {
+    vf32_store_some(values + column * 4,
+                    vf32_fma(vf32_load_some(values + column * 4, count), factor, offset), count);
+}
+
+static float scale_row(const ulna_softmax *softmax, int64_t row) {
+    const char *source = softmax->plane.source + row * softmax->plane.stride_bytes;
+    char *target = softmax->plane.target + row * softmax->plane.stride_bytes;
+    const int64_t columns = softmax->plane.columns;
+    const float beta = softmax->beta;
+    vf32 largest = vf32_splat(softmax->empty_is_zero ? -FLT_MAX : -INFINITY);
+    const char *mask = softmax->mask ? softmax->mask + row * softmax->mask_stride_bytes : NULL;
+    EACH_VECTOR(columns, scale_logits, source, mask, beta, target, &largest);
+    COMBINE_LANES(largest, vf32_max)
+    return largest[0];
+}
+
+static float exponentiate_row(char *values, int64_t columns, float largest, bool is_log) {
+    vf32 total = {0};
+    for (int64_t first = 0; first < columns; first += CHUNK_ELEMENTS) {
+        const int64_t count = ulna_min(CHUNK_ELEMENTS, columns - first);
+        vf32 sum = {0};
+        EACH_VECTOR(count, exponentiate, values + first * 4, vf32_splat(largest), is_log, &sum);
+        total += sum;
+    }
+    return vf32_sum_lanes(total);
+}
+
+static void softmax_rows(const ulna_softmax *softmax) {
+    const ulna_plane plane = softmax->plane;
+    for (int64_t first = 0, rows; first < plane.rows; first += rows) {
+        rows = ulna_min(batch_rows(&plane), plane.rows - first);
+        char *target = plane.target + first * plane.stride_bytes;
+        float statistics[BATCH_ROWS];
+        for (int64_t i = 0; i < rows; i++) {
+            statistics[i] = scale_row(softmax, first + i);
+        }
+        for (int64_t i = 0; i < rows; i++) {
+            statistics[i] = exponentiate_row(target + i * plane.stride_bytes, plane.columns,
+                                             statistics[i], softmax->is_log);
+        }
+        for (int64_t i = 0; i < rows; i++) {
+            vf32 factor;
+            vf32 offset;
+            settle_sum(vf32_splat(statistics[i] == 0 ? 1 : statistics[i]), softmax->is_log, &factor,
+                       &offset);
+            EACH_VECTOR(plane.columns, finish_softmax, target + i * plane.stride_bytes, factor,
+                        offset);
+        }
+    }
+}
+
+ULNA_INLINE void softmax_strip(const ulna_softmax *softmax, int64_t column, int64_t count) {
+    const ulna_plane plane = softmax->plane;
+    const bool is_log = softmax->is_log;
+    vf32 largest = vf32_splat(-INFINITY);
+    vf32 sum = {0};
+    for (int64_t row = 0; row < plane.rows; row++) {
+        scale_logits(plane.source + row * plane.stride_bytes, NULL, softmax->beta,
+                     plane.target + row * plane.stride_bytes, &largest, column, count);
+    }
+    for (int64_t row = 0; row < plane.rows; row++) {
+        exponentiate(plane.target + row * plane.stride_bytes, largest, is_log, &sum, column, count);
+    }
+    vf32 factor;
+    vf32 offset;
+    settle_sum(sum, is_log, &factor, &offset);
+    for (int64_t row = 0; row < plane.rows; row++) {
+        finish_softmax(plane.target + row * plane.stride_bytes, factor, offset, column, count);
+    }
+}
+
+static void softmax_columns(const ulna_softmax *softmax) {
+    EACH_VECTOR(softmax->plane.columns, softmax_strip, softmax);
+}
+
+ULNA_INLINE void add_distances(const char *source, float centre, bool squares, vf32 *sum,
+                               int64_t column, int64_t count) {
+    const vf32 distance =
+        first_lanes(vf32_load_some(source + column * 4, count) - centre, count, 0);
+    *sum = squares ? vf32_fma(distance, distance, *sum) : *sum + distance;
+}
+
+// The sum of a row's distances from `centre`, or of their squares.
+ULNA_INLINE float sum_distances(const char *source, int64_t columns, float centre, bool squares) {
+    vf32 total = {0};
+    int64_t column = 0;
+    while (column + 4 * LANES <= columns) {
+        const int64_t last = ulna_min(column + CHUNK_ELEMENTS, columns) - 4 * LANES;
+        vf32 sums[4] = {0};
+        for (; column <= last; column += 4 * LANES) {
+            ULNA_UNROLL
+            for (int i = 0; i < 4; i++) {
+                add_distances(source, centre, squares, &sums[i], column + i * LANES, LANES);
+            }
+        }
+        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    EACH_VECTOR(columns - column, add_distances, source + column * 4, centre, squares, &total);
+    return vf32_sum_lanes(total);
+}
+
+ULNA_INLINE void normalize_vector(const char *source, float mean, float factor, const char *scale,
+                                  const char *bias, char *target, int64_t column, int64_t count) {
+    vf32 result = (vf32_load_some(source + column * 4, count) - mean) * factor;
+    if (scale) {
+        result *= vf32_load_some(scale + column * 4, count);
+    }
+    if (bias) {
+        result += vf32_load_some(bias + column * 4, count);
+    }
+    vf32_store_some(target + column * 4, result, count);
+}
+
+static void normalize_rows(const ulna_plane *original, const ulna_normalize_attrs *attrs,
+                           const char *scale, const char *bias) {
+    const ulna_plane plane = *original;
+    for (int64_t first = 0, rows; first < plane.rows; first += rows) {
+        rows = ulna_min(batch_rows(&plane), plane.rows - first);
+        const char *source = plane.source + first * plane.stride_bytes;
+        char *target = plane.target + first * plane.stride_bytes;
+        float means[BATCH_ROWS] = {0};
+        float factors[BATCH_ROWS];
+        for (int64_t i = 0; i < rows && attrs->kind == ULNA_NORMALIZE_STANDARD; i++) {
+            // Measured from the first element, a large common offset costs no precision.
+            const char *row = source + i * plane.stride_bytes;
+            memcpy(&means[i], row, sizeof(float));
+            means[i] += sum_distances(row, plane.columns, means[i], false) / (float)plane.columns;
+        }
+        for (int64_t i = 0; i < rows; i++) {
+            const float squares =
+                sum_distances(source + i * plane.stride_bytes, plane.columns, means[i], true);
+            factors[i] = ulna_normalize_factor(attrs, squares, plane.columns);
+        }
+        for (int64_t i = 0; i < rows; i++) {
+            const float mean = means[i];
+            const float factor = factors[i];
+            EACH_VECTOR(plane.columns, normalize_vector, source + i * plane.stride_bytes, mean,
+                        factor, scale, bias, target + i * plane.stride_bytes);
+        }
+    }
+}
+
+// Measures a chunk of rows about its own first, and merges that with the `done` rows before it.
+ULNA_INLINE void measure_strip(const ulna_plane *chunk, int64_t done, bool centres, float *means,
+                               float *squares, int64_t column, int64_t count) {
+    const char *source = chunk->source + column * 4;
+    const float rows = (float)chunk->rows;
+    const vf32 pivot = centres ? vf32_load_some(source, count) : (vf32){0};
+    vf32 sum = {0};
+    vf32 own_squares = {0};
+    for (int64_t row = 0; row < chunk->rows; row++) {
+        const vf32 distance = vf32_load_some(source + row * chunk->stride_bytes, count) - pivot;
+        sum += distance;
+        own_squares = vf32_fma(distance, distance, own_squares);
+    }
+    if (centres) {
+        const float share = rows / (rows + (float)done);
+        const vf32 mean = vf32_load_some(means + column, count);
+        const vf32 shift = pivot - mean + sum * (1 / rows);
+        own_squares += shift * (share * (float)done) * shift - sum * sum * (1 / rows);
+        vf32_store_some(means + column, mean + shift * share, count);
+    }
+    vf32_store_some(squares + column, vf32_load_some(squares + column, count) + own_squares, count);
+}
+
+static void measure_columns(const ulna_plane *plane, bool centres, float *out_means,
+                            float *out_squares) {
+    memset(out_means, 0, plane->columns * sizeof(float));
+    memset(out_squares, 0, plane->columns * sizeof(float));
+    ulna_plane chunk = *plane;
+    for (int64_t done = 0; done < plane->rows; done += CHUNK_ROWS) {
+        chunk.source = plane->source + done * plane->stride_bytes;
+        chunk.rows = ulna_min(CHUNK_ROWS, plane->rows - done);
+        EACH_VECTOR(chunk.columns, measure_strip, &chunk, done, centres, out_means, out_squares);
+    }
+}
+
+ULNA_INLINE void shift_vector(const char *source, const float *means, const float *factors,
+                              const float *offsets, char *target, int64_t column, int64_t count) {
+    const vf32 centred =
+        vf32_load_some(source + column * 4, count) - vf32_load_some(means + column, count);
+    vf32_store_some(target + column * 4,
+                    vf32_fma(centred, vf32_load_some(factors + column, count),
+                             vf32_load_some(offsets + column, count)),
+                    count);
+}
+
+static void shift_columns(const ulna_plane *original, const float *means, const float *factors,
+                          const float *offsets) {
+    const ulna_plane plane = *original;
+    for (int64_t row = 0; row < plane.rows; row++) {
+        EACH_VECTOR(plane.columns, shift_vector, plane.source + row * plane.stride_bytes, means,
+                    factors, offsets, plane.target + row * plane.stride_bytes);
+    }
+}
+
+ULNA_FILL(rescale) {
+    static const ulna_rescale_kernels rescale = {softmax_rows, softmax_columns, normalize_rows,
+                                                 measure_columns, shift_columns};
+    kernels->rescale = &rescale;
+}

@@ -1,0 +1,51 @@
+// The microkernels that rescale float32 elements by a statistic of their row or column.
+#ifndef ULNA_KERNELS_RESCALE_H
+#define ULNA_KERNELS_RESCALE_H
+
+#include <math.h>
+
+#include "ops/normalize.h"
+
+// Source and target have the same layout, and may be the same.
+typedef struct ulna_plane {
+    int64_t rows;
+    int64_t columns;
+    ptrdiff_t stride_bytes;
+    const char *source;
+    char *target;
+} ulna_plane;
+
+typedef struct ulna_softmax {
+    ulna_plane plane;
+    float beta;
+    bool is_log;
+    // These serve attention, and only along rows. The mask is added after `beta`.
+    const char *mask;
+    ptrdiff_t mask_stride_bytes;
+    bool empty_is_zero; // A row that is all minus infinity gives 0, not NaN.
+} ulna_softmax;
+
+typedef struct ulna_rescale_kernels {
+    void (*softmax_rows)(const ulna_softmax *softmax);
+    void (*softmax_columns)(const ulna_softmax *softmax);
+    // The scale and the bias have a value for each column, or are NULL.
+    void (*normalize_rows)(const ulna_plane *plane, const ulna_normalize_attrs *attrs,
+                           const char *scale, const char *bias);
+    // Each column's mean, or 0 unless it `centres`, and its sum of squared distances from that.
+    void (*measure_columns)(const ulna_plane *plane, bool centres, float *out_means,
+                            float *out_squares);
+    // (x - mean) * factor + offset, by column.
+    void (*shift_columns)(const ulna_plane *plane, const float *means, const float *factors,
+                          const float *offsets);
+} ulna_rescale_kernels;
+
+// What multiplies the centred elements, given the sum of their `count` squares.
+static inline float ulna_normalize_factor(const ulna_normalize_attrs *attrs, float squares,
+                                          int64_t count) {
+    if (attrs->kind == ULNA_NORMALIZE_L2) {
+        return 1 / sqrtf(squares < attrs->epsilon ? attrs->epsilon : squares);
+    }
+    return 1 / sqrtf(squares / (float)count + attrs->epsilon);
+}
+
+#endif

@@ -1,0 +1,163 @@
+// Every operator that describes itself as strided copies.
+#include "backends/cpu/movement/copy.h"
+
+#include <string.h>
+
+#include "backends/cpu/layers.h"
+#include "backends/cpu/movement/move.h"
+
+// Planes of one kernel's work, along any number of outer axes.
+typedef struct copy_job {
+    const ulna_tensor *source; // NULL for `zero`.
+    const ulna_tensor *target;
+    ptrdiff_t source_offset_bytes;
+    ptrdiff_t target_offset_bytes;
+    uint64_t zero;
+    ulna_move move;
+    ulna_move_kernel *kernel;
+    int outer_rank;
+    ulna_move_axis outer[ULNA_MAX_COPY_RANK]; // The innermost first.
+} copy_job;
+
+// The items are the rows of all planes.
+static void copy_rows(const void *state, const ulna_share *share) {
+    const copy_job *job = state;
+    ulna_move move = job->move;
+    move.columns.size = share->columns;
+    const char *source = job->source ? job->source->data : (const void *)&job->zero;
+    ptrdiff_t from =
+        job->source_offset_bytes + share->first_column * move.columns.source_stride_bytes;
+    ptrdiff_t to =
+        job->target_offset_bytes + share->first_column * move.columns.target_stride_bytes;
+    int64_t position[ULNA_MAX_COPY_RANK];
+    int64_t plane = share->first ? share->first / job->move.rows.size : 0;
+    int64_t row = share->first - plane * job->move.rows.size;
+    for (int i = 0; i < job->outer_rank; i++) {
+        position[i] = plane % job->outer[i].size;
+        plane /= job->outer[i].size;
+        from += position[i] * job->outer[i].source_stride_bytes;
+        to += position[i] * job->outer[i].target_stride_bytes;
+    }
+    for (int64_t item = share->first; item < share->end; item += move.rows.size, row = 0) {
+        move.rows.size = ulna_min(job->move.rows.size - row, share->end - item);
+        job->kernel(&move, source + from + row * move.rows.source_stride_bytes,
+                    (char *)job->target->data + to + row * move.rows.target_stride_bytes);
+        for (int i = 0; i < job->outer_rank; i++) {
+            const int64_t step = position[i] + 1 < job->outer[i].size ? 1 : -position[i];
+            position[i] += step;
+            from += step * job->outer[i].source_stride_bytes;
+            to += step * job->outer[i].target_stride_bytes;
+            if (step == 1) {
+                break;
+            }
+        }
+    }
+}
+
+static ulna_move_axis take_axis(copy_job *job, int index) {
+    const int bytes = job->move.element_bytes;
+    if (job->outer_rank == 0) {
+        return (ulna_move_axis){1, 0, bytes};
+    }
+    const ulna_move_axis axis = job->outer[index];
+    job->outer_rank--;
+    memmove(&job->outer[index], &job->outer[index + 1], (job->outer_rank - index) * sizeof axis);
+    return axis;
+}
+
+// The columns are the target's innermost axis. The rows are the source's, if that makes a
+// transpose; else the next, unless it is too short to be worth a call of the kernel.
+static void choose_plane(copy_job *job) {
+    ulna_move *move = &job->move;
+    move->columns = take_axis(job, 0);
+    const int64_t run_bytes = move->columns.size * move->element_bytes;
+    if (move->columns.source_stride_bytes == move->element_bytes &&
+        move->columns.target_stride_bytes == move->element_bytes && job->outer_rank > 0 &&
+        (run_bytes == 2 || run_bytes == 4 || run_bytes == 8)) {
+        move->element_bytes = (int)run_bytes;
+        move->columns = take_axis(job, 0);
+    }
+    const bool is_dense = move->columns.source_stride_bytes == move->element_bytes;
+    int rows = job->outer_rank > 1 && job->outer[0].size * run_bytes < 64 &&
+               job->outer[1].size > job->outer[0].size;
+    for (int i = 0; i < job->outer_rank && !is_dense; i++) {
+        rows = job->outer[i].source_stride_bytes == move->element_bytes ? i : rows;
+    }
+    move->rows = take_axis(job, rows);
+    job->kernel = ulna_move_kernel_for(move);
+}
+
+ulna_status ulna_jobs_add_copy(void *context, const ulna_copy *copy, ulna_error *error) {
+    const int bytes = ulna_element_bytes(copy->target);
+    copy_job job = {.source = copy->source,
+                    .target = copy->target,
+                    .source_offset_bytes = copy->source ? copy->source_offset * bytes : 0,
+                    .target_offset_bytes = copy->target_offset * bytes,
+                    .move.element_bytes = bytes};
+    if (!copy->source) {
+        ulna_set_real(&(ulna_tensor){.type = copy->target->type, .data = &job.zero}, 0, 0);
+    }
+    int64_t count = 1;
+    for (int axis = copy->rank - 1; axis >= 0; axis--) {
+        job.outer[job.outer_rank++] = (ulna_move_axis){
+            copy->sizes[axis], copy->source ? copy->source_strides[axis] * bytes : 0,
+            copy->target_strides[axis] * bytes};
+        count *= copy->sizes[axis];
+    }
+    choose_plane(&job);
+    const ulna_move *move = &job.move;
+    const bool is_dense = move->columns.source_stride_bytes <= move->element_bytes;
+    return ulna_jobs_add(
+        context,
+        &(ulna_job){.work = copy_rows,
+                    ULNA_STATE(job),
+                    .items = count * bytes / move->element_bytes / move->columns.size,
+                    .columns = move->columns.size,
+                    .cycles = (double)count * (is_dense ? bytes / 16.0 : 0.75)},
+        error);
+}
+
+static void inherit(const void *state, const ulna_share *share) {
+    const copy_job *job = state;
+    if (job->source->data != job->target->data) {
+        memcpy((char *)job->target->data + share->first, (char *)job->source->data + share->first,
+               share->end - share->first);
+    }
+}
+
+ulna_status ulna_jobs_add_inherit(ulna_jobs *jobs, const ulna_tensor *input, ulna_tensor *output,
+                                  ulna_error *error) {
+    const ulna_node *node = output->producer;
+    bool is_read_again = false;
+    for (int i = 1; i < node->input_count; i++) {
+        is_read_again |= node->inputs[i] == input;
+    }
+    if (!is_read_again) {
+        ulna_planner_allow_overwrite(jobs->context->planner, input, output);
+    }
+    const copy_job job = {.source = input, .target = output};
+    const int64_t bytes = ulna_shape_count(&output->shape) * ulna_element_bytes(output);
+    return ulna_jobs_add(
+        jobs,
+        &(ulna_job){.work = inherit, ULNA_STATE(job), .items = bytes, .cycles = (double)bytes / 16},
+        error);
+}
+
+ulna_status ulna_cpu_supports_moving(const ulna_cpu *cpu, const ulna_node *node,
+                                     ulna_error *reason) {
+    (void)cpu;
+    return ulna_cpu_takes_types(ulna_element_bytes(node->outputs[0]) > 0, node, reason);
+}
+
+static ulna_status elide_or_add(void *context, const ulna_copy *copy, ulna_error *error) {
+    const ulna_jobs *jobs = context;
+    return ulna_planner_elide(jobs->context->planner, copy)
+               ? ULNA_OK
+               : ulna_jobs_add_copy(context, copy, error);
+}
+
+static ulna_status add_copy(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+    return node->op->copies(node, elide_or_add, jobs, error);
+}
+
+ULNA_DEFINE_LAYER(copy, ulna_cpu_supports_moving, NULL);

@@ -1,0 +1,168 @@
+// Softmax of floats, and of quantized bytes by their table.
+#include "backends/cpu/jobs.h"
+#include "backends/cpu/kernels/rescale.h"
+#include "backends/cpu/layers.h"
+#include "backends/cpu/movement/move.h"
+
+// Short rows are turned into columns, a block at a time, so that vectors run across them.
+enum {
+    SHORT_ROW = 40,
+    BLOCK_ROWS = 128
+};
+
+// The items of every job here are outer positions.
+typedef struct softmax_job {
+    const ulna_cpu *cpu;
+    const ulna_node *node;
+    ulna_lanes lanes;
+    ulna_softmax softmax;
+    ulna_mapper narrowing; // Rounds steps of a quantized output.
+} softmax_job;
+
+static ulna_softmax part_at(const softmax_job *job, int64_t offset, ulna_plane plane) {
+    ulna_softmax part = job->softmax;
+    part.plane = plane;
+    part.plane.source = (const char *)job->node->inputs[0]->data + offset * sizeof(float);
+    part.plane.target = (char *)job->node->outputs[0]->data + offset * sizeof(float);
+    return part;
+}
+
+static void along_rows(const void *state, const ulna_share *share) {
+    const softmax_job *job = state;
+    const int64_t size = job->lanes.size;
+    const ulna_softmax part =
+        part_at(job, share->first * size,
+                (ulna_plane){share->end - share->first, size, .stride_bytes = size * 4});
+    job->cpu->kernels.rescale->softmax_rows(&part);
+}
+
+static void along_short_rows(const void *state, const ulna_share *share) {
+    const softmax_job *job = state;
+    const int64_t size = job->lanes.size;
+    for (int64_t row = share->first; row < share->end; row += BLOCK_ROWS) {
+        const int64_t rows = ulna_min(BLOCK_ROWS, share->end - row);
+        ulna_softmax part =
+            part_at(job, row * size, (ulna_plane){size, rows, .stride_bytes = rows * 4});
+        float *target = (float *)part.plane.target;
+        ulna_transpose_floats((const float *)part.plane.source, rows, size, share->scratch);
+        part.plane.source = part.plane.target = share->scratch;
+        job->cpu->kernels.rescale->softmax_columns(&part);
+        ulna_transpose_floats(share->scratch, size, rows, target);
+    }
+}
+
+static void down_columns(const void *state, const ulna_share *share) {
+    const softmax_job *job = state;
+    const ulna_lanes lanes = job->lanes;
+    for (int64_t outer = share->first; outer < share->end; outer++) {
+        const ulna_softmax part =
+            part_at(job, outer * lanes.size * lanes.inner + share->first_column,
+                    (ulna_plane){lanes.size, share->columns, .stride_bytes = lanes.inner * 4});
+        job->cpu->kernels.rescale->softmax_columns(&part);
+    }
+}
+
+// Leaves one lane's results in steps of the output's scale.
+static void look_up_lane(const softmax_job *job, const uint8_t *x, float steps_in_one,
+                         float *out_steps) {
+    const uint32_t *table = job->node->packed;
+    const int flip = job->node->inputs[0]->type.dtype == ULNA_INT8 ? 0x80 : 0;
+    const int64_t step = job->lanes.inner;
+    const int64_t end = job->lanes.size * step;
+    int64_t largest = 0;
+    for (int64_t i = 0; i < end; i += step) {
+        largest = ulna_max(largest, x[i] ^ flip);
+    }
+    int64_t sum = 0;
+    for (int64_t i = 0; i < end; i += step) {
+        sum += table[largest - (x[i] ^ flip)];
+    }
+    const float factor = steps_in_one / (float)sum;
+    for (int64_t i = 0; i < end; i += step) {
+        out_steps[i] = (float)(int32_t)table[largest - (x[i] ^ flip)] * factor;
+    }
+}
+
+static int64_t slabs_in_block(ulna_lanes lanes) {
+    return ulna_max(1024 / (lanes.size * lanes.inner), 1);
+}
+
+static void by_table(const void *state, const ulna_share *share) {
+    const softmax_job *job = state;
+    const ulna_tensor *output = job->node->outputs[0];
+    const float steps_in_one = ulna_combined_scale(1, 1, ulna_type_scale(&output->type, 0));
+    const int64_t slab = job->lanes.size * job->lanes.inner;
+    const int64_t block = slabs_in_block(job->lanes);
+    float *steps = share->scratch;
+    for (int64_t outer = share->first; outer < share->end; outer += block) {
+        const int64_t count = ulna_min(block, share->end - outer) * slab;
+        const uint8_t *x = (const uint8_t *)job->node->inputs[0]->data + outer * slab;
+        for (int64_t start = 0; start < count; start += slab) {
+            for (int64_t i = start; i < start + job->lanes.inner; i++) {
+                look_up_lane(job, x + i, steps_in_one, steps + i);
+            }
+        }
+        ulna_map_run(job->narrowing.kernel, &job->narrowing.settings, steps, count,
+                     (char *)output->data + outer * slab * ulna_element_bytes(output));
+    }
+}
+
+static bool has_table(const ulna_node *node) {
+    return ulna_type_is_q8(&node->inputs[0]->type) &&
+           !((const ulna_softmax_attrs *)node->attrs)->is_log &&
+           ulna_cpu_is_real(&node->outputs[0]->type);
+}
+
+static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_error *reason) {
+    (void)cpu;
+    return ulna_cpu_takes_types(has_table(node) || ulna_cpu_is_float(&node->inputs[0]->type), node,
+                                reason);
+}
+
+static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
+                           const ulna_compile_context *context, uint32_t *out_consumed,
+                           ulna_error *error) {
+    (void)cpu;
+    *out_consumed = 0;
+    if (has_table(node)) {
+        uint32_t *table;
+        ULNA_TRY_NEW(table, context->arena, 256, error);
+        ulna_softmax_table(node, table);
+        node->packed = table;
+    }
+    return ULNA_OK;
+}
+
+static ulna_status add_softmax(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+    const ulna_softmax_attrs *attrs = node->attrs;
+    const ulna_tensor *x = node->inputs[0];
+    if (ulna_is_half(x)) {
+        return ulna_jobs_add_widened(jobs, node, ULNA_INPUT(0), add_softmax, error);
+    }
+    const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->axis, attrs->axis);
+    softmax_job state = {jobs->cpu, node, lanes,
+                         .softmax = {.beta = attrs->beta, .is_log = attrs->is_log}};
+    ulna_job job = {.work = along_rows,
+                    ULNA_STATE(state),
+                    .items = lanes.outer,
+                    .cycles = 1.5 * (double)ulna_shape_count(&x->shape)};
+    if (has_table(node)) {
+        state.narrowing = ulna_cpu_narrowing(jobs->cpu, &node->outputs[0]->type, NULL);
+        state.narrowing.settings.output_scale = 1;
+        job.work = by_table;
+        job.cycles *= 3;
+        job.scratch_bytes = slabs_in_block(lanes) * lanes.size * lanes.inner * 4;
+    } else if (lanes.inner > 1) {
+        job.work = down_columns;
+        job.columns = lanes.inner;
+    } else if (lanes.size < SHORT_ROW && lanes.outer >= 8) {
+        job.work = along_short_rows;
+        job.scratch_bytes = BLOCK_ROWS * lanes.size * 4;
+    }
+    if (node->graph && !has_table(node)) {
+        ulna_planner_allow_overwrite(jobs->context->planner, x, node->outputs[0]);
+    }
+    return ulna_jobs_add(jobs, &job, error);
+}
+
+ULNA_DEFINE_LAYER(softmax, supports, compile);

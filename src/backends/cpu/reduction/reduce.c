@@ -1,0 +1,106 @@
+// Reductions along any axes, as folds.
+#include "backends/cpu/layers.h"
+#include "backends/cpu/reduction/folder.h"
+
+// Axes, with neighbours merged, and their strides in the input's bytes.
+typedef struct axis_list {
+    ulna_shape shape;
+    int64_t strides[ULNA_MAX_RANK];
+} axis_list;
+
+typedef struct reduce_job {
+    ulna_folder folder;
+    ulna_fold fold;
+    axis_list planes; // The kept axes beyond the fold's outputs and columns.
+    int64_t input_bytes;
+} reduce_job;
+
+// The items are the outputs of all planes.
+static void reduce_rows(const void *state, const ulna_share *share) {
+    const reduce_job *job = state;
+    const ulna_folder *folder = &job->folder;
+    const char *input = folder->input->data;
+    ulna_fold fold = job->fold;
+    fold.columns = share->columns;
+    for (int64_t item = share->first; item < share->end; item += fold.outputs) {
+        const int64_t output = item % job->fold.outputs;
+        const int64_t plane = item / job->fold.outputs;
+        fold.outputs = ulna_min(job->fold.outputs - output, share->end - item);
+        if (job->input_bytes > 0) {
+            fold.source =
+                input + ulna_strided_offset(&job->planes.shape, job->planes.strides, plane) +
+                output * fold.source_step_bytes + share->first_column * folder->input_bytes;
+            fold.source_end = input + job->input_bytes;
+        }
+        fold.target = (char *)folder->output->data + item * fold.target_step_bytes +
+                      share->first_column * folder->output_bytes;
+        ulna_folder_run(folder, &fold);
+    }
+}
+
+static void append_axis(axis_list *list, int64_t size, int64_t stride) {
+    const int last = list->shape.rank - 1;
+    if (last >= 0 && list->strides[last] == stride * size) {
+        size *= list->shape.dims[--list->shape.rank];
+    }
+    list->strides[list->shape.rank] = stride;
+    list->shape.dims[list->shape.rank++] = size;
+}
+
+// Removes the innermost axis, and returns its size: 1 if there is none.
+static int64_t pop_axis(axis_list *list, ptrdiff_t *out_stride) {
+    *out_stride = list->shape.rank ? list->strides[list->shape.rank - 1] : 0;
+    return list->shape.rank ? list->shape.dims[--list->shape.rank] : 1;
+}
+
+ulna_status ulna_jobs_add_reduction(ulna_jobs *jobs, const ulna_folder *folder, uint32_t axes,
+                                    ulna_error *error) {
+    const ulna_shape *shape = &folder->input->shape;
+    const int64_t count = ulna_shape_count(shape);
+    reduce_job job = {.folder = *folder, .input_bytes = count * folder->input_bytes};
+    axis_list folded = {0};
+    bool keeps_last = false;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] != 1) {
+            keeps_last = !(axes >> axis & 1);
+            append_axis(keeps_last ? &job.planes : &folded, shape->dims[axis],
+                        ulna_shape_product(shape, axis + 1, shape->rank) * folder->input_bytes);
+        }
+    }
+    ulna_fold *fold = &job.fold;
+    fold->divisor = ulna_shape_count(&folded.shape);
+    fold->columns = keeps_last ? pop_axis(&job.planes, &fold->source_step_bytes) : 1;
+    fold->outputs = pop_axis(&job.planes, &fold->source_step_bytes);
+    fold->target_step_bytes = fold->columns * folder->output_bytes;
+    fold->taps = pop_axis(&folded, &fold->tap_bytes);
+    fold->lines = count > 0 ? ulna_shape_count(&folded.shape) : 0;
+    ptrdiff_t *offsets;
+    ULNA_TRY_NEW(offsets, jobs->arena, fold->lines, error);
+    for (int64_t line = 0; line < fold->lines; line++) {
+        offsets[line] = ulna_strided_offset(&folded.shape, folded.strides, line);
+    }
+    fold->line_offsets = offsets;
+    return ulna_jobs_add(jobs,
+                         &(ulna_job){.work = reduce_rows,
+                                     ULNA_STATE(job),
+                                     .items = ulna_shape_count(&job.planes.shape) * fold->outputs,
+                                     .columns = fold->columns,
+                                     .cycles = (double)count * folder->cycles},
+                         error);
+}
+
+static ulna_status add_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+    if (ulna_is_half(node->inputs[0])) {
+        return ulna_jobs_add_widened(jobs, node, ULNA_INPUT(0), add_reduce, error);
+    }
+    uint32_t axes = 0;
+    ulna_reduce_axes(node, &axes);
+    const int64_t window =
+        ulna_shape_count(&node->inputs[0]->shape) / ulna_shape_count(&node->outputs[0]->shape);
+    const ulna_folder folder =
+        ulna_folder_for(jobs->cpu, node, ((const ulna_reduce_attrs *)node->attrs)->kind, false,
+                        (ulna_clamp){0}, window);
+    return ulna_jobs_add_reduction(jobs, &folder, axes, error);
+}
+
+ULNA_DEFINE_LAYER(reduce, ulna_cpu_supports_folding, NULL);
