@@ -83,7 +83,7 @@ static bool sink_pad_to_window(ulna_rewriter *rewriter, ulna_node *node) {
     const ulna_node *pad = ulna_producer(node->inputs[0], &ulna_op_pad);
     const ulna_node *reader = pad ? ulna_value_reader(output) : NULL;
     const ulna_tensor *padded = node->inputs[0];
-    int targets[ULNA_MAX_RANK];
+    int targets[ULNA_MAX_RANK] = {0};
     int64_t amounts[ULNA_MAX_RANK][2];
     if (!reader || (reader->op != &ulna_op_conv && reader->op != &ulna_op_pool) ||
         !ulna_is_private(padded) || output->shape.rank < 1 ||
@@ -100,9 +100,10 @@ static bool sink_pad_to_window(ulna_rewriter *rewriter, ulna_node *node) {
         }
     }
     ulna_builder *builder = &rewriter->builder;
-    ulna_tensor *x = node->op == &ulna_op_transpose
-                         ? ULNA_BUILD(builder, node->op, node->attrs, NULL, pad->inputs[0])
-                         : ulna_build_unit_axes(builder, pad->inputs[0], &padded->shape, &output->shape);
+    ulna_tensor *x =
+        node->op == &ulna_op_transpose
+            ? ULNA_BUILD(builder, node->op, node->attrs, NULL, pad->inputs[0])
+            : ulna_build_unit_axes(builder, pad->inputs[0], &padded->shape, &output->shape);
     builder->origins = pad->origins;
     ulna_tensor *list = ulna_build_constant(builder, ULNA_TYPE(ULNA_INT64),
                                             &ULNA_SHAPE(output->shape.rank, 2), moved);

@@ -105,19 +105,18 @@ static bool ends_with_affine(const ulna_tensor *x) {
     }
     // A product of two variables is left bare, as the patterns around it expect.
     return ulna_is_fixed(scale) && ulna_weights_channel_axis(producer) >= 0 &&
-           !ulna_clamp_of(producer)->enabled;
+           !ulna_active_clamp(producer);
 }
 
 // Whether the producer can take the step, and the budget can pay for it.
 static bool can_fold(const ulna_node *producer, const channel_affine *affine,
                      ulna_fold_budget *budget) {
-    const ulna_clamp *clamp = ulna_clamp_of(affine->node);
     const bool is_product = ulna_is_product(producer);
     const ulna_tensor *weights = is_product && affine->has_scales ? producer->inputs[1] : NULL;
     const double work =
         (double)affine->channels + (weights ? (double)ulna_tensor_count(weights) : 0);
     if ((weights && !(weights->is_constant && ulna_is_float32(weights))) ||
-        (clamp && clamp->enabled && !is_product) || work > budget->operations) {
+        (ulna_active_clamp(affine->node) && !is_product) || work > budget->operations) {
         return false;
     }
     budget->operations -= work;

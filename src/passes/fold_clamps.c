@@ -61,7 +61,7 @@ bool ulna_fold_clamp(ulna_rewriter *rewriter, ulna_node *node) {
         *attribute = compose(*attribute, clamp);
         return ulna_rewrite_fuse(rewriter, node, x);
     }
-    ulna_clamp earlier;
+    ulna_clamp earlier = {0};
     ulna_tensor *source = match_clamp(x->producer, &earlier);
     if (!ulna_is_float32(source) || !(earlier.min <= earlier.max)) {
         return false;

@@ -36,11 +36,11 @@ static double padded_value(const ulna_node *pad) {
 }
 
 static bool is_never_below(const ulna_tensor *x, double value) {
-    const ulna_clamp *clamp = x->producer ? ulna_clamp_of(x->producer) : NULL;
-    if (clamp && clamp->enabled && fminf(clamp->min, clamp->max) >= value) {
+    const ulna_clamp *clamp = ulna_active_clamp(x->producer);
+    if (clamp && fminf(clamp->min, clamp->max) >= value) {
         return true;
     }
-    if (ulna_match_unary(x, ULNA_UNARY_CLAMP)) {
+    if (x->producer && ulna_match_unary(x, ULNA_UNARY_CLAMP)) {
         const ulna_unary_attrs *attrs = x->producer->attrs;
         return fminf(attrs->alpha, attrs->beta) >= value;
     }

@@ -41,15 +41,14 @@ static bool multiply(polynomial a, polynomial b, polynomial *out_product) {
 // Whether `tensor` is a polynomial in `x`.
 static bool expand(ulna_tensor *tensor, const ulna_tensor *x, int depth, polynomial *out_result) {
     *out_result = (polynomial){{0, 1}};
-    if (tensor == x || depth == MAX_DEPTH) {
+    const ulna_node *node = tensor->producer;
+    if (tensor == x || !node || depth == MAX_DEPTH) {
         return tensor == x;
     }
-    const ulna_node *node = tensor->producer;
-    const ulna_clamp *clamp = node ? ulna_clamp_of(node) : NULL;
     polynomial a;
     polynomial b;
     ulna_affine step;
-    if (!(clamp && clamp->enabled) && ulna_match_affine_step(node, &step)) {
+    if (!ulna_active_clamp(node) && ulna_match_affine_step(node, &step)) {
         const bool is_found =
             expand(step.x, x, depth + 1, &a) && multiply(a, (polynomial){{step.scale}}, out_result);
         out_result->terms[0] += step.offset;
@@ -100,7 +99,10 @@ static ulna_affine extend(ulna_affine step) {
 
 static bool match_ramp(const ulna_tensor *tensor, ramp *out_ramp) {
     const ulna_node *node = tensor->producer;
-    const ulna_clamp *fused = node ? ulna_clamp_of(node) : NULL;
+    if (!node) {
+        return false;
+    }
+    const ulna_clamp *fused = ulna_active_clamp(node);
     ulna_clamp clamp = {true, 0, 1};
     ulna_affine step;
     if (ulna_match_unary(tensor, ULNA_UNARY_HARD_SIGMOID)) {
@@ -110,7 +112,7 @@ static bool match_ramp(const ulna_tensor *tensor, ramp *out_ramp) {
         const ulna_unary_attrs *attrs = node->attrs;
         clamp = (ulna_clamp){true, attrs->alpha, attrs->beta};
         step = (ulna_affine){node->inputs[0], 1, 0};
-    } else if (fused && fused->enabled && ulna_match_affine_step(node, &step)) {
+    } else if (fused && ulna_match_affine_step(node, &step)) {
         clamp = *fused;
     } else {
         return false;
@@ -185,8 +187,9 @@ static bool fuse_square(ulna_rewriter *rewriter, ulna_node *node) {
     double exponent;
     return ulna_match_binary(node->outputs[0], ULNA_BINARY_POW) &&
            ulna_match_scalar(node, 1, &exponent) && exponent == 2 &&
-           ulna_rewrite_fuse(rewriter, node,
-                             ulna_build_unary(&rewriter->builder, ULNA_UNARY_SQUARE, node->inputs[0]));
+           ulna_rewrite_fuse(
+               rewriter, node,
+               ulna_build_unary(&rewriter->builder, ULNA_UNARY_SQUARE, node->inputs[0]));
 }
 
 bool ulna_fuse_activation(ulna_rewriter *rewriter, ulna_node *node) {
@@ -197,5 +200,6 @@ bool ulna_fuse_activation(ulna_rewriter *rewriter, ulna_node *node) {
     if (whole.x != node->outputs[0] && !ulna_is_private(whole.x)) {
         return false;
     }
-    return fuse_gated(rewriter, node, whole) || fuse_hard_sigmoid(rewriter, node, whole) || fuse_square(rewriter, node);
+    return fuse_gated(rewriter, node, whole) || fuse_hard_sigmoid(rewriter, node, whole) ||
+           fuse_square(rewriter, node);
 }

@@ -31,10 +31,9 @@ typedef struct score_path {
 } score_path;
 
 static bool is_bare_matmul(const ulna_node *node) {
-    const ulna_matmul_attrs *attrs = node && node->op == &ulna_op_matmul ? node->attrs : NULL;
-    return attrs && !attrs->clamp.enabled && !node->inputs[2] && ulna_is_float32(node->inputs[0]) &&
-           ulna_is_float32(node->inputs[1]) && node->inputs[0]->shape.rank >= 2 &&
-           node->inputs[1]->shape.rank >= 2;
+    return node->op == &ulna_op_matmul && !ulna_active_clamp(node) && !node->inputs[2] &&
+           ulna_is_float32(node->inputs[0]) && ulna_is_float32(node->inputs[1]) &&
+           node->inputs[0]->shape.rank >= 2 && node->inputs[1]->shape.rank >= 2;
 }
 
 // Unknown sizes get the benefit of the doubt: the plan checks them.
@@ -55,8 +54,7 @@ static double scalar_fill(const ulna_tensor *fill, const ulna_tensor *scores) {
 }
 
 static bool match_scaling(const ulna_node *node, ulna_affine *out_step) {
-    const ulna_clamp *clamp = node ? ulna_clamp_of(node) : NULL;
-    return !(clamp && clamp->enabled) && ulna_match_affine_step(node, out_step) &&
+    return !ulna_active_clamp(node) && ulna_match_affine_step(node, out_step) &&
            out_step->offset == 0 && out_step->scale > 1e-6 && out_step->scale < 1e6;
 }
 
@@ -77,7 +75,7 @@ static bool is_score_step(const ulna_node *node, int index) {
 
 static bool find_path(const ulna_tensor *scores, int depth, score_path *out_path) {
     const ulna_node *node = ulna_is_private(scores) ? scores->producer : NULL;
-    if (is_bare_matmul(node)) {
+    if (node && is_bare_matmul(node)) {
         out_path->product = node;
         out_path->step_count = depth;
         return true;

@@ -134,9 +134,8 @@ static ulna_affine match_steps(ulna_tensor *tensor, bool allows_offset) {
     ulna_affine total = {tensor, 1, 0};
     for (int i = 0; tensor && i < MAX_STEPS; i++) {
         const ulna_node *node = total.x->producer;
-        const ulna_clamp *clamp = node ? ulna_clamp_of(node) : NULL;
         ulna_affine step;
-        if ((i > 0 && !ulna_is_private(total.x)) || (clamp && clamp->enabled) ||
+        if ((i > 0 && !ulna_is_private(total.x)) || ulna_active_clamp(node) ||
             !ulna_match_affine_step(node, &step) || (step.offset != 0 && !allows_offset)) {
             break;
         }
@@ -182,6 +181,11 @@ ulna_clamp *ulna_clamp_of(const ulna_node *node) {
         return &((ulna_binary_attrs *)node->attrs)->clamp;
     }
     return node->op == &ulna_op_pool ? &((ulna_pool_attrs *)node->attrs)->clamp : NULL;
+}
+
+const ulna_clamp *ulna_active_clamp(const ulna_node *node) {
+    const ulna_clamp *clamp = node ? ulna_clamp_of(node) : NULL;
+    return clamp && clamp->enabled ? clamp : NULL;
 }
 
 bool ulna_is_product(const ulna_node *node) {

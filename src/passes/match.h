@@ -54,6 +54,8 @@ bool ulna_match_constant_pad(const ulna_node *pad, int64_t out_amounts[ULNA_MAX_
 
 // The node's clamp attribute; NULL if its operator has none.
 ulna_clamp *ulna_clamp_of(const ulna_node *node);
+// The same, but NULL too if it is not enabled, or `node` is NULL.
+const ulna_clamp *ulna_active_clamp(const ulna_node *node);
 
 // Whether the node is a conv, a conv_transpose or a matmul: x, weights, bias.
 bool ulna_is_product(const ulna_node *node);

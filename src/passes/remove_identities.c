@@ -64,10 +64,9 @@ static ulna_tensor *unchanged_input(const ulna_node *node) {
             return IDENTITIES[i].is_identity(node) ? node->inputs[0] : NULL;
         }
     }
-    const ulna_clamp *clamp = ulna_clamp_of(node);
     ulna_affine step;
     return ulna_match_affine_step(node, &step) && step.scale == 1 && step.offset == 0 &&
-                   !(clamp && clamp->enabled)
+                   !ulna_active_clamp(node)
                ? step.x
                : NULL;
 }

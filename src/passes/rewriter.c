@@ -55,7 +55,7 @@ static void learn_shape(ulna_shape *shape, const ulna_shape *other) {
 }
 
 bool ulna_rewrite_replace(ulna_rewriter *rewriter, ulna_tensor *tensor, ulna_tensor *replacement) {
-    if (rewriter->builder.status != ULNA_OK) {
+    if (!replacement || rewriter->builder.status != ULNA_OK) {
         return true;
     }
     if (replacement->producer && !replacement->uses) {

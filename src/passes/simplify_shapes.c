@@ -54,6 +54,10 @@ static ulna_tensor *earlier_shape(ulna_builder *builder, const ulna_node *node) 
                          : NULL;
 }
 
+static int broadcast_index(const ulna_tensor *list, int index) {
+    return ulna_tensor_count(list) > 1 ? index : 0;
+}
+
 // PyTorch's expand turns each -1 of its sizes into 1, as select(sizes == -1, 1, sizes). Written out
 // element by element, the result can be traced.
 static ulna_tensor *settled_selection(ulna_builder *builder, const ulna_node *node) {
@@ -68,7 +72,7 @@ static ulna_tensor *settled_selection(ulna_builder *builder, const ulna_node *no
     bool is_replaced[ULNA_MAX_RANK];
     for (int i = 0; i < length; i++) {
         const ulna_traced size = ulna_trace_element(sizes, i);
-        const int64_t mark = ulna_get_integer(test->inputs[1], i % list_length(test->inputs[1]));
+        const int64_t mark = ulna_get_integer(test->inputs[1], broadcast_index(test->inputs[1], i));
         if (!size.has_value && !(size.size_of && mark < 0)) {
             return NULL;
         }
@@ -80,7 +84,7 @@ static ulna_tensor *settled_selection(ulna_builder *builder, const ulna_node *no
                        ? ulna_build_constant(builder, &others->type, &ULNA_SHAPE(1), NULL)
                        : ulna_build_slice(builder, sizes, 0, i, i + 1);
         if (is_replaced[i] && parts[i]) {
-            ulna_copy_element(parts[i], 0, others, i % list_length(others));
+            ulna_copy_element(parts[i], 0, others, broadcast_index(others, i));
         }
     }
     return ulna_build_concat(builder, parts, length, 0, NULL);

@@ -138,6 +138,18 @@ TEST(attention_absorbs_scales_masks_and_transposes) {
                    attend(scores_of(TIMES(heads(4), 0.5), TIMES(heads(1), 0.5)), -1, heads(1)));
 }
 
+TEST(attention_zeroes_a_row_that_sees_no_key_as_pytorch_does) {
+    sketch_begin();
+    ulna_tensor *scores = hide(scores_of(INPUT(1, 2, 5, 3), INPUT(1, 2, 5, 3)), -INFINITY);
+    ulna_tensor *weights = NODE(softmax, (&(ulna_softmax_attrs){-1, 1, false}), NULL, scores);
+    ulna_tensor *is_nan = BINARY(NOT_EQUAL, weights, weights);
+    ulna_tensor *value = INPUT(1, 2, 5, 3);
+    assert_becomes("attention",
+                   MATMUL(NODE(select, NULL, NULL, is_nan, SCALAR(0), weights), value));
+    assert_never_becomes("attention",
+                         MATMUL(NODE(select, NULL, NULL, is_nan, SCALAR(1), weights), value));
+}
+
 static ulna_tensor *repeated_heads(void) {
     ulna_tensor *x = ulna_build_unsqueeze(sketch_layer(), INPUT(1, 2, 5, 3), 2);
     return RESHAPE(NODE(broadcast, NULL, NULL, x, INTS(1, 2, 3, 5, 3)), 1, 6, 5, 3);
@@ -172,6 +184,7 @@ int main(void) {
         cmocka_unit_test(softmax_divides_by_the_sum_of_its_own_exponentials),
         cmocka_unit_test(shuffles_are_found_by_their_order_of_axes),
         cmocka_unit_test(attention_absorbs_scales_masks_and_transposes),
+        cmocka_unit_test(attention_zeroes_a_row_that_sees_no_key_as_pytorch_does),
         cmocka_unit_test(attention_reads_repeated_heads_in_place),
         cmocka_unit_test(near_misses_are_not_attention),
     };

@@ -74,6 +74,17 @@ TEST(a_known_size_of_a_partly_known_shape_is_a_constant) {
     assert_becomes("shape gather", ulna_build_gather(sketch_layer(), shape, INTS(0), 0));
 }
 
+TEST(the_sizes_of_an_expand_are_traced_through_their_test_for_minus_one) {
+    sketch_begin();
+    ulna_tensor *batch = ulna_build_sizes(sketch_layer(), INPUT(ULNA_UNKNOWN), 0, 1);
+    ulna_tensor *sizes = NODE(concat, NULL, NULL, batch, INTS(-1, 7));
+    sizes = NODE(select, NULL, NULL, BINARY(EQUAL, sizes, INTS(-1)), INTS(1, 1, 1), sizes);
+    ulna_tensor *wide = NODE(broadcast, NULL, NULL, RANDOM(1, 5, 1), sizes);
+    const ulna_graph *graph = sketch_optimize((ulna_tensor *[]){wide, NULL});
+    assert_string_equal(ulna_shape_text(&graph->results.inputs[0]->shape).text, "[?,5,7]");
+    sketch_compare(graph, 0);
+}
+
 TEST(a_fused_node_lists_the_layers_that_it_came_from) {
     sketch_begin();
     ulna_tensor *conv = sketch_conv(INPUT(1, 4, 4, 2), 3);
@@ -155,6 +166,7 @@ int main(void) {
         cmocka_unit_test(repeats_merge_only_if_they_are_the_same),
         cmocka_unit_test(a_reshape_that_copies_unknown_sizes_needs_no_arithmetic),
         cmocka_unit_test(a_known_size_of_a_partly_known_shape_is_a_constant),
+        cmocka_unit_test(the_sizes_of_an_expand_are_traced_through_their_test_for_minus_one),
         cmocka_unit_test(a_fused_node_lists_the_layers_that_it_came_from),
         cmocka_unit_test(a_convolution_waits_for_a_late_addend),
         cmocka_unit_test(variables_are_read_early_and_written_late_but_in_order),
