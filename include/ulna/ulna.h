@@ -112,8 +112,27 @@ ULNA_API void ulna_options_free(ulna_options *options);
 //   isa        Caps the instruction set, as ULNA_ISA in the environment does.
 //   signature  The entry point of a model that has several. Default: the first.
 //   fp16       "true" lets float32 layers work in half precision.
+//   timeout    Seconds after which a run fails with ULNA_CANCELLED. Default 0: none.
 ULNA_API ulna_status ulna_options_set(ulna_options *options, const char *name, const char *value,
                                       ulna_error *error);
+// Lists every option, with a line of help for each. NULL after the last.
+ULNA_API const char *ulna_option_name(size_t index);
+ULNA_API const char *ulna_option_help(size_t index);
+
+// Both functions may be called from any thread.
+typedef struct ulna_allocator {
+    // Returns `bytes` aligned to `alignment`, or NULL.
+    void *(*allocate)(void *context, size_t bytes, size_t alignment);
+    void (*free)(void *context, void *block, size_t bytes);
+    void *context;
+} ulna_allocator;
+
+// Has all that is made with these options, or from what was, take its memory from `allocator`.
+ULNA_API ulna_status ulna_options_set_allocator(ulna_options *options,
+                                                const ulna_allocator *allocator, ulna_error *error);
+// Starts one pool of `threads` threads for all that is made with these options. Without it each
+// session has its own. A session that finds the pool busy works alone.
+ULNA_API ulna_status ulna_options_share_threads(ulna_options *options, ulna_error *error);
 
 // ---- Models -------------------------------------------------------------------------------------
 
@@ -172,14 +191,31 @@ ULNA_API ulna_status ulna_session_set_input(ulna_session *session, size_t index,
 ULNA_API ulna_status ulna_session_set_output(ulna_session *session, size_t index, void *data,
                                              size_t capacity_bytes, ulna_error *error);
 
-// Allocates nothing while the shapes stay as they were.
+// The same two for memory of the session's device: `buffer` is a cl_mem. Such an output has no data
+// on the host. An input that decides shapes or control flow cannot be on the device.
+ULNA_API ulna_status ulna_session_set_device_input(ulna_session *session, size_t index,
+                                                   void *buffer, size_t offset_bytes, size_t bytes,
+                                                   ulna_error *error);
+ULNA_API ulna_status ulna_session_set_device_output(ulna_session *session, size_t index,
+                                                    void *buffer, size_t offset_bytes,
+                                                    size_t capacity_bytes, ulna_error *error);
+
+// Allocates nothing while the shapes stay as they were. After a failure there are no outputs, and
+// the session can run again.
 ULNA_API ulna_status ulna_session_run(ulna_session *session, ulna_error *error);
+// Makes the run in progress, or else the next, fail with ULNA_CANCELLED before its next step. Any
+// thread or signal handler may call this.
+ULNA_API void ulna_session_cancel(ulna_session *session);
 
 // An output of the last run, valid until the next. An index out of range gives NULL.
 ULNA_API const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index);
 
 // Returns the model's recurrent state and variables to their first values.
 ULNA_API void ulna_session_reset(ulna_session *session);
+// Has `session` use the variables of `other`, as the signatures of one model do. Both must come
+// from the same loaded model, and from then on only one of them may run at a time.
+ULNA_API ulna_status ulna_session_share_state(ulna_session *session, const ulna_session *other,
+                                              ulna_error *error);
 
 // ---- Steps --------------------------------------------------------------------------------------
 

@@ -8,7 +8,7 @@
 #ifndef ULNA_BACKENDS_BACKEND_H
 #define ULNA_BACKENDS_BACKEND_H
 
-#include "base/pool.h"
+#include "base/options.h"
 #include "graph/graph.h"
 
 typedef struct ulna_planner ulna_planner;
@@ -30,6 +30,7 @@ typedef struct ulna_step_spec {
     const char *kernel;      // For people: "gemm f32 6x16 avx2".
     ulna_step_function *run; // NULL if the layout of memory leaves nothing to do.
     void *state;
+    void (*release)(void *state); // Optional. Called when the plan is dropped, or fails to be made.
     size_t scratch_bytes;
     // The step does the work of every node from the one that was asked for to this one. An output
     // that has readers, all within the step, gets no memory. Preset to the node that was asked for.
@@ -51,7 +52,7 @@ typedef struct ulna_plan_context {
 
 // The memory of a back end whose steps use a tensor's `device_buffer`, not its `data`. The runtime
 // lays out one arena there and adds the copies. It does not place constants: `compile` uploads
-// them. Calls on a queue take effect in order, and host memory is in use until `finish`.
+// them. Nor does it place shape inputs, whose `data` is there when the node is planned. Calls on a queue take effect in order, and host memory is in use until `finish`.
 typedef struct ulna_device_interface {
     size_t (*alignment)(void *queue);
     ulna_status (*allocate)(void *queue, size_t bytes, void **out_buffer, ulna_error *error);
@@ -59,12 +60,16 @@ typedef struct ulna_device_interface {
     ulna_status (*upload)(void *queue, const ulna_tensor *tensor, ulna_error *error);
     ulna_status (*download)(void *queue, ulna_tensor *tensor, ulna_error *error);
     ulna_status (*finish)(void *queue, ulna_error *error);
+    // Optional, and called before each step while profiling. By the end of `finish`, the device's
+    // time for all that is queued before the next mark has been added to `*out_seconds`.
+    ulna_status (*mark)(void *queue, double *out_seconds, ulna_error *error);
 } ulna_device_interface;
 
 // `backend` is what `open` made, one per compiled model. Sessions call `plan` on it concurrently.
 typedef struct ulna_backend {
     const char *name;
     const char *alias; // Arm NN's name for it.
+    // ULNA_UNSUPPORTED, as when there is no device, declines every node for that reason.
     ulna_status (*open)(const ulna_options *options, ulna_memory *memory, void **out_backend,
                         ulna_error *error);
     void (*close)(void *backend);
@@ -89,8 +94,8 @@ typedef struct ulna_backend {
 extern const ulna_backend ulna_backend_ref;
 extern const ulna_backend ulna_backend_cpu;
 
-// The text of an option, or NULL if it was not set. `options` may be NULL.
-const char *ulna_options_get(const ulna_options *options, const char *name);
+// What `open_queue` made for the session; NULL if the session does not use the back end.
+void *ulna_session_queue(const ulna_session *session, const ulna_backend *backend);
 
 // Asks that a copy cost nothing, by one of its tensors living inside the other. True if it was
 // arranged, now or by ulna_planner_write_into; if false, the step must make the copy.

@@ -9,13 +9,6 @@ enum {
     ULNA_ALIGNMENT = 64
 };
 
-typedef struct ulna_allocator {
-    // Returns `bytes` aligned to `alignment`, or NULL.
-    void *(*allocate)(void *context, size_t bytes, size_t alignment);
-    void (*free)(void *context, void *block, size_t bytes);
-    void *context;
-} ulna_allocator;
-
 typedef struct ulna_memory ulna_memory;
 
 // NULL for `allocator` means the system's, and 0 for `budget_bytes` the machine's whole memory.

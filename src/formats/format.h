@@ -2,6 +2,7 @@
 #ifndef ULNA_FORMATS_FORMAT_H
 #define ULNA_FORMATS_FORMAT_H
 
+#include "base/options.h"
 #include "graph/model.h"
 
 typedef struct ulna_source {

@@ -195,6 +195,18 @@ ulna_status ulna_blame(const ulna_origin *origin, ulna_status status, ulna_error
     return status;
 }
 
+double ulna_node_operations(const ulna_node *node) {
+    if (node->op->operations) {
+        return node->op->operations(node);
+    }
+    const bool only_moves = node->op->copies || node->op->flags & ULNA_OP_VIEW;
+    double operations = 0;
+    for (int i = 0; i < node->output_count && !only_moves; i++) {
+        operations += (double)ulna_tensor_count(node->outputs[i]);
+    }
+    return operations;
+}
+
 static ulna_status infer(ulna_node *node, ulna_error *error) {
     for (int i = 0; i < node->input_count && !(node->op->flags & ULNA_OP_ANY_RANK); i++) {
         if (node->inputs[i] && node->inputs[i]->shape.rank == ULNA_UNKNOWN) {

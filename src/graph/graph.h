@@ -86,6 +86,8 @@ ulna_status ulna_node_absorb(ulna_node *node, const ulna_node *absorbed, ulna_er
 // Puts "layer 14 'name'" before an error's message. Returns `status`, and ignores ULNA_OK.
 ulna_status ulna_blame(const ulna_origin *origin, ulna_status status, ulna_error *error);
 
+// For known shapes, the arithmetic of one run.
+double ulna_node_operations(const ulna_node *node);
 // Runs the shape rule and checks what it gives. Errors name the layer.
 ulna_status ulna_node_infer(ulna_node *node, ulna_error *error);
 // Runs the reference kernel on tensors that all have data. Errors name the layer.

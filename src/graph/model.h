@@ -28,6 +28,9 @@ struct ulna_model {
     atomic_int references;
     const char *name;   // The file's, for messages; NULL if there is none.
     ulna_model *source; // For a copy: the model whose constants and names it borrows.
+    const char *format; // The name of the one that it was read from; or NULL.
+    double load_start;
+    double load_seconds;
 
     ulna_graph **graphs;
     int32_t graph_count;

@@ -102,6 +102,25 @@ ulna_status ulna_shape_check(const ulna_shape *shape, ulna_error *error) {
     return ULNA_OK;
 }
 
+ulna_status ulna_shape_from_dims(const int64_t *dims, int rank, ulna_shape *out_shape,
+                                 ulna_error *error) {
+    if (rank < 0 || rank > ULNA_MAX_RANK) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "rank %d is outside 0 to %d", rank,
+                         ULNA_MAX_RANK);
+    }
+    ulna_shape shape = {.rank = rank};
+    for (int axis = 0; axis < rank; axis++) {
+        if (dims[axis] < 0) {
+            return ulna_fail(error, ULNA_INVALID_ARGUMENT, "axis %d has the negative size %" PRId64,
+                             axis, dims[axis]);
+        }
+        shape.dims[axis] = dims[axis];
+    }
+    ULNA_TRY(ulna_shape_check(&shape, error));
+    *out_shape = shape;
+    return ULNA_OK;
+}
+
 ulna_status ulna_shape_broadcast(const ulna_shape *a, const ulna_shape *b, ulna_shape *out_shape,
                                  ulna_error *error) {
     if (a->rank == ULNA_UNKNOWN || b->rank == ULNA_UNKNOWN) {

@@ -38,6 +38,9 @@ ulna_label ulna_shape_text(const ulna_shape *shape);
 
 // Checks the rank, the sizes' signs, and ULNA_MAX_ELEMENTS.
 ulna_status ulna_shape_check(const ulna_shape *shape, ulna_error *error);
+// A shape from the public interface, where every size must be known.
+ulna_status ulna_shape_from_dims(const int64_t *dims, int rank, ulna_shape *out_shape,
+                                 ulna_error *error);
 // NumPy's rule. `out_shape` may be one of the operands.
 ulna_status ulna_shape_broadcast(const ulna_shape *a, const ulna_shape *b, ulna_shape *out_shape,
                                  ulna_error *error);

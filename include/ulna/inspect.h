@@ -1,0 +1,120 @@
+// Looking inside a model: its metadata, its graphs, each layer's output, and where time went.
+// The conventions are those of ulna.h. An index out of range gives NULL, or -1 for an id.
+#ifndef ULNA_INSPECT_H
+#define ULNA_INSPECT_H
+
+#include "ulna/ulna.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// ---- Metadata -----------------------------------------------------------------------------------
+
+// As "tflite"; NULL for a model that was built.
+ULNA_API const char *ulna_model_format(const ulna_model *model);
+
+// Texts and files that came with the model, such as its labels. The bytes have no terminator.
+ULNA_API size_t ulna_model_metadata_count(const ulna_model *model);
+ULNA_API const char *ulna_model_metadata_name(const ulna_model *model, size_t index);
+ULNA_API const void *ulna_model_metadata(const ulna_model *model, size_t index, size_t *out_size);
+
+// ---- Graphs -------------------------------------------------------------------------------------
+
+// A model has a graph for each signature and for each body of a branch or a loop.
+typedef struct ulna_graph ulna_graph;
+// One operator of a graph. Tensors are the edges: compare their addresses.
+typedef struct ulna_node ulna_node;
+
+// The model as it was optimized. Constants that were packed no longer have data.
+ULNA_API const ulna_model *ulna_compiled_model(const ulna_compiled *compiled);
+// The graph of the signature that was compiled.
+ULNA_API const ulna_graph *ulna_compiled_graph(const ulna_compiled *compiled);
+// The back end that has a node of the optimized model: "host" for what Ulna does itself, and NULL
+// in a graph that the signature does not reach.
+ULNA_API const char *ulna_compiled_node_backend(const ulna_compiled *compiled,
+                                                const ulna_node *node);
+// Why the back ends that were preferred declined the node; NULL if none did.
+ULNA_API const char *ulna_compiled_node_fallback_reason(const ulna_compiled *compiled,
+                                                        const ulna_node *node);
+
+ULNA_API size_t ulna_model_graph_count(const ulna_model *model);
+ULNA_API const ulna_graph *ulna_model_graph(const ulna_model *model, size_t index);
+ULNA_API const ulna_graph *ulna_model_signature_graph(const ulna_model *model, size_t index);
+
+ULNA_API size_t ulna_graph_input_count(const ulna_graph *graph);
+ULNA_API size_t ulna_graph_output_count(const ulna_graph *graph);
+ULNA_API const ulna_tensor *ulna_graph_input(const ulna_graph *graph, size_t index);
+ULNA_API const ulna_tensor *ulna_graph_output(const ulna_graph *graph, size_t index);
+// The nodes in the order that they run; NULL after the last.
+ULNA_API const ulna_node *ulna_graph_first_node(const ulna_graph *graph);
+ULNA_API const ulna_node *ulna_node_next(const ulna_node *node);
+
+// As "conv", or "add" for an elementwise operator of that kind.
+ULNA_API const char *ulna_node_operator(const ulna_node *node);
+// Writes the parameters, as "strides=[2,2] groups=1", in the manner of snprintf.
+ULNA_API size_t ulna_node_parameters(const ulna_node *node, char *text, size_t capacity);
+// One element of the parameter of that name; a choice is its position. False if there is none.
+ULNA_API bool ulna_node_parameter(const ulna_node *node, const char *name, size_t index,
+                                  double *out_value);
+// The layers of the source model that the node came from, in order of id.
+ULNA_API size_t ulna_node_layer_count(const ulna_node *node);
+ULNA_API int ulna_node_layer_id(const ulna_node *node, size_t index);
+ULNA_API const char *ulna_node_layer_name(const ulna_node *node, size_t index);
+// An optional input that is absent is NULL.
+ULNA_API size_t ulna_node_input_count(const ulna_node *node);
+ULNA_API size_t ulna_node_output_count(const ulna_node *node);
+ULNA_API const ulna_tensor *ulna_node_input(const ulna_node *node, size_t index);
+ULNA_API const ulna_tensor *ulna_node_output(const ulna_node *node, size_t index);
+// The graphs that a branch or a loop runs.
+ULNA_API const ulna_graph *ulna_node_body(const ulna_node *node, size_t index);
+
+// NULL for an input or a constant.
+ULNA_API const ulna_node *ulna_tensor_producer(const ulna_tensor *tensor);
+ULNA_API bool ulna_tensor_is_constant(const ulna_tensor *tensor);
+
+// The nodes that a step runs, with the shapes of its plan.
+ULNA_API size_t ulna_step_node_count(const ulna_step *step);
+ULNA_API const ulna_node *ulna_step_node(const ulna_step *step, size_t index);
+
+// ---- Each layer's output ------------------------------------------------------------------------
+
+// `node` belongs to the optimized model, and `tensor`, which is valid during the call, holds its
+// output number `index`. The observer must not use the session, except to cancel its run.
+typedef void ulna_observer(void *context, const ulna_node *node, size_t index,
+                           const ulna_tensor *tensor);
+
+// Has runs show every node's outputs, and so fuse none. To see the layers that optimizing would
+// merge, compile with the option `optimize` off. NULL ends it.
+ULNA_API void ulna_session_set_observer(ulna_session *session, ulna_observer *observer,
+                                        void *context);
+
+// ---- Resources ----------------------------------------------------------------------------------
+
+// Host memory that holds packed weights, and that holds the tensors of the runs planned so far.
+ULNA_API size_t ulna_compiled_bytes(const ulna_compiled *compiled);
+ULNA_API size_t ulna_session_bytes(const ulna_session *session);
+ULNA_API int ulna_session_threads(const ulna_session *session);
+
+// ---- Time ---------------------------------------------------------------------------------------
+
+// A span of the work that made a compiled model. Times are seconds of CLOCK_MONOTONIC.
+typedef struct ulna_event ulna_event;
+
+ULNA_API size_t ulna_compiled_event_count(const ulna_compiled *compiled);
+ULNA_API const ulna_event *ulna_compiled_event(const ulna_compiled *compiled, size_t index);
+// "load" and "compile", and within that "optimize", "open", "partition" and each node's "pack".
+ULNA_API const char *ulna_event_name(const ulna_event *event);
+// The node that was packed; else NULL.
+ULNA_API const ulna_node *ulna_event_node(const ulna_event *event);
+ULNA_API double ulna_event_start(const ulna_event *event);
+ULNA_API double ulna_event_seconds(const ulna_event *event);
+
+// When the step first started in the last profiled run, on the same clock; 0 if it did not run.
+ULNA_API double ulna_step_start(const ulna_step *step);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,30 @@
+// Reading the options that the caller set. Wherever they are read, NULL stands for the defaults.
+#ifndef ULNA_BASE_OPTIONS_H
+#define ULNA_BASE_OPTIONS_H
+
+#include "base/pool.h"
+#include "ulna/custom.h"
+
+// The text of an option, or NULL if it was not set.
+const char *ulna_options_get(const ulna_options *options, const char *name);
+// The value of a number or a flag, or else its default.
+double ulna_options_number(const ulna_options *options, const char *name);
+bool ulna_options_flag(const ulna_options *options, const char *name);
+
+// The operator that the caller registered under `length` bytes of `name`, or NULL.
+const ulna_custom_operator *ulna_options_find_operator(const ulna_options *options,
+                                                       const char *name, size_t length);
+
+// A reference to the memory that the options ask for. If they ask for none it is to `inherited`,
+// and if that is NULL, to new memory from the system.
+ulna_status ulna_options_memory(const ulna_options *options, ulna_memory *inherited,
+                                ulna_memory **out_memory, ulna_error *error);
+// A reference to the options' shared pool, or else to a new one.
+ulna_status ulna_options_pool(const ulna_options *options, ulna_memory *memory,
+                              ulna_pool **out_pool, ulna_error *error);
+
+// A copy that lives in `memory`. It leaves out the custom operators, which only loading needs.
+ulna_status ulna_options_copy(const ulna_options *options, ulna_memory *memory,
+                              ulna_options **out_copy, ulna_error *error);
+
+#endif

@@ -1,0 +1,126 @@
+// A compiled model: the optimized graphs, who runs each node, and the instructions that sessions
+// follow. Read-only once ulna_compile returns.
+#ifndef ULNA_RUNTIME_COMPILED_H
+#define ULNA_RUNTIME_COMPILED_H
+
+#include "backends/backend.h"
+#include "graph/model.h"
+
+enum {
+    ULNA_MAX_ENGINES = 8
+};
+
+// A back end, opened.
+typedef struct ulna_engine {
+    const ulna_backend *backend;
+    void *state;
+    const char *failure; // Why it did not open; else NULL.
+} ulna_engine;
+
+typedef enum ulna_role {
+    ULNA_ROLE_BACKEND,
+    ULNA_ROLE_SHAPE,   // Arithmetic on shapes, done when a plan is made.
+    ULNA_ROLE_VIEW,    // An alias, which costs nothing.
+    ULNA_ROLE_CONTROL, // A branch, a loop or a variable.
+    ULNA_ROLE_CHORE,   // A step that the runtime makes itself, from the operator's kernel.
+} ulna_role;
+
+typedef struct ulna_placement {
+    ulna_role role;
+    int engine;         // For ULNA_ROLE_BACKEND.
+    const char *reason; // Why it is not the first; or NULL.
+} ulna_placement;
+
+// A tensor that a segment takes from outside.
+typedef struct ulna_import {
+    const ulna_tensor *tensor;
+    bool is_key; // Its values, not only its shape, decide the plan.
+} ulna_import;
+
+// A control node; or a segment, which is a run of nodes whose shapes all follow from its imports.
+typedef struct ulna_instruction {
+    const ulna_node *first;
+    const ulna_node *end;
+    ulna_import *imports;
+    int32_t import_count;
+    const ulna_tensor **exports;
+    int32_t export_count;
+} ulna_instruction;
+
+typedef struct ulna_program {
+    ulna_graph *graph;          // NULL if the signature does not reach it.
+    ulna_placement *placements; // By node id.
+    ulna_instruction *instructions;
+    int32_t instruction_count;
+} ulna_program;
+
+struct ulna_event {
+    const char *name;
+    const ulna_node *node;
+    double start;
+    double seconds;
+};
+
+struct ulna_compiled {
+    ulna_memory *memory;
+    ulna_arena arena;
+    atomic_int references;
+    ulna_options *options;
+    ulna_model *model;
+    const ulna_signature *signature;
+    ulna_program *programs; // By graph index.
+    ulna_tensor *inputs;    // Descriptions, under the signature's names.
+    ulna_tensor *outputs;
+    ulna_engine engines[ULNA_MAX_ENGINES]; // By preference.
+    int engine_count;
+    int device; // The engine that has memory of its own, or -1.
+    ulna_event *events;
+    size_t event_count;
+};
+
+// Input: x. A copy of its bytes.
+extern const ulna_op ulna_op_duplicate;
+
+static inline const ulna_graph *ulna_main_graph(const ulna_compiled *compiled) {
+    return compiled->model->graphs[compiled->signature->graph];
+}
+
+static inline bool ulna_is_shape_input(const ulna_node *node, int index) {
+    return index < 32 && node->op->shape_inputs & ULNA_INPUT(index);
+}
+
+static inline bool ulna_is_control(const ulna_instruction *instruction) {
+    return instruction->first->op->flags & ULNA_OP_CONTROL;
+}
+
+// Puts the model's file name before an error's message. Returns `status`, and ignores ULNA_OK.
+ulna_status ulna_blame_model(const ulna_model *model, ulna_status status, ulna_error *error);
+// Records a span of work that ends now.
+ulna_status ulna_record_event(ulna_compiled *compiled, const char *name, const ulna_node *node,
+                              double start, ulna_error *error);
+
+// limits.c
+ulna_status ulna_check_limits(const ulna_model *model, const ulna_options *options,
+                              ulna_error *error);
+ulna_status ulna_check_tensor_size(const ulna_tensor *tensor, double max_bytes, ulna_error *error);
+
+// engines.c: opens the back ends that the options list.
+ulna_status ulna_open_engines(ulna_compiled *compiled, ulna_error *error);
+
+// The stages of compiling one graph, in order, each in a file of its own.
+ulna_status ulna_separate_outputs(ulna_graph *graph, bool is_body, ulna_arena *scratch,
+                                  ulna_error *error);
+ulna_status ulna_partition(ulna_compiled *compiled, ulna_program *program, ulna_error *error);
+ulna_status ulna_dissolve_islands(ulna_compiled *compiled, ulna_program *program,
+                                  ulna_arena *scratch, ulna_error *error);
+ulna_status ulna_pack(ulna_compiled *compiled, const ulna_program *program, ulna_pool *pool,
+                      ulna_arena *scratch, ulna_error *error);
+ulna_status ulna_list_instructions(ulna_program *program, ulna_arena *arena, ulna_arena *scratch,
+                                   ulna_error *error);
+
+// partition.c: the first engine from `first` on that supports the node. Those that decline add
+// their reasons to `reasons`; if all do, the engine is `engine_count`.
+ulna_status ulna_choose_engine(const ulna_compiled *compiled, const ulna_node *node, int first,
+                               ulna_error *reasons, int *out_engine, ulna_error *error);
+
+#endif

@@ -1,0 +1,221 @@
+// A session's inputs and outputs: their shapes, and the caller's buffers.
+#include <string.h>
+
+#include "runtime/session.h"
+
+static ulna_status find_value(ulna_value *const *values, size_t count, const char *kind,
+                              size_t index, ulna_value **out_value, ulna_error *error) {
+    if (index >= count) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "there is no %s %zu: the model has %zu",
+                         kind, index, count);
+    }
+    *out_value = values[index];
+    return ULNA_OK;
+}
+
+ulna_status ulna_find_input(const ulna_session *session, size_t index, ulna_value **out_value,
+                            ulna_error *error) {
+    return find_value(session->inputs, ulna_compiled_input_count(session->compiled), "input", index,
+                      out_value, error);
+}
+
+ulna_status ulna_find_output(const ulna_session *session, size_t index, ulna_value **out_value,
+                             ulna_error *error) {
+    return find_value(session->outputs, ulna_compiled_output_count(session->compiled), "output",
+                      index, out_value, error);
+}
+
+static ulna_status blame_input(const ulna_session *session, size_t index, ulna_status status,
+                               ulna_error *error) {
+    if (status != ULNA_OK) {
+        ulna_error_prefix(error, "input %zu '%s'", index,
+                          ulna_tensor_name(&session->inputs[index]->tensor));
+    }
+    return status;
+}
+
+static ulna_status resize(const ulna_session *session, ulna_tensor *input,
+                          const ulna_shape *declared, const int64_t *dims, int rank,
+                          ulna_error *error) {
+    ulna_tensor resized = {.type = input->type};
+    ULNA_TRY(ulna_shape_from_dims(dims, rank, &resized.shape, error));
+    if (!ulna_shape_compatible(&resized.shape, declared)) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model takes the shape %s, not %s",
+                         ulna_shape_text(declared).text, ulna_shape_text(&resized.shape).text);
+    }
+    ULNA_TRY(ulna_type_check(&resized.type, &resized.shape, error));
+    ULNA_TRY(ulna_check_tensor_size(&resized, session->max_tensor_bytes, error));
+    if (ulna_tensor_bytes(&resized) != ulna_tensor_bytes(input)) {
+        input->data = NULL;
+        input->device_buffer = NULL;
+    }
+    input->shape = resized.shape;
+    return ULNA_OK;
+}
+
+ulna_status ulna_session_resize_input(ulna_session *session, size_t index, const int64_t *dims,
+                                      int rank, ulna_error *error) {
+    ulna_value *input;
+    ULNA_TRY(ulna_find_input(session, index, &input, error));
+    const ulna_shape *declared = &session->compiled->inputs[index].shape;
+    const ulna_status status = resize(session, &input->tensor, declared, dims, rank, error);
+    return blame_input(session, index, status, error);
+}
+
+static ulna_status check_loan(const ulna_session *session, const ulna_tensor *tensor,
+                              const ulna_loan *loan, ulna_error *error) {
+    if (loan->device_buffer && !session->device) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the session has no device");
+    }
+    // A complex number needs only the alignment of its parts.
+    const ulna_dtype part = tensor->type.dtype == ULNA_COMPLEX64 ? ULNA_FLOAT32 : tensor->type.dtype;
+    const size_t alignment = loan->device_buffer ? session->device->alignment(session->device_queue)
+                                                 : ulna_dtype_bytes(part, 1);
+    if (((uintptr_t)loan->data | loan->device_offset_bytes) & (alignment - 1)) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the buffer is not aligned to %zu bytes",
+                         alignment);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status check_shape_is_set(const ulna_tensor *input, ulna_error *error) {
+    if (!ulna_shape_is_known(&input->shape)) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                         "its shape %s is dynamic, and has not been given",
+                         ulna_shape_text(&input->shape).text);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status lend_input(const ulna_session *session, ulna_value *input, const ulna_loan *loan,
+                              ulna_error *error) {
+    const ulna_tensor *tensor = &input->tensor;
+    ULNA_TRY(check_shape_is_set(tensor, error));
+    ULNA_TRY(check_loan(session, tensor, loan, error));
+    const size_t bytes = ulna_tensor_bytes(tensor);
+    const size_t given_bytes = ulna_loan_exists(loan) ? loan->capacity_bytes : 0;
+    if (given_bytes != bytes) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "%s%s has %zu bytes, but %zu were given",
+                         ulna_dtype_name(tensor->type.dtype), ulna_shape_text(&tensor->shape).text,
+                         bytes, given_bytes);
+    }
+    return ulna_value_use_loan(input, loan, bytes, error);
+}
+
+ulna_status ulna_session_set_input(ulna_session *session, size_t index, const void *data,
+                                   size_t bytes, ulna_error *error) {
+    ulna_value *input;
+    ULNA_TRY(ulna_find_input(session, index, &input, error));
+    const ulna_loan loan = {.data = (void *)data, .capacity_bytes = bytes};
+    return blame_input(session, index, lend_input(session, input, &loan, error), error);
+}
+
+static ulna_status check_may_be_on_device(const ulna_tensor *input, ulna_error *error) {
+    for (const ulna_use *use = input->uses; use; use = use->next) {
+        const ulna_node *reader = use->node;
+        if (reader->op && (reader->op->flags & ULNA_OP_CONTROL ||
+            ulna_is_shape_input(reader, (int)(use - reader->uses)))) {
+            return ulna_fail(error, ULNA_UNSUPPORTED, "%s needs it in host memory",
+                             reader->op->name);
+        }
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_session_set_device_input(ulna_session *session, size_t index, void *buffer,
+                                          size_t offset_bytes, size_t bytes, ulna_error *error) {
+    ulna_value *input;
+    ULNA_TRY(ulna_find_input(session, index, &input, error));
+    const ulna_loan loan = {NULL, buffer, offset_bytes, bytes};
+    ulna_status status =
+        check_may_be_on_device(ulna_main_graph(session->compiled)->inputs[index], error);
+    if (status == ULNA_OK) {
+        status = lend_input(session, input, &loan, error);
+    }
+    return blame_input(session, index, status, error);
+}
+
+static ulna_status lend_output(const ulna_session *session, size_t index, const ulna_loan *loan,
+                               ulna_error *error) {
+    ulna_value *output;
+    ULNA_TRY(ulna_find_output(session, index, &output, error));
+    ulna_status status = check_loan(session, &output->tensor, loan, error);
+    if (status == ULNA_OK && loan->device_buffer) {
+        const ulna_graph *graph = ulna_main_graph(session->compiled);
+        status = check_may_be_on_device(graph->results.inputs[index], error);
+    }
+    if (status != ULNA_OK) {
+        ulna_error_prefix(error, "output %zu '%s'", index, ulna_tensor_name(&output->tensor));
+        return status;
+    }
+    output->loan = *loan;
+    return ULNA_OK;
+}
+
+ulna_status ulna_session_set_output(ulna_session *session, size_t index, void *data,
+                                    size_t capacity_bytes, ulna_error *error) {
+    return lend_output(session, index, &(ulna_loan){data, NULL, 0, capacity_bytes}, error);
+}
+
+ulna_status ulna_session_set_device_output(ulna_session *session, size_t index, void *buffer,
+                                           size_t offset_bytes, size_t capacity_bytes,
+                                           ulna_error *error) {
+    const ulna_loan loan = {NULL, buffer, offset_bytes, capacity_bytes};
+    return lend_output(session, index, &loan, error);
+}
+
+const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index) {
+    const bool exists = index < ulna_compiled_output_count(session->compiled);
+    return exists ? &session->outputs[index]->tensor : NULL;
+}
+
+static ulna_status check_input(const ulna_session *session, ulna_value *input, bool needs_data,
+                               ulna_error *error) {
+    const ulna_tensor *tensor = &input->tensor;
+    if (tensor->data || tensor->device_buffer) {
+        return ULNA_OK;
+    }
+    ULNA_TRY(check_shape_is_set(tensor, error));
+    if (!ulna_tensor_count(tensor)) {
+        return ulna_value_reserve(input, 0, session->memory, error);
+    }
+    return needs_data ? ulna_fail(error, ULNA_INVALID_ARGUMENT, "it has no data for the shape %s",
+                                  ulna_shape_text(&tensor->shape).text)
+                      : ULNA_OK;
+}
+
+ulna_status ulna_check_inputs(const ulna_session *session, bool needs_data, ulna_error *error) {
+    const size_t count = ulna_compiled_input_count(session->compiled);
+    for (size_t i = 0; i < count; i++) {
+        const ulna_status status = check_input(session, session->inputs[i], needs_data, error);
+        ULNA_TRY(blame_input(session, i, status, error));
+    }
+    return ULNA_OK;
+}
+
+// Segments write into the caller's buffers themselves. Control nodes leave that to this.
+static ulna_status deliver(const ulna_session *session, ulna_value *output, ulna_error *error) {
+    ulna_tensor both = output->tensor;
+    ULNA_TRY(ulna_value_use_loan(output, &output->loan, ulna_tensor_bytes(&both), error));
+    if (output->loan.data) {
+        memcpy(output->loan.data, both.data, ulna_tensor_bytes(&both));
+        return ULNA_OK;
+    }
+    both.device_buffer = output->loan.device_buffer;
+    both.device_offset_bytes = output->loan.device_offset_bytes;
+    if (ulna_tensor_count(&both)) {
+        ULNA_TRY(session->device->upload(session->device_queue, &both, error));
+    }
+    return session->device->finish(session->device_queue, error);
+}
+
+ulna_status ulna_deliver_outputs(const ulna_session *session, ulna_error *error) {
+    const size_t count = ulna_compiled_output_count(session->compiled);
+    for (size_t i = 0; i < count; i++) {
+        ulna_value *output = session->outputs[i];
+        if (ulna_loan_exists(&output->loan) && output->tensor.data != output->loan.data) {
+            ULNA_TRY(deliver(session, output, error));
+        }
+    }
+    return ULNA_OK;
+}

@@ -1,0 +1,79 @@
+// Refuses a model that is past the stated limits, before memory is taken for running it.
+#include "base/arithmetic.h"
+#include "runtime/compiled.h"
+
+ulna_status ulna_check_tensor_size(const ulna_tensor *tensor, double max_bytes, ulna_error *error) {
+    const size_t bytes = ulna_tensor_bytes(tensor);
+    if ((double)bytes > max_bytes) {
+        return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
+                         "a tensor of %s%s needs %zu bytes, but max_tensor_bytes is %.0f",
+                         ulna_dtype_name(tensor->type.dtype), ulna_shape_text(&tensor->shape).text,
+                         bytes, max_bytes);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status check_sizes(const ulna_model *model, const ulna_options *options,
+                               ulna_error *error) {
+    const double max_bytes = ulna_options_number(options, "max_tensor_bytes");
+    double nodes = 0;
+    for (int g = 0; g < model->graph_count; g++) {
+        const ulna_graph *graph = model->graphs[g];
+        for (int i = 0; i < graph->input_count; i++) {
+            ULNA_TRY(ulna_check_tensor_size(graph->inputs[i], max_bytes, error));
+        }
+        ULNA_FOR_EACH_NODE (node, graph) {
+            nodes++;
+            for (int i = 0; i < node->output_count; i++) {
+                const ulna_status status =
+                    ulna_check_tensor_size(node->outputs[i], max_bytes, error);
+                ULNA_TRY(ulna_blame(node->origins, status, error));
+            }
+        }
+    }
+    const double max_nodes = ulna_options_number(options, "max_nodes");
+    if (nodes > max_nodes) {
+        return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
+                         "the model has %.0f nodes, but max_nodes is %.0f", nodes, max_nodes);
+    }
+    return ULNA_OK;
+}
+
+// Whether the graph's bodies nest at most `room` deep. `heights` remembers, by graph index, one
+// more than the depth of the bodies below each graph that has been seen.
+static bool nesting_fits(const ulna_graph *graph, int room, int *heights) {
+    if (!heights[graph->index] && room >= 0) {
+        int height = 1;
+        ULNA_FOR_EACH_NODE (node, graph) {
+            for (size_t i = 0; ulna_node_body(node, i); i++) {
+                const ulna_graph *body = ulna_node_body(node, i);
+                if (!nesting_fits(body, room - 1, heights)) {
+                    return false;
+                }
+                height = (int)ulna_max(height, heights[body->index] + 1);
+            }
+        }
+        heights[graph->index] = height;
+    }
+    return room >= 0 && heights[graph->index] <= room + 1;
+}
+
+ulna_status ulna_check_limits(const ulna_model *model, const ulna_options *options,
+                              ulna_error *error) {
+    ULNA_TRY(check_sizes(model, options, error));
+    const int max_nesting = (int)ulna_options_number(options, "max_nesting");
+    ulna_arena scratch = {.memory = model->memory};
+    int *heights;
+    ULNA_TRY_NEW(heights, &scratch, model->graph_count, error);
+    bool fits = true;
+    for (int g = 0; fits && g < model->graph_count; g++) {
+        fits = nesting_fits(model->graphs[g], max_nesting, heights);
+    }
+    ulna_arena_clear(&scratch);
+    if (!fits) {
+        return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
+                         "branches and loops nest deeper than max_nesting, which is %d",
+                         max_nesting);
+    }
+    return ULNA_OK;
+}

@@ -1,0 +1,88 @@
+// Tells a model's format from its content, and imports it.
+#include "base/clock.h"
+#include "base/float_mode.h"
+#include "formats/format.h"
+#include "runtime/compiled.h"
+
+// Tried in order, so a format with no magic number comes last.
+static const ulna_format *const FORMATS[] = {
+    &ulna_format_tflite,
+    &ulna_format_onnx,
+    NULL,
+};
+
+const char *ulna_version(void) {
+    return ULNA_VERSION;
+}
+
+ulna_status ulna_blame_model(const ulna_model *model, ulna_status status, ulna_error *error) {
+    if (status != ULNA_OK && model->name) {
+        ulna_error_prefix(error, "%s", model->name);
+    }
+    return status;
+}
+
+static ulna_status import(ulna_source source, ulna_model *model, ulna_error *error) {
+    if (source.path) {
+        ulna_mapping mapping;
+        ULNA_TRY(ulna_model_map(model, source.path, &mapping, error));
+        source.bytes = mapping.bytes;
+        source.size = mapping.size;
+    }
+    if (!source.size) {
+        return ulna_fail(error, ULNA_INVALID_MODEL, "the model is empty");
+    }
+    for (const ulna_format *const *format = FORMATS; *format; format++) {
+        if ((*format)->recognize(source.bytes, source.size)) {
+            model->format = (*format)->name;
+            ULNA_TRY((*format)->import(&source, model, error));
+            return ulna_check_limits(model, source.options, error);
+        }
+    }
+    ulna_error_set(error, ULNA_INVALID_MODEL, "not a model in any format that Ulna reads (");
+    for (const ulna_format *const *format = FORMATS; *format; format++) {
+        ulna_error_append(error, "%s%s", format == FORMATS ? "" : ", ", (*format)->name);
+    }
+    ulna_error_append(error, ")");
+    return ULNA_INVALID_MODEL;
+}
+
+static ulna_status load(const ulna_source *source, ulna_model **out_model, ulna_error *error) {
+    const double start = ulna_clock_seconds();
+    ulna_memory *memory;
+    ULNA_TRY(ulna_options_memory(source->options, NULL, &memory, error));
+    ulna_model *model;
+    ulna_status status = ulna_model_create(memory, source->path, &model, error);
+    ulna_memory_release(memory);
+    ULNA_TRY(status);
+
+    const ulna_float_mode mode = ulna_float_mode_enter();
+    status = ulna_blame_model(model, import(*source, model, error), error);
+    ulna_float_mode_leave(&mode);
+    if (status != ULNA_OK) {
+        ulna_model_free(model);
+        return status;
+    }
+    model->load_start = start;
+    model->load_seconds = ulna_clock_seconds() - start;
+    *out_model = model;
+    return ULNA_OK;
+}
+
+ulna_status ulna_model_load(const char *path, const ulna_options *options, ulna_model **out_model,
+                            ulna_error *error) {
+    *out_model = NULL;
+    if (!path) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's path is NULL");
+    }
+    return load(&(ulna_source){.path = path, .options = options}, out_model, error);
+}
+
+ulna_status ulna_model_load_memory(const void *bytes, size_t size, const ulna_options *options,
+                                   ulna_model **out_model, ulna_error *error) {
+    *out_model = NULL;
+    if (!bytes && size) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model's bytes are NULL");
+    }
+    return load(&(ulna_source){.bytes = bytes, .size = size, .options = options}, out_model, error);
+}

@@ -1,0 +1,72 @@
+// Has the back ends compile their nodes, and settles what becomes of each constant.
+#include "base/arithmetic.h"
+#include "base/clock.h"
+#include "runtime/compiled.h"
+
+// Giving back less than this is not worth a system call.
+enum {
+    MIN_RELEASED_BYTES = 16 << 10
+};
+
+// `readers` counts, by tensor id, the uses that may still need a constant's data.
+static ulna_status pack_node(ulna_compiled *compiled, const ulna_engine *engine, ulna_node *node,
+                             ulna_pool *pool, int32_t *readers, ulna_error *error) {
+    const double start = ulna_clock_seconds();
+    const ulna_compile_context context = {.arena = &compiled->arena, .pool = pool};
+    uint32_t consumed = 0;
+    ULNA_TRY(engine->backend->compile(engine->state, node, &context, &consumed, error));
+    for (int i = 0; i < node->input_count && i < 32; i++) {
+        ulna_tensor *input = node->inputs[i];
+        if (consumed & ULNA_INPUT(i) && input && input->is_constant &&
+            !ulna_is_shape_input(node, i) && --readers[input->id] == 0 &&
+            ulna_tensor_bytes(input) >= MIN_RELEASED_BYTES) {
+            ulna_model_release_constant(compiled->model, input);
+            input->data = NULL;
+        }
+    }
+    return node->packed ? ulna_record_event(compiled, "pack", node, start, error) : ULNA_OK;
+}
+
+static ulna_status align_constant(ulna_compiled *compiled, ulna_tensor *constant,
+                                  ulna_error *error) {
+    const size_t alignment = ulna_dtype_bytes(constant->type.dtype, 1);
+    if ((uintptr_t)constant->data % alignment == 0) {
+        return ULNA_OK;
+    }
+    void *copy =
+        ulna_arena_copy(&compiled->arena, constant->data, ulna_tensor_bytes(constant), 1, error);
+    if (!copy) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    if (ulna_tensor_bytes(constant) >= MIN_RELEASED_BYTES) {
+        ulna_model_release_constant(compiled->model, constant);
+    }
+    constant->data = copy;
+    return ULNA_OK;
+}
+
+ulna_status ulna_pack(ulna_compiled *compiled, const ulna_program *program, ulna_pool *pool,
+                      ulna_arena *scratch, ulna_error *error) {
+    const ulna_graph *graph = program->graph;
+    int32_t *readers;
+    ULNA_TRY_NEW(readers, scratch, graph->tensor_count, error);
+    for (int32_t id = 0; id < graph->tensor_count; id++) {
+        for (const ulna_use *use = graph->tensors[id]->uses; use; use = use->next) {
+            readers[id]++;
+        }
+    }
+    ULNA_FOR_EACH_NODE (node, graph) {
+        const ulna_placement *placement = &program->placements[node->id];
+        const ulna_engine *engine = &compiled->engines[placement->engine];
+        if (placement->role == ULNA_ROLE_BACKEND && engine->backend->compile) {
+            const ulna_status status = pack_node(compiled, engine, node, pool, readers, error);
+            ULNA_TRY(ulna_blame(node->origins, status, error));
+        }
+    }
+    for (int32_t id = 0; id < graph->tensor_count; id++) {
+        if (readers[id] && graph->tensors[id]->is_constant) {
+            ULNA_TRY(align_constant(compiled, graph->tensors[id], error));
+        }
+    }
+    return ULNA_OK;
+}

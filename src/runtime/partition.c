@@ -1,0 +1,104 @@
+// Decides who runs each node: the runtime itself, or the first back end that supports it.
+#include <string.h>
+
+#include "ops/custom.h"
+#include "ops/movement.h"
+#include "runtime/compiled.h"
+
+// A list that is made from short lists is short, unless their values set its length.
+static bool stays_short(const ulna_node *node, const ulna_tensor *output) {
+    const ulna_op *op = node->op;
+    const bool is_list = output->shape.rank == 0 || output->shape.rank == 1;
+    return op->flags & ULNA_OP_VIEW || op == &ulna_op_slice || (is_list && !op->shape_inputs);
+}
+
+static bool is_shape_arithmetic(const ulna_node *node, const ulna_placement *placements) {
+    if (node->op->flags & ULNA_OP_READS_SHAPE) {
+        return true;
+    }
+    bool reads_short_lists = true;
+    for (int i = 0; i < node->input_count; i++) {
+        const ulna_tensor *input = node->inputs[i];
+        if (input && !input->is_constant &&
+            !(input->producer && placements[input->producer->id].role == ULNA_ROLE_SHAPE)) {
+            return false;
+        }
+        reads_short_lists &= !input || ulna_tensor_count(input) <= ULNA_SMALL_ELEMENTS;
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        const ulna_tensor *output = node->outputs[i];
+        const int64_t count = ulna_shape_count(&output->shape);
+        if (count == ULNA_UNKNOWN ? !(reads_short_lists && stays_short(node, output))
+                                  : count > ULNA_SMALL_ELEMENTS) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static ulna_role choose_role(const ulna_node *node, const ulna_placement *placements) {
+    if (node->op->flags & ULNA_OP_CONTROL) {
+        return ULNA_ROLE_CONTROL;
+    }
+    if (node->op == &ulna_op_duplicate || ulna_node_is_custom(node)) {
+        return ULNA_ROLE_CHORE;
+    }
+    if (is_shape_arithmetic(node, placements)) {
+        return ULNA_ROLE_SHAPE;
+    }
+    if (node->op->flags & ULNA_OP_VIEW) {
+        // A caller's buffer is aligned only for its own elements, so it cannot serve another size.
+        const bool keeps_size = ulna_dtype_bits(node->inputs[0]->type.dtype) ==
+                                ulna_dtype_bits(node->outputs[0]->type.dtype);
+        return keeps_size ? ULNA_ROLE_VIEW : ULNA_ROLE_CHORE;
+    }
+    return ULNA_ROLE_BACKEND;
+}
+
+ulna_status ulna_choose_engine(const ulna_compiled *compiled, const ulna_node *node, int first,
+                               ulna_error *reasons, int *out_engine, ulna_error *error) {
+    for (*out_engine = first; *out_engine < compiled->engine_count; ++*out_engine) {
+        const ulna_engine *engine = &compiled->engines[*out_engine];
+        ulna_error reason;
+        reason.message[0] = '\0';
+        const ulna_status status = engine->failure ? ulna_fail(&reason, ULNA_UNSUPPORTED, "%s", engine->failure) : engine->backend->supports(engine->state, node, &reason);
+        if (status == ULNA_OK) {
+            break;
+        }
+        if (status != ULNA_UNSUPPORTED) {
+            return ulna_fail(error, status, "%s", reason.message);
+        }
+        ulna_error_append(reasons, "%s%s: %s", reasons->message[0] ? "; " : "",
+                          engine->backend->name, reason.message);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status place(ulna_compiled *compiled, const ulna_node *node, ulna_placement *placement,
+                         ulna_error *error) {
+    ulna_error reasons;
+    reasons.message[0] = '\0';
+    ULNA_TRY(ulna_choose_engine(compiled, node, 0, &reasons, &placement->engine, error));
+    if (placement->engine == compiled->engine_count) {
+        return ulna_fail(error, ULNA_UNSUPPORTED, "no chosen back end runs this %s (%s)",
+                         ulna_node_operator(node), reasons.message);
+    }
+    if (placement->engine > 0) {
+        placement->reason =
+            ulna_arena_text(&compiled->arena, reasons.message, strlen(reasons.message), error);
+        return placement->reason ? ULNA_OK : ULNA_OUT_OF_MEMORY;
+    }
+    return ULNA_OK;
+}
+
+ulna_status ulna_partition(ulna_compiled *compiled, ulna_program *program, ulna_error *error) {
+    ULNA_TRY_NEW(program->placements, &compiled->arena, program->graph->node_count, error);
+    ULNA_FOR_EACH_NODE (node, program->graph) {
+        ulna_placement *placement = &program->placements[node->id];
+        placement->role = choose_role(node, program->placements);
+        if (placement->role == ULNA_ROLE_BACKEND) {
+            ULNA_TRY(ulna_blame(node->origins, place(compiled, node, placement, error), error));
+        }
+    }
+    return ULNA_OK;
+}

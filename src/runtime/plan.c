@@ -1,0 +1,161 @@
+// Makes a plan: drives the stages, and turns the drafted nodes into steps.
+#include <string.h>
+
+#include "runtime/planner.h"
+
+static ulna_status run_chore(void *state, const ulna_run_context *context, ulna_error *error) {
+    const ulna_node *node = state;
+    ulna_arena scratch = {.memory = context->memory};
+    const ulna_status status = node->op->run(node, &scratch, error);
+    ulna_arena_clear(&scratch);
+    return status;
+}
+
+static bool has_only_empty_outputs(const ulna_node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (ulna_tensor_count(node->outputs[i])) {
+            return false;
+        }
+    }
+    return node->output_count > 0;
+}
+
+// The first node after `node` that its back end cannot fuse.
+static const ulna_node *find_end(const ulna_planner *planner, const ulna_node *node) {
+    const int engine = planner->placements[node->id].engine;
+    for (; node; node = node->next) {
+        const ulna_placement *placement = &planner->placements[node->id];
+        if (placement->role != ULNA_ROLE_VIEW &&
+            (placement->role != ULNA_ROLE_BACKEND || placement->engine != engine)) {
+            break;
+        }
+    }
+    return node;
+}
+
+static ulna_status name_operators(ulna_arena *arena, ulna_step *step, ulna_error *error) {
+    const ulna_node *end = step->spec.last->next;
+    if (step->first->next == end) {
+        step->operators = ulna_node_operator(step->first);
+        return ULNA_OK;
+    }
+    size_t bytes = 0;
+    for (const ulna_node *node = step->first; node != end; node = node->next) {
+        bytes += strlen(ulna_node_operator(node)) + 1;
+    }
+    char *text;
+    ULNA_TRY_NEW(text, arena, bytes, error);
+    step->operators = text;
+    for (const ulna_node *node = step->first; node != end; node = node->next) {
+        text = stpcpy(text, ulna_node_operator(node));
+        *text++ = node->next == end ? '\0' : '+';
+    }
+    return ULNA_OK;
+}
+
+static void plan_chore(const ulna_session *session, ulna_node *node, ulna_step *step) {
+    const ulna_compiled *compiled = session->compiled;
+    step->is_on_device = ulna_is_transfer(node);
+    step->backend = step->is_on_device ? compiled->engines[compiled->device].backend->name : "host";
+    step->spec.kernel = node->op->name;
+    step->spec.run = run_chore;
+    step->spec.state = node;
+}
+
+static ulna_status ask_backend(ulna_planner *planner, ulna_node *node, const ulna_node *end,
+                               ulna_step *step, ulna_error *error) {
+    const ulna_session *session = planner->session;
+    const ulna_placement *placement = &planner->placements[node->id];
+    const ulna_engine *engine = &session->compiled->engines[placement->engine];
+    step->queue = session->queues[placement->engine];
+    step->is_on_device = engine->backend->device != NULL;
+    step->backend = engine->backend->name;
+    step->reason = placement->reason;
+    const ulna_plan_context context = {.planner = planner,
+                                       .arena = &planner->plan->arena,
+                                       .threads = ulna_pool_threads(session->pool),
+                                       .queue = step->queue,
+                                       .end = end};
+    const ulna_status status =
+        engine->backend->plan(engine->state, node, &context, &step->spec, error);
+    return ulna_blame(node->origins, status, error);
+}
+
+static ulna_status make_steps(ulna_planner *planner, ulna_error *error) {
+    ulna_plan *plan = planner->plan;
+    size_t node_count = 0;
+    ULNA_FOR_EACH_NODE (node, &plan->graph) {
+        node_count += planner->placements[node->id].role != ULNA_ROLE_VIEW;
+    }
+    ULNA_TRY_NEW(plan->steps, &plan->arena, node_count, error);
+
+    const ulna_node *end = plan->graph.first;
+    ULNA_FOR_EACH_NODE (node, &plan->graph) {
+        const ulna_role role = planner->placements[node->id].role;
+        if (node == end) {
+            end = role == ULNA_ROLE_BACKEND ? find_end(planner, node) : node->next;
+        }
+        if (role == ULNA_ROLE_VIEW || has_only_empty_outputs(node)) {
+            continue;
+        }
+        ulna_step *step = &plan->steps[plan->step_count++];
+        step->first = step->spec.last = node;
+        if (role == ULNA_ROLE_CHORE) {
+            plan_chore(planner->session, node, step);
+        } else {
+            ULNA_TRY(ask_backend(planner, node, end, step, error));
+        }
+        ULNA_TRY(name_operators(&plan->arena, step, error));
+        ULNA_TRY(ulna_storage_record_step(planner, step, error));
+        node = step->spec.last;
+    }
+    return ULNA_OK;
+}
+
+static ulna_status make_plan(ulna_planner *planner, const ulna_frame *frame, ulna_error *error) {
+    ULNA_TRY(ulna_draft(planner, frame, error));
+    if (planner->session->device) {
+        ULNA_TRY(ulna_add_transfers(planner, error));
+    }
+    ULNA_TRY(ulna_storage_open(planner, error));
+    ULNA_TRY(make_steps(planner, error));
+    return ulna_lay_out(planner, error);
+}
+
+ulna_status ulna_plan_create(ulna_session *session, const ulna_frame *frame,
+                             const ulna_instruction *segment, ulna_plan **out_plan,
+                             ulna_error *error) {
+    ulna_arena arena = {.memory = session->memory};
+    ulna_plan *plan;
+    ULNA_TRY_NEW(plan, &arena, 1, error);
+    plan->arena = arena;
+    plan->graph = (ulna_graph){.model = session->compiled->model,
+                               .arena = &plan->arena,
+                               .index = frame->program->graph->index};
+
+    ulna_planner planner = {.session = session,
+                            .segment = segment,
+                            .plan = plan,
+                            .scratch = {.memory = session->memory}};
+    const ulna_status status = make_plan(&planner, frame, error);
+    ulna_arena_clear(&planner.scratch);
+    if (status != ULNA_OK) {
+        ulna_plans_free(plan);
+        return status;
+    }
+    *out_plan = plan;
+    return ULNA_OK;
+}
+
+void ulna_plans_free(ulna_plan *plan) {
+    while (plan) {
+        for (int i = 0; i < plan->step_count; i++) {
+            if (plan->steps[i].spec.release) {
+                plan->steps[i].spec.release(plan->steps[i].spec.state);
+            }
+        }
+        ulna_arena arena = plan->arena;
+        plan = plan->next;
+        ulna_arena_clear(&arena);
+    }
+}

@@ -1,0 +1,73 @@
+// What the stages of making a plan share. In order:
+//
+//   draft.c      copies the segment, settles its shapes, and does the arithmetic on them
+//   transfers.c  adds the copies to and from a device
+//   plan.c       asks the back ends for steps
+//   storage.c    meanwhile records which tensors live inside which, and when they are in use
+//   layout.c     gives the outermost ones their places in the arenas
+#ifndef ULNA_RUNTIME_PLANNER_H
+#define ULNA_RUNTIME_PLANNER_H
+
+#include "runtime/plan.h"
+
+// What is known of one tensor's memory. Tensors that share memory form a tree, whose root speaks
+// for all of them in the second group of members.
+typedef struct ulna_slot {
+    int32_t parent; // A tensor id; its own for a root.
+    size_t offset_bytes;
+    size_t bytes;
+    int32_t last_reader; // A node's position; -1 for none.
+    int32_t listed_in;   // One more than the last step that listed it among its inputs.
+
+    const ulna_tensor *base; // The port's value or the constant that holds it; NULL for an arena.
+    bool has_parts;          // Some of its bytes are another tensor's, which is written earlier.
+    int32_t last_tree_reader;
+    int32_t first_step; // -1 while no step uses it.
+    int32_t last_step;
+    size_t arena_offset_bytes;
+} ulna_slot;
+
+struct ulna_planner {
+    ulna_session *session;
+    const ulna_instruction *segment;
+    ulna_plan *plan;
+    ulna_arena scratch;
+    ulna_placement *placements; // By the id of the plan's node.
+    int32_t placement_count;
+    int32_t *positions;  // By node id: its place in the order of running.
+    bool *is_on_device;  // By tensor id; NULL if there is no device.
+    ulna_slot *slots;    // By tensor id.
+
+    // The requests that the step being planned has made to overwrite an input.
+    struct ulna_overwrite {
+        const ulna_tensor *input;
+        const ulna_tensor *output;
+    } overwrites[4];
+    int overwrite_count;
+    // The last node whose copies were checked for writing each element once, and the answer.
+    const ulna_node *checked_node;
+    bool writes_once;
+};
+
+static inline bool ulna_is_on_device(const ulna_planner *planner, const ulna_tensor *tensor) {
+    return planner->is_on_device && planner->is_on_device[tensor->id];
+}
+
+ulna_status ulna_draft(ulna_planner *planner, const ulna_frame *frame, ulna_error *error);
+// Adds a node of the runtime's own, which reads `input`, before `place`. Its output, if its
+// operator has one, is like the input.
+ulna_status ulna_add_chore(ulna_planner *planner, const ulna_op *op, ulna_tensor *input,
+                           ulna_node *place, ulna_node **out_node, ulna_error *error);
+
+ulna_status ulna_add_transfers(ulna_planner *planner, ulna_error *error);
+bool ulna_is_transfer(const ulna_node *node);
+
+ulna_status ulna_storage_open(ulna_planner *planner, ulna_error *error);
+// Lists the inputs and outputs of the plan's last step, and keeps their memory in use during it.
+ulna_status ulna_storage_record_step(ulna_planner *planner, ulna_step *step, ulna_error *error);
+// Afterwards the tensor's slot has the root as its parent, and its offset from that.
+ulna_slot *ulna_storage_root(const ulna_planner *planner, const ulna_tensor *tensor);
+
+ulna_status ulna_lay_out(ulna_planner *planner, ulna_error *error);
+
+#endif

@@ -1,0 +1,174 @@
+// The life of a session, and its runs.
+#include "base/clock.h"
+#include "base/float_mode.h"
+#include "runtime/session.h"
+
+static ulna_status open_queues(ulna_session *session, ulna_error *error) {
+    const ulna_compiled *compiled = session->compiled;
+    for (; session->queue_count < compiled->engine_count; session->queue_count++) {
+        const ulna_engine *engine = &compiled->engines[session->queue_count];
+        if (!engine->failure && engine->backend->open_queue) {
+            ULNA_TRY(engine->backend->open_queue(engine->state,
+                                                 &session->queues[session->queue_count], error));
+        }
+    }
+    if (compiled->device >= 0) {
+        session->device = compiled->engines[compiled->device].backend->device;
+        session->device_queue = session->queues[compiled->device];
+    }
+    return ULNA_OK;
+}
+
+static ulna_status list_values(ulna_session *session, ulna_tensor *const *tensors,
+                               const ulna_tensor *descriptions, int count, ulna_value ***out_values,
+                               ulna_error *error) {
+    ULNA_TRY_NEW(*out_values, &session->arena, count, error);
+    for (int i = 0; i < count; i++) {
+        (*out_values)[i] = ulna_frame_value(session->main, tensors[i]);
+        (*out_values)[i]->tensor = descriptions[i];
+    }
+    return ULNA_OK;
+}
+
+static ulna_status open_session(ulna_session *session, const ulna_options *options,
+                                ulna_error *error) {
+    const ulna_compiled *compiled = session->compiled;
+    const ulna_model *model = compiled->model;
+    session->timeout_seconds = ulna_options_number(options, "timeout");
+    session->max_tensor_bytes = ulna_options_number(options, "max_tensor_bytes");
+    ULNA_TRY_NEW(session->frames, &session->arena, model->graph_count, error);
+    for (int g = 0; g < model->graph_count; g++) {
+        const ulna_program *program = &compiled->programs[g];
+        if (program->graph) {
+            ULNA_TRY(ulna_frame_open(&session->frames[g], program, &session->arena, error));
+        }
+    }
+    const ulna_graph *graph = ulna_main_graph(compiled);
+    session->main = &session->frames[graph->index];
+    ULNA_TRY(list_values(session, graph->inputs, compiled->inputs, graph->input_count,
+                         &session->inputs, error));
+    ULNA_TRY(list_values(session, graph->results.inputs, compiled->outputs,
+                         graph->results.input_count, &session->outputs, error));
+    ULNA_TRY(ulna_state_create(model, session->memory, &session->state, error));
+    ULNA_TRY(ulna_options_pool(options, session->memory, &session->pool, error));
+    return open_queues(session, error);
+}
+
+ulna_status ulna_session_create(const ulna_compiled *compiled, const ulna_options *options,
+                                ulna_session **out_session, ulna_error *error) {
+    *out_session = NULL;
+    if (!compiled) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the compiled model is NULL");
+    }
+    ulna_memory *memory;
+    ULNA_TRY(ulna_options_memory(options, compiled->memory, &memory, error));
+    ulna_session *session = ulna_memory_allocate(memory, 1, sizeof *session, error);
+    if (!session) {
+        ulna_memory_release(memory);
+        return ULNA_OUT_OF_MEMORY;
+    }
+    *session = (ulna_session){
+        .compiled = (ulna_compiled *)compiled, .memory = memory, .arena = {.memory = memory}};
+    atomic_fetch_add(&session->compiled->references, 1);
+    const ulna_status status = open_session(session, options ? options : compiled->options, error);
+    if (status != ULNA_OK) {
+        ulna_session_free(session);
+        return ulna_blame_model(compiled->model, status, error);
+    }
+    *out_session = session;
+    return ULNA_OK;
+}
+
+void ulna_session_free(ulna_session *session) {
+    if (!session) {
+        return;
+    }
+    ulna_compiled *compiled = session->compiled;
+    ulna_memory *memory = session->memory;
+    for (int g = 0; session->frames && g < compiled->model->graph_count; g++) {
+        ulna_frame_close(&session->frames[g], memory);
+    }
+    if (session->device_arena.tensor.device_buffer) {
+        session->device->release(session->device_queue, session->device_arena.tensor.device_buffer);
+    }
+    for (int i = 0; i < session->queue_count; i++) {
+        if (!compiled->engines[i].failure && compiled->engines[i].backend->close_queue) {
+            compiled->engines[i].backend->close_queue(session->queues[i]);
+        }
+    }
+    ulna_value_free(&session->host_arena, memory);
+    ulna_state_release(session->state);
+    ulna_pool_release(session->pool);
+    ulna_arena_clear(&session->arena);
+    ulna_memory_free(memory, session);
+    ulna_memory_release(memory);
+    ulna_compiled_free(compiled);
+}
+
+static ulna_status run(ulna_session *session, ulna_error *error) {
+    ULNA_TRY(ulna_check_inputs(session, true, error));
+    if (session->timeout_seconds > 0) {
+        session->deadline = ulna_clock_seconds() + session->timeout_seconds;
+    }
+    if (session->is_profiling) {
+        ulna_clear_step_times(session);
+    }
+    ULNA_TRY(ulna_frame_run(session, session->main, error));
+    return ulna_deliver_outputs(session, error);
+}
+
+ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
+    const ulna_float_mode mode = ulna_float_mode_enter();
+    const ulna_status status = run(session, error);
+    ulna_float_mode_leave(&mode);
+    for (size_t i = 0; status != ULNA_OK && i < ulna_compiled_output_count(session->compiled); i++) {
+        ulna_value_borrow(session->outputs[i], &session->compiled->outputs[i]);
+    }
+    return ulna_blame_model(session->compiled->model, status, error);
+}
+
+static ulna_status foresee(ulna_session *session, ulna_arena *scratch, ulna_error *error) {
+    ULNA_TRY(ulna_check_inputs(session, false, error));
+    bool *is_seen;
+    ULNA_TRY_NEW(is_seen, scratch, session->compiled->model->graph_count, error);
+    return ulna_frame_foresee(session, session->main, is_seen, error);
+}
+
+ulna_status ulna_session_plan(ulna_session *session, ulna_error *error) {
+    ulna_arena scratch = {.memory = session->memory};
+    const ulna_float_mode mode = ulna_float_mode_enter();
+    const ulna_status status = foresee(session, &scratch, error);
+    ulna_float_mode_leave(&mode);
+    ulna_arena_clear(&scratch);
+    return ulna_blame_model(session->compiled->model, status, error);
+}
+
+void ulna_session_cancel(ulna_session *session) {
+    atomic_store(&session->is_cancelled, true);
+}
+
+void ulna_session_set_profiling(ulna_session *session, bool enabled) {
+    session->is_profiling = enabled;
+}
+
+void ulna_session_set_observer(ulna_session *session, ulna_observer *observer, void *context) {
+    for (int g = 0; !observer != !session->observer && g < session->compiled->model->graph_count;
+         g++) {
+        ulna_frame_drop_plans(&session->frames[g]);
+    }
+    session->observer = observer;
+    session->observer_context = context;
+}
+
+int ulna_session_threads(const ulna_session *session) {
+    return ulna_pool_threads(session->pool);
+}
+
+void *ulna_session_queue(const ulna_session *session, const ulna_backend *backend) {
+    for (int i = 0; i < session->queue_count; i++) {
+        if (session->compiled->engines[i].backend == backend) {
+            return session->queues[i];
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,97 @@
+// A session: the values, plans and memory with which one caller runs a compiled model.
+#ifndef ULNA_RUNTIME_SESSION_H
+#define ULNA_RUNTIME_SESSION_H
+
+#include "runtime/compiled.h"
+#include "runtime/value.h"
+
+typedef struct ulna_plan ulna_plan;
+
+// The state of one graph. Bodies form no cycle, so one frame serves all its calls.
+typedef struct ulna_frame {
+    const ulna_program *program;
+    ulna_value **values; // By tensor id; NULL for one that stays inside a segment.
+    ulna_tensor **twins; // By tensor id; all NULL but while a plan is being made.
+    ulna_plan **plans;   // By instruction: a list, the last used first.
+} ulna_frame;
+
+// The model's variables, which several sessions may share. One without data has its first value.
+typedef struct ulna_state {
+    ulna_memory *memory;
+    atomic_int references;
+    int32_t count;
+    ulna_value variables[];
+} ulna_state;
+
+struct ulna_session {
+    ulna_compiled *compiled;
+    ulna_memory *memory;
+    ulna_arena arena;
+    ulna_pool *pool;
+    void *queues[ULNA_MAX_ENGINES];
+    int queue_count;
+    const ulna_device_interface *device; // With its queue; both NULL if there is none.
+    void *device_queue;
+
+    ulna_frame *frames; // By graph index.
+    ulna_frame *main;
+    ulna_value **inputs;
+    ulna_value **outputs;
+    ulna_state *state;
+
+    // One plan runs at a time, so all share these two. The count says when either has moved.
+    ulna_value host_arena;
+    ulna_value device_arena;
+    uint64_t arena_moves;
+
+    double max_tensor_bytes;
+    double timeout_seconds;
+    double deadline;
+    atomic_bool is_cancelled;
+    bool is_profiling;
+    ulna_observer *observer;
+    void *observer_context;
+};
+
+static inline ulna_value *ulna_frame_value(const ulna_frame *frame, const ulna_tensor *tensor) {
+    return frame->values[tensor->id];
+}
+
+// io.c
+ulna_status ulna_find_input(const ulna_session *session, size_t index, ulna_value **out_value,
+                            ulna_error *error);
+ulna_status ulna_find_output(const ulna_session *session, size_t index, ulna_value **out_value,
+                             ulna_error *error);
+ulna_status ulna_check_inputs(const ulna_session *session, bool needs_data, ulna_error *error);
+ulna_status ulna_deliver_outputs(const ulna_session *session, ulna_error *error);
+
+// frame.c
+ulna_status ulna_frame_open(ulna_frame *frame, const ulna_program *program, ulna_arena *arena,
+                            ulna_error *error);
+void ulna_frame_drop_plans(const ulna_frame *frame);
+void ulna_frame_close(const ulna_frame *frame, ulna_memory *memory);
+
+// control.c: follows a frame's instructions, whose inputs have their values; or only plans them,
+// as far as shapes can be known without a run. `is_seen` marks, by index, the frames foreseen.
+ulna_status ulna_frame_run(ulna_session *session, const ulna_frame *frame, ulna_error *error);
+ulna_status ulna_frame_foresee(ulna_session *session, const ulna_frame *frame, bool *is_seen, ulna_error *error);
+
+// segment.c: the same for one segment.
+ulna_status ulna_segment_run(ulna_session *session, const ulna_frame *frame, int32_t index,
+                             ulna_error *error);
+ulna_status ulna_segment_foresee(ulna_session *session, const ulna_frame *frame, int32_t index,
+                                 ulna_error *error);
+// Fails if the run was cancelled or is past its deadline.
+ulna_status ulna_check_progress(ulna_session *session, ulna_error *error);
+
+// state.c
+ulna_status ulna_state_create(const ulna_model *model, ulna_memory *memory, ulna_state **out_state,
+                              ulna_error *error);
+void ulna_state_release(ulna_state *state);
+ulna_status ulna_state_read(const ulna_session *session, int32_t variable, ulna_value *out_value,
+                            ulna_error *error);
+
+// step.c
+void ulna_clear_step_times(const ulna_session *session);
+
+#endif

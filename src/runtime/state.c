@@ -1,0 +1,77 @@
+// The variables that last from run to run.
+#include <string.h>
+
+#include "ops/element.h"
+#include "runtime/session.h"
+
+ulna_status ulna_state_create(const ulna_model *model, ulna_memory *memory, ulna_state **out_state,
+                              ulna_error *error) {
+    const size_t bytes = sizeof(ulna_state) + (size_t)model->variable_count * sizeof(ulna_value);
+    ulna_state *state = ulna_memory_allocate(memory, bytes, 1, error);
+    if (!state) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    memset(state, 0, bytes);
+    state->memory = ulna_memory_retain(memory);
+    state->references = 1;
+    state->count = model->variable_count;
+    *out_state = state;
+    return ULNA_OK;
+}
+
+void ulna_state_release(ulna_state *state) {
+    if (!state || atomic_fetch_sub(&state->references, 1) != 1) {
+        return;
+    }
+    ulna_memory *memory = state->memory;
+    for (int i = 0; i < state->count; i++) {
+        ulna_value_free(&state->variables[i], memory);
+    }
+    ulna_memory_free(memory, state);
+    ulna_memory_release(memory);
+}
+
+ulna_status ulna_state_read(const ulna_session *session, int32_t variable, ulna_value *out_value,
+                            ulna_error *error) {
+    const ulna_tensor *written = &session->state->variables[variable].tensor;
+    const ulna_tensor *first = session->compiled->model->variables[variable];
+    if (written->data) {
+        ulna_value_borrow(out_value, written);
+        return ulna_value_copy(out_value, &out_value->tensor, session->memory, error);
+    }
+    if (!ulna_shape_is_known(&first->shape)) {
+        return ulna_fail(error, ULNA_RUN_FAILED, "variable %d is read before it has a value",
+                         variable);
+    }
+    if (first->data) {
+        return ulna_value_copy(out_value, first, session->memory, error);
+    }
+    ulna_tensor *tensor = &out_value->tensor;
+    tensor->shape = first->shape;
+    ULNA_TRY(ulna_value_reserve(out_value, ulna_tensor_bytes(tensor), session->memory, error));
+    memset(tensor->data, 0, ulna_tensor_bytes(tensor));
+    for (size_t i = 0; tensor->type.quantization && i < ulna_tensor_count(tensor); i++) {
+        ulna_set_real(tensor, (int64_t)i, 0);
+    }
+    return ULNA_OK;
+}
+
+void ulna_session_reset(ulna_session *session) {
+    for (int i = 0; i < session->state->count; i++) {
+        session->state->variables[i].tensor.data = NULL;
+    }
+}
+
+ulna_status ulna_session_share_state(ulna_session *session, const ulna_session *other,
+                                     ulna_error *error) {
+    const ulna_model *model = session->compiled->model;
+    if (model->source != other->compiled->model->source ||
+        session->state->count != other->state->count) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the sessions come from different models");
+    }
+    atomic_fetch_add(&other->state->references, 1);
+    ulna_state *shared = other->state;
+    ulna_state_release(session->state);
+    session->state = shared;
+    return ULNA_OK;
+}

@@ -1,0 +1,183 @@
+// What the public interface tells of a session's steps, and of the memory that they use.
+#include "runtime/planner.h"
+
+// Walks the plans that were last used: the main graph's, and then the bodies'.
+typedef struct plan_cursor {
+    const ulna_session *session;
+    int32_t turn; // 0 for the main graph; else one more than a graph's index.
+    int32_t instruction;
+} plan_cursor;
+
+static const ulna_plan *next_plan(plan_cursor *cursor) {
+    const ulna_session *session = cursor->session;
+    for (; cursor->turn <= session->compiled->model->graph_count; cursor->turn++) {
+        const ulna_frame *frame = cursor->turn ? &session->frames[cursor->turn - 1] : session->main;
+        const bool is_due = frame->program && (!cursor->turn || frame != session->main);
+        while (is_due && cursor->instruction < frame->program->instruction_count) {
+            const ulna_plan *plan = frame->plans[cursor->instruction++];
+            if (plan) {
+                return plan;
+            }
+        }
+        cursor->instruction = 0;
+    }
+    return NULL;
+}
+
+size_t ulna_session_step_count(const ulna_session *session) {
+    plan_cursor cursor = {.session = session};
+    size_t count = 0;
+    for (const ulna_plan *plan = next_plan(&cursor); plan; plan = next_plan(&cursor)) {
+        count += plan->step_count;
+    }
+    return count;
+}
+
+const ulna_step *ulna_session_step(const ulna_session *session, size_t index) {
+    plan_cursor cursor = {.session = session};
+    const ulna_plan *plan = next_plan(&cursor);
+    for (; plan && index >= (size_t)plan->step_count; plan = next_plan(&cursor)) {
+        index -= plan->step_count;
+    }
+    return plan ? &plan->steps[index] : NULL;
+}
+
+void ulna_clear_step_times(const ulna_session *session) {
+    plan_cursor cursor = {.session = session};
+    for (const ulna_plan *plan = next_plan(&cursor); plan; plan = next_plan(&cursor)) {
+        for (int i = 0; i < plan->step_count; i++) {
+            plan->steps[i].start = 0;
+            plan->steps[i].seconds = 0;
+        }
+    }
+}
+
+size_t ulna_session_bytes(const ulna_session *session) {
+    plan_cursor cursor = {.session = session};
+    size_t bytes = session->host_arena.capacity_bytes;
+    for (const ulna_plan *plan = next_plan(&cursor); plan; plan = next_plan(&cursor)) {
+        bytes = plan->host_bytes > bytes ? plan->host_bytes : bytes;
+    }
+    for (int g = 0; g < session->compiled->model->graph_count; g++) {
+        const ulna_frame *frame = &session->frames[g];
+        for (int id = 0; frame->program && id < frame->program->graph->tensor_count; id++) {
+            bytes += frame->values[id] ? frame->values[id]->capacity_bytes : 0;
+        }
+    }
+    return bytes;
+}
+
+const char *ulna_step_operators(const ulna_step *step) {
+    return step->operators;
+}
+
+const char *ulna_step_backend(const ulna_step *step) {
+    return step->backend;
+}
+
+const char *ulna_step_kernel(const ulna_step *step) {
+    return step->spec.kernel ? step->spec.kernel : "";
+}
+
+const char *ulna_step_fallback_reason(const ulna_step *step) {
+    return step->reason;
+}
+
+const ulna_node *ulna_step_node(const ulna_step *step, size_t index) {
+    const ulna_node *node = step->first;
+    for (; index && node != step->spec.last; index--) {
+        node = node->next;
+    }
+    return index ? NULL : node;
+}
+
+size_t ulna_step_node_count(const ulna_step *step) {
+    size_t count = 1;
+    for (const ulna_node *node = step->first; node != step->spec.last; node = node->next) {
+        count++;
+    }
+    return count;
+}
+
+// The step's layer with the least id above that of `previous`, which may be NULL.
+static const ulna_origin *next_layer(const ulna_step *step, const ulna_origin *previous) {
+    const ulna_origin *least = NULL;
+    for (const ulna_node *node = step->first; node != step->spec.last->next; node = node->next) {
+        for (const ulna_origin *origin = node->origins; origin; origin = origin->next) {
+            if ((!previous || origin->id > previous->id) && (!least || origin->id < least->id)) {
+                least = origin;
+            }
+        }
+    }
+    return least;
+}
+
+static const ulna_origin *find_layer(const ulna_step *step, size_t index) {
+    const ulna_origin *layer = next_layer(step, NULL);
+    for (; layer && index; index--) {
+        layer = next_layer(step, layer);
+    }
+    return layer;
+}
+
+size_t ulna_step_layer_count(const ulna_step *step) {
+    size_t count = 0;
+    for (const ulna_origin *layer = next_layer(step, NULL); layer; layer = next_layer(step, layer)) {
+        count++;
+    }
+    return count;
+}
+
+int ulna_step_layer_id(const ulna_step *step, size_t index) {
+    const ulna_origin *layer = find_layer(step, index);
+    return layer ? layer->id : -1;
+}
+
+const char *ulna_step_layer_name(const ulna_step *step, size_t index) {
+    const ulna_origin *layer = find_layer(step, index);
+    return layer ? layer->name : NULL;
+}
+
+size_t ulna_step_input_count(const ulna_step *step) {
+    return (size_t)step->input_count;
+}
+
+size_t ulna_step_output_count(const ulna_step *step) {
+    return (size_t)step->output_count;
+}
+
+const ulna_tensor *ulna_step_input(const ulna_step *step, size_t index) {
+    return index < ulna_step_input_count(step) ? step->inputs[index] : NULL;
+}
+
+const ulna_tensor *ulna_step_output(const ulna_step *step, size_t index) {
+    return index < ulna_step_output_count(step) ? step->outputs[index] : NULL;
+}
+
+double ulna_step_operations(const ulna_step *step) {
+    double operations = 0;
+    for (const ulna_node *node = step->first; node != step->spec.last->next; node = node->next) {
+        const bool only_moves = node->op == &ulna_op_duplicate || ulna_is_transfer(node);
+        operations += only_moves ? 0 : ulna_node_operations(node);
+    }
+    return operations;
+}
+
+double ulna_step_bytes(const ulna_step *step) {
+    double bytes = 0;
+    for (int i = 0; step->spec.run && i < step->input_count; i++) {
+        bytes += (double)ulna_tensor_bytes(step->inputs[i]);
+    }
+    for (int i = 0; step->spec.run && i < step->output_count; i++) {
+        bytes += (double)ulna_tensor_bytes(step->outputs[i]);
+    }
+    return bytes;
+}
+
+double ulna_step_start(const ulna_step *step) {
+    return step->start;
+}
+
+double ulna_step_seconds(const ulna_step *step) {
+    return step->seconds;
+}

@@ -1,0 +1,45 @@
+// A tensor that outlives a plan: an input or output, a variable, or one that passes between
+// instructions. Its data is in a buffer of its own, which only grows, or in someone else's.
+#ifndef ULNA_RUNTIME_VALUE_H
+#define ULNA_RUNTIME_VALUE_H
+
+#include "base/memory.h"
+#include "graph/tensor.h"
+
+// The caller's memory, on the host or on the device. All zeros for none.
+typedef struct ulna_loan {
+    void *data;
+    void *device_buffer;
+    size_t device_offset_bytes;
+    size_t capacity_bytes;
+} ulna_loan;
+
+typedef struct ulna_value {
+    ulna_tensor tensor;
+    void *buffer;
+    size_t capacity_bytes;
+    ulna_loan loan; // Where an output of the model must end up.
+} ulna_value;
+
+static inline bool ulna_loan_exists(const ulna_loan *loan) {
+    return loan->data || loan->device_buffer;
+}
+
+void ulna_value_free(ulna_value *value, ulna_memory *memory);
+
+// Points the tensor at `bytes` of the value's own buffer, whose content may be lost.
+ulna_status ulna_value_reserve(ulna_value *value, size_t bytes, ulna_memory *memory,
+                               ulna_error *error);
+// Points the tensor at the loan, if that has room for `bytes`.
+ulna_status ulna_value_use_loan(ulna_value *value, const ulna_loan *loan, size_t bytes,
+                                ulna_error *error);
+
+// Three ways to give a value the shape and elements of `source`. A borrower points at the same
+// data. A taker trades buffers with the source if it can, which leaves the source without data.
+void ulna_value_borrow(ulna_value *value, const ulna_tensor *source);
+ulna_status ulna_value_copy(ulna_value *value, const ulna_tensor *source, ulna_memory *memory,
+                            ulna_error *error);
+ulna_status ulna_value_take(ulna_value *value, ulna_value *source, ulna_memory *memory,
+                            ulna_error *error);
+
+#endif
