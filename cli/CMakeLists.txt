@@ -1,7 +1,7 @@
 # The ulna command, a client of the public interface alone.
-option(ULNA_COMMAND_MINIMAL "Build the command without pictures, sound, metadata or JSON" OFF)
+option(ULNA_COMMAND_MINIMAL "Build the command without pictures, sound or JSON" OFF)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c base/*.c commands/*.c data/*.c model/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c base/*.c commands/*.c data/*.c model/*.c report/*.c)
 add_executable(ulna EXCLUDE_FROM_ALL ${sources} codecs/absent.c)
 target_include_directories(ulna PRIVATE .)
 target_link_libraries(ulna PRIVATE ulna_static m)
@@ -23,6 +23,22 @@ if(NOT ULNA_COMMAND_MINIMAL)
   add_codec(png libpng)
   add_codec(jpeg libjpeg)
   add_codec(json jansson)
+  add_codec(sound sndfile)
 endif()
 
 install(TARGETS ulna)
+
+# The command answers to Arm NN's name for it too.
+add_custom_command(TARGET ulna POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink ulna ${PROJECT_BINARY_DIR}/ExecuteNetwork)
+install(FILES ${PROJECT_BINARY_DIR}/ExecuteNetwork TYPE BIN)
+
+# The command writes its own manual page and completion, from its tables of flags.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(TARGET ulna POST_BUILD
+    COMMAND ulna help --manual > ulna.1
+    COMMAND ulna help --completion > ulna.bash)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ulna.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ulna.bash RENAME ulna
+    DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endif()

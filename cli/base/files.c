@@ -10,7 +10,10 @@
 #include <unistd.h>
 
 bool file_read(const char *path, content *out_content, ulna_error *error) {
-    FILE *file = fopen(path, "rb");
+    return file_read_and_close(fopen(path, "rb"), out_content, error);
+}
+
+bool file_read_and_close(FILE *file, content *out_content, ulna_error *error) {
     if (!file) {
         return REFUSE(error, "%s", strerror(errno));
     }
@@ -124,13 +127,7 @@ void folder_create(const char *path) {
     free(prefix);
 }
 
-void path_list_add(path_list *list, const char *path) {
-    list->paths = grow(list->paths, list->count, sizeof *list->paths);
-    list->paths[list->count++] = text_format("%s", path);
-}
-
-void path_list_add_folder(path_list *list, const char *folder,
-                          bool (*is_wanted)(const char *path)) {
+void folder_list(const char *folder, bool (*is_wanted)(const char *path), string_list *paths) {
     struct dirent **entries;
     const int count = scandir(folder, &entries, NULL, versionsort);
     if (count < 0) {
@@ -140,17 +137,10 @@ void path_list_add_folder(path_list *list, const char *folder,
     for (int i = 0; i < count; i++) {
         char *path = text_format("%s%s%s", folder, separator, entries[i]->d_name);
         if (entries[i]->d_name[0] != '.' && is_wanted(path)) {
-            path_list_add(list, path);
+            string_list_add(paths, path);
         }
         free(path);
         free(entries[i]);
     }
     free(entries);
-}
-
-void path_list_free(path_list *list) {
-    for (size_t i = 0; i < list->count; i++) {
-        free(list->paths[i]);
-    }
-    free(list->paths);
 }

@@ -4,14 +4,15 @@
 
 #include "base/text.h"
 
-// A file's content. A zero byte follows it. The caller frees `bytes`.
+// A file's bytes, or a part of them.
 typedef struct content {
     unsigned char *bytes;
     size_t size;
 } content;
 
-// The error gives the cause without the path.
+// The caller frees the bytes, which a zero follows. The error gives the cause without the path.
 bool file_read(const char *path, content *out_content, ulna_error *error);
+bool file_read_and_close(FILE *file, content *out_content, ulna_error *error);
 bool content_starts_with(content file, const char *magic);
 
 // Afterwards `path` holds all the bytes, or the command has failed and it is as it was.
@@ -24,14 +25,7 @@ bool path_has_suffix(const char *path, const char *suffix); // In either case.
 bool path_is_folder(const char *path);
 void folder_create(const char *path); // With its parents, unless it exists.
 
-typedef struct path_list {
-    char **paths;
-    size_t count;
-} path_list;
-
-void path_list_add(path_list *list, const char *path);
 // Adds what the folder holds, in the natural order of names (2 before 10), but nothing hidden.
-void path_list_add_folder(path_list *list, const char *folder, bool (*is_wanted)(const char *path));
-void path_list_free(path_list *list);
+void folder_list(const char *folder, bool (*is_wanted)(const char *path), string_list *paths);
 
 #endif

@@ -12,6 +12,15 @@ enum {
     FIRST_LONG_CODE = 256
 };
 
+phrase flag_phrase(const flag *definition) {
+    phrase text = definition->letter ? phrase_format("-%c, ", definition->letter) : (phrase){""};
+    phrase_append(&text, "--%s", definition->name);
+    if (definition->value_name) {
+        phrase_append(&text, " %s", definition->value_name);
+    }
+    return text;
+}
+
 const flag *command_flag(const command *owner, size_t index) {
     static const flag help = {"help", 'h', FLAG_SWITCH, .help = "Show this help"};
     for (const flag *const *group = owner->flags; *group; group++) {
@@ -36,7 +45,9 @@ static const char *unmet_expectation(const flag *definition, const char *value) 
     const bool is_amount = end != value && *end == 0 && isfinite(number) && number >= 0;
     const bool is_index = is_amount && number <= INT_MAX && !value[strspn(value, "0123456789")];
     switch (definition->kind) {
-    case FLAG_CHOICE:
+    case FLAG_SWITCH:
+ return is_choice(value, "true|false") ? NULL : "true or false";
+ case FLAG_CHOICE:
         return is_choice(value, definition->value_name) ? NULL : definition->value_name;
     case FLAG_COUNT:
         return is_index && number >= 1 ? NULL : "a whole number from 1 to 2147483647";
@@ -63,7 +74,7 @@ static void build_grammar(const command *owner, grammar *out_grammar) {
     for (int i = 0; i < MAX_FLAGS && (each = command_flag(owner, i)); i++) {
         const bool has_value = each->kind != FLAG_SWITCH;
         const int code = each->letter ? each->letter : FIRST_LONG_CODE + i;
-        out_grammar->names[i] = (struct option){each->name, has_value, NULL, code};
+        out_grammar->names[i] = (struct option){each->name, has_value ? required_argument : optional_argument, NULL, code};
         if (each->letter) {
             *letter++ = each->letter;
         }
@@ -92,9 +103,7 @@ static phrase describe_misuse(const flag *culprit, const char *word) {
         return optopt ? phrase_format("unknown flag -%c", optopt)
                       : phrase_format("unknown flag %s", word);
     }
-    return culprit->kind == FLAG_SWITCH
-               ? phrase_format("--%s takes no value", culprit->name)
-               : phrase_format("--%s needs a value: %s", culprit->name, culprit->value_name);
+return phrase_format("--%s needs a value: %s", culprit->name, culprit->value_name);
 }
 
 static void add_flag(arguments *given, const flag *definition, const char *value) {
@@ -127,7 +136,7 @@ arguments arguments_parse(const command *owner, int word_count, char **words) {
         if (code == 1) {
             given.operands[given.operand_count++] = optarg;
         } else if (definition) {
-            add_flag(&given, definition, definition->kind == FLAG_SWITCH ? "true" : optarg);
+            add_flag(&given, definition, optarg ? optarg : "true");
         } else {
             const flag *culprit = flag_with_code(owner, &forms, optopt);
             fail_with_hint(owner, describe_misuse(culprit, words[optind - 1]));
@@ -147,13 +156,18 @@ void arguments_free(arguments *given) {
     free(given->operands);
 }
 
-const char *flag_text(const arguments *given, const char *name, const char *fallback) {
+static const argument *find_last(const arguments *given, const char *name) {
     for (size_t i = given->flag_count; i-- > 0;) {
         if (strcmp(given->flags[i].flag->name, name) == 0) {
-            return given->flags[i].value;
+            return &given->flags[i];
         }
     }
-    return fallback;
+    return NULL;
+}
+
+const char *flag_text(const arguments *given, const char *name, const char *fallback) {
+    const argument *last = find_last(given, name);
+    return last ? last->value : fallback;
 }
 
 double flag_number(const arguments *given, const char *name, double fallback) {
@@ -162,14 +176,15 @@ double flag_number(const arguments *given, const char *name, double fallback) {
 }
 
 bool flag_is_given(const arguments *given, const char *name) {
-    return flag_text(given, name, NULL) != NULL;
+    const argument *last = find_last(given, name);
+ return last && (last->flag->kind != FLAG_SWITCH || strcmp(last->value, "true") == 0);
 }
 
-path_list flag_values(const arguments *given, const char *name) {
-    path_list values = {0};
+string_list flag_values(const arguments *given, const char *name) {
+    string_list values = {0};
     for (size_t i = 0; i < given->flag_count; i++) {
         if (strcmp(given->flags[i].flag->name, name) == 0) {
-            path_list_add(&values, given->flags[i].value);
+            string_list_add(&values, given->flags[i].value);
         }
     }
     return values;

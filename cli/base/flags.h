@@ -3,10 +3,10 @@
 #ifndef CLI_BASE_FLAGS_H
 #define CLI_BASE_FLAGS_H
 
-#include "base/files.h"
+#include "base/text.h"
 
 typedef enum flag_kind {
-    FLAG_SWITCH, // Takes no value, and reads as "true".
+    FLAG_SWITCH, // Reads as "true", unless it is written --name=false.
     FLAG_TEXT,
     FLAG_PATH,
     FLAG_CHOICE, // One of the words in `value_name`, which has '|' between them.
@@ -23,6 +23,9 @@ typedef struct flag {
     const char *help;
     const char *option; // The library option that the flag sets, if any.
 } flag;
+
+// "-t, --threads N"
+phrase flag_phrase(const flag *definition);
 
 typedef struct arguments arguments;
 
@@ -62,6 +65,6 @@ const char *flag_text(const arguments *given, const char *name, const char *fall
 double flag_number(const arguments *given, const char *name, double fallback);
 bool flag_is_given(const arguments *given, const char *name);
 // Every value of a flag that may be repeated.
-path_list flag_values(const arguments *given, const char *name);
+string_list flag_values(const arguments *given, const char *name);
 
 #endif

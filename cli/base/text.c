@@ -120,6 +120,49 @@ void text_print_lines(FILE *stream, const char *text) {
     print_and_free(stream, clean(text, "\n"));
 }
 
+void text_print_quoted(FILE *stream, const char *text) {
+    char *printable = clean(text, "");
+    for (const char *at = printable; *at; at++) {
+        fprintf(stream, strchr("\"\\", *at) ? "\\%c" : "%c", *at);
+    }
+    free(printable);
+}
+
+void text_print_markup(FILE *stream, const char *text) {
+    char *printable = clean(text, "\n");
+    for (const char *at = printable; *at; at++) {
+        fprintf(stream, strchr("<>&\"'", *at) ? "&#%d;" : "%c", *at);
+    }
+    free(printable);
+}
+
+void string_list_add(string_list *list, const char *text) {
+    list->items = grow(list->items, list->count, sizeof *list->items);
+    list->items[list->count++] = text_format("%s", text);
+}
+
+void string_list_add_parts(string_list *list, const char *text, char separator) {
+    while (*text) {
+        const char *start = text + strspn(text, " ");
+        const char *end = strchrnul(start, separator);
+        text = end + (*end != 0);
+        while (end > start && end[-1] == ' ') {
+            end--;
+        }
+        if (end > start) {
+            string_list_add(list, start);
+            list->items[list->count - 1][end - start] = 0;
+        }
+    }
+}
+
+void string_list_free(string_list *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->items[i]);
+    }
+    free(list->items);
+}
+
 FILE *text_buffer_open(text_buffer *out_buffer) {
     out_buffer->stream = open_memstream(&out_buffer->bytes, &out_buffer->size);
     if (!out_buffer->stream) {

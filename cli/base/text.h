@@ -29,6 +29,22 @@ int text_width(const char *text);
 void text_print(FILE *stream, const char *text);       // Prints it as `text_printable` has it.
 void text_print_lines(FILE *stream, const char *text); // The same, but keeps the line breaks.
 
+// Prints text for the inside of a string in double quotes, in JSON or in DOT.
+void text_print_quoted(FILE *stream, const char *text);
+// Prints text for HTML or SVG, in an element or in a quoted attribute.
+void text_print_markup(FILE *stream, const char *text);
+
+// Holds copies of the strings. All zero is an empty list.
+typedef struct string_list {
+    char **items;
+    size_t count;
+} string_list;
+
+void string_list_add(string_list *list, const char *text);
+// Adds each part of `text`, less the spaces around it, unless it is empty.
+void string_list_add_parts(string_list *list, const char *text, char separator);
+void string_list_free(string_list *list);
+
 // Text that grows as `stream` is written to. It must stay in place while it is open.
 typedef struct text_buffer {
     FILE *stream;

@@ -20,6 +20,14 @@ UNLESS_BUILT bool jpeg_decode(content file, picture *out_picture, ulna_error *er
     fail_without("libjpeg-turbo", "read JPEG");
 }
 
+UNLESS_BUILT void png_save(const char *path, const picture *image) {
+    fail_without("libpng", "write PNG");
+}
+
+UNLESS_BUILT bool sound_decode(content file, sound *out_sound, ulna_error *error) {
+    fail_without("libsndfile", "read sound");
+}
+
 UNLESS_BUILT json *json_put(json *parent, const char *key, json_value value) {
     fail_without("Jansson", "write JSON");
 }

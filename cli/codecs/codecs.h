@@ -4,8 +4,14 @@
 
 #include "base/files.h"
 #include "data/picture.h"
+#include "data/sound.h"
 
 bool png_decode(content file, picture *out_picture, ulna_error *error);
+// The picture comes upright, whichever way the camera was held.
 bool jpeg_decode(content file, picture *out_picture, ulna_error *error);
+void png_save(const char *path, const picture *image);
+
+// WAV, FLAC and Ogg.
+bool sound_decode(content file, sound *out_sound, ulna_error *error);
 
 #endif

@@ -6,6 +6,7 @@
 #include <jerror.h>
 #include <setjmp.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct decoder {
     struct jpeg_decompress_struct jpeg; // First, so that libjpeg's pointer is the decoder's.
@@ -43,6 +44,34 @@ static void store_row(const JSAMPLE *row, bool is_cmyk, size_t width, uint16_t *
     }
 }
 
+// A number in the TIFF structure that an EXIF marker holds; 0 past its end.
+static uint32_t tiff_number(content tiff, uint64_t offset, size_t size) {
+    uint32_t number = 0;
+    for (size_t i = 0; i < size && offset + size <= tiff.size; i++) {
+        const bool is_big_endian = tiff.bytes[0] == 'M';
+        number = number << 8 | tiff.bytes[offset + (is_big_endian ? i : size - 1 - i)];
+    }
+    return number;
+}
+
+static int find_orientation(jpeg_saved_marker_ptr marker) {
+    enum { PREFIX_BYTES = 6, ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112 };
+    for (; marker; marker = marker->next) {
+        if (marker->data_length < PREFIX_BYTES || memcmp(marker->data, "Exif", 5) != 0) {
+            continue;
+        }
+        const content tiff = {marker->data + PREFIX_BYTES, marker->data_length - PREFIX_BYTES};
+        const uint64_t directory = tiff_number(tiff, 4, 4);
+        for (uint32_t i = 0; i < tiff_number(tiff, directory, 2); i++) {
+            const uint64_t entry = directory + 2 + i * ENTRY_BYTES;
+            if (tiff_number(tiff, entry, 2) == ORIENTATION_TAG) {
+                return (int)tiff_number(tiff, entry + 8, 2);
+            }
+        }
+    }
+    return 1;
+}
+
 static bool read_rows(decoder *state, const content *file, picture *out_picture) {
     j_decompress_ptr jpeg = &state->jpeg;
     if (setjmp(state->on_error)) {
@@ -50,7 +79,8 @@ static bool read_rows(decoder *state, const content *file, picture *out_picture)
     }
     jpeg_create_decompress(jpeg);
     jpeg_mem_src(jpeg, file->bytes, file->size);
-    jpeg_read_header(jpeg, TRUE);
+    jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
+jpeg_read_header(jpeg, TRUE);
     if (!picture_create(jpeg->image_width, jpeg->image_height, out_picture, state->error)) {
         return false;
     }
@@ -62,7 +92,8 @@ static bool read_rows(decoder *state, const content *file, picture *out_picture)
     for (size_t y = 0; y < out_picture->height; y++) {
         jpeg_read_scanlines(jpeg, row, 1);
         store_row(row[0], is_cmyk, out_picture->width, picture_pixel(out_picture, 0, y));
-    }
+}
+picture_orient(out_picture, find_orientation(jpeg->marker_list));
     return true;
 }
 

@@ -61,3 +61,21 @@ bool png_decode(content file, picture *out_picture, ulna_error *error) {
     }
     return is_read;
 }
+
+void png_save(const char *path, const picture *image) {
+    const size_t count = image->width * image->height * PICTURE_CHANNELS;
+    png_bytep samples = allocate(count, 1);
+    for (size_t i = 0; i < count; i++) {
+        samples[i] = image->samples[i] >> 8;
+    }
+    png_image form = {.version = PNG_IMAGE_VERSION,
+                      .width = image->width,
+                      .height = image->height,
+                      .format = PNG_FORMAT_RGBA};
+    text_buffer file;
+    if (!png_image_write_to_stdio(&form, text_buffer_open(&file), false, samples, 0, NULL)) {
+        fail("cannot write %s: %s", path, form.message);
+    }
+    file_save_buffer(path, &file);
+    free(samples);
+}

@@ -1,6 +1,6 @@
 // `ulna bench`: how long a model takes to load and to run.
 #include "base/table.h"
-#include "model/describe.h"
+#include "report/describe.h"
 #include "model/inputs.h"
 #include "model/measure.h"
 
@@ -74,7 +74,7 @@ static void print_json(const inputs *feed, const measurement *times) {
 
 static int bench(const arguments *given) {
     engine loaded = engine_open(given);
-    inputs feed = inputs_for_timing(&loaded, given);
+    inputs feed = inputs_given_or_invented(&loaded, given);
     const measurement times = measure(&loaded, given, false);
     (flag_is_given(given, "json") ? print_json : print_text)(&feed, &times);
     free(times.steps);
@@ -91,7 +91,7 @@ const command bench_command = {
     .summary = "Time a model",
     .description = "Times a model's start and its runs. An input without a file gets arbitrary\n"
                    "values, and 1 for any dynamic size that --shape does not give.",
-    .flags = {input_flags, shape_flags, measure_flags, json_flags, picture_flags, engine_flags},
+    .flags = {input_flags, shape_flags, measure_flags, json_flags, media_flags, engine_flags},
     .examples = "ulna bench mobilenet.tflite -t 1\n"
                 "ulna bench detector.onnx --shape 1x3x640x640 -b gpu --fp16 --seconds 5 --json",
     .run = bench,

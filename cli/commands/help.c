@@ -1,9 +1,16 @@
 // `ulna help`: the overview, and each command's help.
 #include "base/table.h"
 #include "commands/commands.h"
+#include "report/manual.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+static const flag help_flags[] = {
+    {"manual", 0, FLAG_SWITCH, .help = "Print the manual page, in roff"},
+    {"completion", 0, FLAG_SWITCH, .help = "Print the completion script for bash"},
+    {0},
+};
 
 static void print_examples(const char *lines, size_t most) {
     for (; *lines && most > 0; most--) {
@@ -13,7 +20,7 @@ static void print_examples(const char *lines, size_t most) {
     }
 }
 
-void print_overview(void) {
+static void print_overview(void) {
     puts("Ulna runs neural networks.\n\n"
          "Usage: ulna COMMAND [ARGUMENT]...\n"
          "       ulna --version\n\n"
@@ -29,7 +36,7 @@ void print_overview(void) {
         print_examples((*each)->examples, 1);
     }
     puts("\n'ulna COMMAND --help' lists a command's flags.\n"
-         "The exit status is 0 on success, 1 for a bad file or a failed run, 2 for bad usage.");
+         EXIT_STATUS_HELP);
 }
 
 void print_command_help(const command *owner) {
@@ -38,9 +45,7 @@ void print_command_help(const command *owner) {
     table rows = table_create("|");
     const flag *each;
     for (size_t i = 0; (each = command_flag(owner, i)); i++) {
-        table_add(&rows, "%s --%s %s",
-                  each->letter ? phrase_format("-%c,", each->letter).text : "   ", each->name,
-                  each->value_name ? each->value_name : "");
+table_add(&rows, "%s%s", each->letter ? "" : "    ", flag_phrase(each).text);
         table_add(&rows, "%s", each->help);
     }
     table_print(&rows, 2);
@@ -49,7 +54,7 @@ void print_command_help(const command *owner) {
 }
 
 static int help(const arguments *given) {
-    if (given->operand_count > 0) {
+    if (flag_is_given(given, "manual")) {print_manual(commands);} else if (flag_is_given(given, "completion")) {print_bash_completion(commands);} else if (given->operand_count > 0) {
         print_command_help(command_named(given->operands[0]));
     } else {
         print_overview();
@@ -63,6 +68,8 @@ const command help_command = {
     .most_operands = 1,
     .summary = "Explain a command",
     .description = "Lists the commands, or explains one.",
-    .examples = "ulna help run",
+    .flags = {help_flags},
+.examples = "ulna help run\n"
+"source <(ulna help --completion)",
     .run = help,
 };

@@ -1,8 +1,9 @@
 // `ulna profile`: where a run's time goes.
 #include "base/table.h"
-#include "model/describe.h"
+#include "report/describe.h"
 #include "model/inputs.h"
 #include "model/measure.h"
+#include "report/profile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,25 +12,10 @@ static const flag profile_flags[] = {
     {"sort", 0, FLAG_CHOICE, "time|order", .help = "Slowest first, or in the order of the run"},
     {"statistic", 0, FLAG_CHOICE, "median|min|mean", .help = "How a step's times become one"},
     {"top", 0, FLAG_COUNT, "N", .help = "Show only the first N steps"},
+{"trace", 0, FLAG_PATH, "FILE", .help = "Write a trace for Perfetto or chrome://tracing"},
+{"html", 0, FLAG_PATH, "FILE", .help = "Write a page with the graph and the table"},
     {0},
 };
-
-// One step, or the sum of all those with one kernel.
-typedef struct cost {
-    const ulna_step *step;
-    size_t index;
-    size_t step_count;
-    double seconds, operations, bytes;
-} cost;
-
-typedef struct profile {
-    cost *steps;
-    size_t count;
-    double total_seconds;
-    const char *statistic;
-    size_t run_count;
-    double run_seconds;
-} profile;
 
 static double pick(const timing_summary *summary, const char *statistic) {
     return strcmp(statistic, "min") == 0    ? summary->minimum
@@ -39,7 +25,7 @@ static double pick(const timing_summary *summary, const char *statistic) {
 
 static profile profile_measure(const engine *loaded, const arguments *given) {
     const measurement times = measure(loaded, given, true);
-    profile result = {.count = ulna_session_step_count(loaded->session),
+    profile result = {.engine = loaded, .count = ulna_session_step_count(loaded->session),
                       .statistic = flag_text(given, "statistic", "median"),
                       .run_count = times.run_count};
     result.run_seconds = pick(&times.run, result.statistic);
@@ -65,18 +51,13 @@ static int slowest_first(const void *left, const void *right) {
                                     : (a->index > b->index) - (a->index < b->index);
 }
 
-static void add_rate(table *rows, double amount, double seconds) {
-    table_add(rows, "%s",
-              amount > 0 && seconds > 0 ? phrase_format("%.1f", amount / seconds / 1e9).text : "-");
-}
-
 #define COST_HEADINGS ">Time (us)|>Share|>GFLOP/s|>GB/s|Back end|Kernel"
 
 static void add_cost(table *rows, const cost *spent, double total_seconds) {
     table_add(rows, "%.1f", 1e6 * spent->seconds);
     table_add(rows, "%.1f%%", total_seconds > 0 ? 100 * spent->seconds / total_seconds : 0);
-    add_rate(rows, spent->operations, spent->seconds);
-    add_rate(rows, spent->bytes, spent->seconds);
+    table_add(rows, "%s", rate_phrase(spent->operations, spent->seconds).text);
+    table_add(rows, "%s", rate_phrase(spent->bytes, spent->seconds).text);
     table_add(rows, "%s", ulna_step_backend(spent->step));
     table_add(rows, "%s", ulna_step_kernel(spent->step));
 }
@@ -140,21 +121,34 @@ static void print_json(const profile *times, size_t most) {
     json_put_number(document, "run_ms", 1e3 * times->run_seconds);
     json *list = json_put_list(document, "steps");
     for (size_t i = 0; i < times->count && i < most; i++) {
-        json *step = json_put_step(list, times->steps[i].step);
+        json *step = json_put_step(list, NULL,  times->steps[i].step);
         json_put_integer(step, "index", (int64_t)times->steps[i].index);
         json_put_number(step, "ms", 1e3 * times->steps[i].seconds);
     }
     json_print(document, stdout);
 }
 
+static void save_reports(const profile *times, const arguments *given) {
+    text_buffer file;
+    if (flag_is_given(given, "trace")) {
+        profile_write_trace(text_buffer_open(&file), times->engine);
+        file_save_buffer(flag_text(given, "trace", NULL), &file);
+    }
+    if (flag_is_given(given, "html")) {
+        profile_write_html(text_buffer_open(&file), times);
+        file_save_buffer(flag_text(given, "html", NULL), &file);
+    }
+}
+
 static int run_profile(const arguments *given) {
     engine loaded = engine_open(given);
-    inputs feed = inputs_for_timing(&loaded, given);
+    inputs feed = inputs_given_or_invented(&loaded, given);
     profile times = profile_measure(&loaded, given);
     if (strcmp(flag_text(given, "sort", "time"), "time") == 0) {
         qsort(times.steps, times.count, sizeof *times.steps, slowest_first);
     }
-    const size_t most = (size_t)flag_number(given, "top", (double)times.count);
+    save_reports(&times, given);
+const size_t most = (size_t)flag_number(given, "top", (double)times.count);
     (flag_is_given(given, "json") ? print_json : print_text)(&times, most);
     free(times.steps);
     inputs_free(&feed);
@@ -170,9 +164,10 @@ const command profile_command = {
     .summary = "Show where a run's time goes",
     .description = "Times each step over many runs, and lists the steps and the totals by kernel.\n"
                    "Inputs are as for 'ulna bench'.",
-    .flags = {input_flags, shape_flags, measure_flags, profile_flags, json_flags, picture_flags,
+    .flags = {input_flags, shape_flags, measure_flags, profile_flags, json_flags, media_flags,
               engine_flags},
     .examples = "ulna profile mobilenet.tflite --top 10\n"
-                "ulna profile mobilenet.tflite -t 1 --sort order --statistic min",
+                "ulna profile mobilenet.tflite -t 1 --sort order --statistic min\n"
+"ulna profile mobilenet.tflite -b gpu,cpu --html profile.html --trace trace.json",
     .run = run_profile,
 };

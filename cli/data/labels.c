@@ -60,35 +60,26 @@ static void drop_blank_lines(labels *names) {
     names->count = kept;
 }
 
-labels labels_decode(content file, const char *source) {
-    labels names = {.source = text_format("%s", source)};
-    ulna_error error;
-    if (!text_file_decode(file, &names.text, &error)) {
-        fail("%s: %s", source, error.message);
+bool labels_decode(content file, const char *source, labels *out_labels, ulna_error *error) {
+    labels names = {0};
+    if (!text_file_decode(file, &names.text, error)) {
+        return false;
     }
     for (char *rest = trim(names.text); rest && *rest;) {
         names.items = grow(names.items, names.count, sizeof *names.items);
         names.items[names.count++] = parse_line(strsep(&rest, "\n"));
     }
     if (names.count == 0) {
-        fail("%s: the file has no labels", source);
+        free(names.text);
+        return REFUSE(error, "the file has no labels");
     }
+    names.source = text_format("%s", source);
     names.has_indices = indices_rise(&names);
     if (names.has_indices) {
         drop_blank_lines(&names);
     }
-    return names;
-}
-
-labels labels_load(const char *path) {
-    content file;
-    ulna_error error;
-    if (!file_read(path, &file, &error)) {
-        fail("%s: %s", path, error.message);
-    }
-    const labels names = labels_decode(file, path);
-    free(file.bytes);
-    return names;
+    *out_labels = names;
+    return true;
 }
 
 void labels_free(labels *names) {

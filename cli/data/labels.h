@@ -21,9 +21,7 @@ typedef struct labels {
     long first_class; // The class of the first line, or of index 0.
 } labels;
 
-// Both fail if the file cannot be read, or has no label.
-labels labels_load(const char *path);
-labels labels_decode(content file, const char *source);
+bool labels_decode(content file, const char *source, labels *out_labels, ulna_error *error);
 void labels_free(labels *names);
 
 // Lines the labels up with a model's classes, where either may have a background class before the

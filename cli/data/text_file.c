@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define UTF8_MARK "\xEF\xBB\xBF"
-#define SEPARATORS " \t\n,;[]\""
+#define SEPARATORS " \t\n,;:[]\""
 
 static char *from_utf16(content file) {
     size_t room = 2 * file.size;
@@ -32,7 +32,8 @@ bool text_file_decode(content file, char **out_text, ulna_error *error) {
     if (content_starts_with(file, "\xFF\xFE") || content_starts_with(file, "\xFE\xFF")) {
         text = from_utf16(file);
     } else if (!memchr(file.bytes, 0, file.size)) {
-        text = text_format("%s", file.bytes + (content_starts_with(file, UTF8_MARK) ? 3 : 0));
+        const size_t start = content_starts_with(file, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
+ text = memcpy(allocate(file.size + 1, 1), file.bytes + start, file.size - start);
     }
     if (!text) {
         return REFUSE(error, "this is not text in UTF-8, or in UTF-16 with a byte-order mark");

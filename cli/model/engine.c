@@ -16,7 +16,7 @@ const flag engine_flags[] = {
     {"device", 0, FLAG_TEXT, "TEXT", "The GPU, by its index or part of its name", "device"},
     {"cache", 0, FLAG_PATH, "DIR", "Where GPU programs and tuning are kept", "cache"},
     {"tune", 0, FLAG_SWITCH, NULL, "Time the GPU's kernels, and keep the fastest", "tune"},
-    {"option", 'O', FLAG_TEXT, "NAME=VALUE", .help = "Set any option of the library"},
+    OPTION_FLAG,
     {0},
 };
 
@@ -36,10 +36,11 @@ void options_assign(ulna_options *options, const char *assignment) {
                 equals + 1);
 }
 
-ulna_options *options_from_flags(const arguments *given) {
+ulna_options *options_from_flags(const arguments *given, const char *preset) {
     ulna_options *options;
     ulna_error error;
     check(ulna_options_create(&options, &error), &error);
+if (preset) {options_assign(options, preset);}
     for (size_t i = 0; i < given->flag_count; i++) {
         const argument *each = &given->flags[i];
         if (each->flag->option) {
@@ -52,7 +53,7 @@ ulna_options *options_from_flags(const arguments *given) {
 }
 
 engine engine_open(const arguments *given) {
-    return engine_open_with(given->operands[0], options_from_flags(given));
+    return engine_open_with(given->operands[0], options_from_flags(given, NULL));
 }
 
 engine engine_open_with(const char *path, ulna_options *options) {

@@ -1,9 +1,7 @@
-// Matches files and shapes to a model's inputs, decodes the files, and feeds the session.
+// Matches files and shapes to a model's inputs, and feeds the session.
 #include "model/inputs.h"
 
-#include "codecs/codecs.h"
-#include "data/npy.h"
-#include "data/text_file.h"
+#include "model/metadata.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -21,10 +19,11 @@ const flag shape_flags[] = {
     {0},
 };
 
-const flag picture_flags[] = {
+const flag media_flags[] = {
     {"mean", 0, FLAG_TEXT, "M[,M,M]", .help = "A pixel of 0 to 255 stands for (pixel - M) / S"},
     {"std", 0, FLAG_TEXT, "S[,S,S]", .help = "The divisor S, for all channels or for each"},
     {"bgr", 0, FLAG_SWITCH, .help = "The model takes blue first"},
+{"sample-rate", 0, FLAG_COUNT, "HZ", .help = "Resample sound to the rate that the model takes"},
     {0},
 };
 
@@ -83,24 +82,20 @@ static const char *split_name(const engine *loaded, const char *text, size_t *ou
     return NULL;
 }
 
-// The value of a repeated flag for each input, or NULL. Those without a name fill, in order, the
-// inputs that the named ones leave. The caller frees the list.
-static const char **values_by_input(const engine *loaded, const arguments *given,
-                                    const char *name) {
+// Gives each input one of a flag's values, or NULL. Those without a name fill, in order, the inputs
+// that the named ones leave. The caller frees the result, which points into `texts`.
+static const char **values_by_input(const engine *loaded, string_list texts, const char *flag_name) {
     const size_t count = engine_input_count(loaded);
     const char **values = allocate(count, sizeof *values);
-    const char **unnamed = allocate(given->flag_count + 1, sizeof *unnamed);
+    const char **unnamed = allocate(texts.count + 1, sizeof *unnamed);
     size_t unnamed_count = 0;
-    for (size_t i = 0; i < given->flag_count; i++) {
-        if (strcmp(given->flags[i].flag->name, name) != 0) {
-            continue;
-        }
+    for (size_t i = 0; i < texts.count; i++) {
         size_t index;
-        const char *value = split_name(loaded, given->flags[i].value, &index);
+        const char *value = split_name(loaded, texts.items[i], &index);
         if (!value) {
-            unnamed[unnamed_count++] = given->flags[i].value;
+            unnamed[unnamed_count++] = texts.items[i];
         } else if (values[index]) {
-            fail_usage("--%s is given twice for one input: %s", name, given->flags[i].value);
+            fail_usage("%s is given twice for one input: %s", flag_name, texts.items[i]);
         } else {
             values[index] = value;
         }
@@ -110,8 +105,8 @@ static const char **values_by_input(const engine *loaded, const arguments *given
         values[index] = values[index] ? values[index] : *next++;
     }
     if (*next) {
-        fail("%s has %s, so --%s %s is one too many", loaded->path,
-             phrase_count(count, "input").text, name, *next);
+        fail("%s has %s, so %s %s is one too many", loaded->path, phrase_count(count, "input").text,
+             flag_name, *next);
     }
     free(unnamed);
     return values;
@@ -132,38 +127,70 @@ static bool bind(const engine *loaded, size_t index, const array *values, ulna_e
                ULNA_OK;
 }
 
+void inputs_set_shape(inputs *feed, size_t index, const char *text) {
+    ulna_error error;
+    if (!shape_parse(text, &feed->items[index].shape)) {
+        fail_usage("a shape is up to 8 sizes, as 1x224x224x3, not '%s'", text);
+    }
+    if (!resize(feed->engine, index, feed->items[index].shape, &error)) {
+        fail("%s", error.message);
+    }
+}
+
+static input input_create(const engine *loaded, size_t index, const arguments *given) {
+    const ulna_tensor *declared = ulna_compiled_input(loaded->compiled, index);
+    input item = {declared, .shape = shape_of(declared), .recipe = recipe_from_flags(given)};
+    if (!item.recipe.normalization.is_set && !dtype_is_integer(ulna_tensor_dtype(declared))) {
+        item.recipe.normalization = metadata_normalization(loaded->model, index);
+    }
+    item.sample_rate = flag_number(given, "sample-rate", metadata_sample_rate(loaded->model, index));
+    return item;
+}
+
 inputs inputs_create(const engine *loaded, const arguments *given) {
     const size_t count = engine_input_count(loaded);
-    inputs feed = {loaded, allocate(count, sizeof(input)), count,
-                   .recipe = recipe_from_flags(given)};
-    const char **shapes = values_by_input(loaded, given, "shape");
+    inputs feed = {loaded, allocate(count, sizeof(input)), .count = count};
+    string_list texts = flag_values(given, "shape");
+    const char **shapes = values_by_input(loaded, texts, "--shape");
     for (size_t i = 0; i < count; i++) {
-        input *item = &feed.items[i];
-        item->declared = ulna_compiled_input(loaded->compiled, i);
-        item->shape = shape_of(item->declared);
-        ulna_error error;
-        if (shapes[i] && !shape_parse(shapes[i], &item->shape)) {
-            fail_usage("a shape is up to 8 sizes, as 1x224x224x3, not '%s'", shapes[i]);
-        }
-        if (shapes[i] && !resize(loaded, i, item->shape, &error)) {
-            fail("%s", error.message);
+        feed.items[i] = input_create(loaded, i, given);
+        if (shapes[i]) {
+            inputs_set_shape(&feed, i, shapes[i]);
         }
     }
     free(shapes);
+    string_list_free(&texts);
     return feed;
+}
+
+static void input_clear(input *item) {
+    free(item->values.data);
+    free(item->path);
+    item->values = (array){0};
+    item->path = NULL;
 }
 
 void inputs_free(inputs *feed) {
     for (size_t i = 0; i < feed->count; i++) {
-        free(feed->items[i].values.data);
+        input_clear(&feed->items[i]);
     }
     free(feed->items);
 }
 
 void inputs_share(const inputs *feed, const engine *other) {
+    if (engine_input_count(other) != feed->count) {
+        fail("%s has %s, but %s has %zu", feed->engine->path, phrase_count(feed->count, "input").text,
+             other->path, engine_input_count(other));
+    }
     for (size_t i = 0; i < feed->count; i++) {
+        const array *values = &feed->items[i].values;
+        const ulna_tensor *declared = ulna_compiled_input(other->compiled, i);
+        if (ulna_tensor_dtype(declared) != values->dtype) {
+            fail("input %zu of %s is %s, but that of %s is %s", i, feed->engine->path,
+                 ulna_dtype_name(values->dtype), other->path, tensor_phrase(declared).text);
+        }
         ulna_error error;
-        if (!bind(other, i, &feed->items[i].values, &error)) {
+        if (!bind(other, i, values, &error)) {
             fail("%s", error.message);
         }
     }
@@ -171,91 +198,20 @@ void inputs_share(const inputs *feed, const engine *other) {
 
 // ---- Files --------------------------------------------------------------------------------------
 
-bool path_is_picture(const char *path) {
-    return path_has_suffix(path, ".png") || path_has_suffix(path, ".jpg") ||
-           path_has_suffix(path, ".jpeg");
-}
-
-static bool is_picture(content file) {
-    return content_starts_with(file, "\x89PNG") || content_starts_with(file, "\xFF\xD8");
-}
-
-static bool picture_decode(content file, picture *out_picture, ulna_error *error) {
-    if (!is_picture(file)) {
-        return REFUSE(error, "this is not a PNG or JPEG picture");
-    }
-    return (file.bytes[0] == 0xFF ? jpeg_decode : png_decode)(file, out_picture, error);
-}
-
-bool picture_load(const char *path, picture *out_picture, ulna_error *error) {
-    content file = {0};
-    const bool is_read = file_read(path, &file, error) && picture_decode(file, out_picture, error);
-    free(file.bytes);
-    return is_read || REFUSE(error, "%s: %s", path, error->message);
-}
-
-static bool decode_npy(content file, const input *item, array *out_array, ulna_error *error) {
-    const ulna_dtype dtype = ulna_tensor_dtype(item->declared);
-    if (!npy_decode(file, out_array, error)) {
-        return false;
-    }
-    if (out_array->dtype != npy_stored_dtype(dtype)) {
-        const bool is_quantized = ulna_tensor_scale_count(item->declared) > 0;
-        return REFUSE(error, "the file is %s %s, but input '%s' is %s%s",
-                      ulna_dtype_name(out_array->dtype), shape_phrase(out_array->shape).text,
-                      ulna_tensor_name(item->declared), tensor_phrase(item->declared).text,
-                      is_quantized ? ", and takes the stored integers" : "");
-    }
-    if (out_array->dtype != dtype) {
-        array_convert(out_array, dtype);
-    }
-    return true;
-}
-
-// The content tells the format, but for text, which has no mark. The caller frees the array's data
-// even on failure.
-static bool decode(const inputs *feed, const input *item, content file, array *out_array,
-                   ulna_error *error) {
-    if (content_starts_with(file, NPY_MAGIC)) {
-        return decode_npy(file, item, out_array, error);
-    }
-    if (is_picture(file)) {
-        picture image;
-        if (!picture_decode(file, &image, error)) {
-            return false;
-        }
-        const bool fits =
-            picture_to_array(&image, &feed->recipe, item->declared, item->shape, out_array, error);
-        free(image.samples);
-        return fits;
-    }
-    if (feed->text_is_real || path_has_suffix(item->path, ".txt") ||
-        path_has_suffix(item->path, ".csv") || path_has_suffix(item->path, ".tsv")) {
-        return text_tensor_decode(file, item->declared, item->shape, feed->text_is_real, out_array,
-                                  error);
-    }
-    if (content_starts_with(file, "PK\3\4")) {
-        return REFUSE(error, "this is a zip or .npz archive; give each array as a .npy file");
-    }
-    return file.size == 0 ? REFUSE(error, "the file is empty")
-                          : REFUSE(error, "this is not a .npy, PNG, JPEG or WAV file");
-}
-
 bool inputs_read(inputs *feed, size_t index, const char *path, ulna_error *error) {
     input *item = &feed->items[index];
-    free(item->values.data);
-    item->values = (array){0};
-    item->path = path;
+    input_clear(item);
+item->path = text_format("%s", path);
     content file = {0};
     const bool is_read = file_read(path, &file, error) &&
-                         decode(feed, item, file, &item->values, error) &&
+                         input_file_decode(file, item, &item->values, error) &&
                          bind(feed->engine, index, &item->values, error);
     free(file.bytes);
     return is_read || REFUSE(error, "%s: %s", path, error->message);
 }
 
-void inputs_read_given(inputs *feed, const arguments *given) {
-    const char **paths = values_by_input(feed->engine, given, "input");
+void inputs_read_all(inputs *feed, string_list files) {
+    const char **paths = values_by_input(feed->engine, files, "-i");
     for (size_t i = 0; i < feed->count; i++) {
         ulna_error error;
         if (paths[i] && !inputs_read(feed, i, paths[i], &error)) {
@@ -268,8 +224,8 @@ void inputs_read_given(inputs *feed, const arguments *given) {
 void inputs_require_all(const inputs *feed) {
     for (size_t i = 0; i < feed->count; i++) {
         const ulna_tensor *declared = feed->items[i].declared;
-        if (!feed->items[i].values.data) {
-            fail("%s: input %zu '%s' (%s) has no file: give one with -i", feed->engine->path, i,
+        if (!feed->items[i].path) {
+            fail("%s: input %zu '%s' (%s) has no file", feed->engine->path, i,
                  ulna_tensor_name(declared), tensor_phrase(declared).text);
         }
     }
@@ -300,7 +256,7 @@ static void fill_arbitrarily(array *values, unsigned short seed) {
     }
 }
 
-void inputs_invent_rest(inputs *feed) {
+void inputs_invent_rest(inputs *feed, bool as_zeros) {
     for (size_t i = 0; i < feed->count; i++) {
         input *item = &feed->items[i];
         if (item->values.data) {
@@ -313,7 +269,9 @@ void inputs_invent_rest(inputs *feed) {
             fail("%s", error.message);
         }
         item->values.meaning = item->declared;
-        fill_arbitrarily(&item->values, (unsigned short)i);
+        if (!as_zeros) {
+fill_arbitrarily(&item->values, (unsigned short)i);
+}
     }
 }
 
@@ -331,10 +289,12 @@ bool inputs_plan(inputs *feed, ulna_error *error) {
     return is_planned;
 }
 
-inputs inputs_for_timing(const engine *loaded, const arguments *given) {
+inputs inputs_given_or_invented(const engine *loaded, const arguments *given) {
     inputs feed = inputs_create(loaded, given);
-    inputs_read_given(&feed, given);
-    inputs_invent_rest(&feed);
+    string_list files = flag_values(given, "input");
+inputs_read_all(&feed, files);
+string_list_free(&files);
+    inputs_invent_rest(&feed, false);
     ulna_error error;
     if (!inputs_plan(&feed, &error)) {
         fail("%s", error.message);

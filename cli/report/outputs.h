@@ -1,6 +1,6 @@
 // What a run's outputs say, in words and in JSON, and saving them.
-#ifndef CLI_MODEL_OUTPUTS_H
-#define CLI_MODEL_OUTPUTS_H
+#ifndef CLI_REPORT_OUTPUTS_H
+#define CLI_REPORT_OUTPUTS_H
 
 #include "codecs/json.h"
 #include "data/labels.h"
@@ -15,8 +15,7 @@ void outputs_print_summary(const engine *loaded);
 void outputs_put_summary(const engine *loaded, json *parent);
 
 // The first output whose classes the labels fit, or with no labels, that has the shape of scores.
-// Fails if there is none.
-array outputs_find_scores(const engine *loaded, labels *names);
+bool outputs_find_scores(const engine *loaded, labels *names, array *out_scores, ulna_error *error);
 void scores_print(const array *scores, const labels *names, size_t most);
 void scores_put(const array *scores, const labels *names, size_t most, json *parent);
 

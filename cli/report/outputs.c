@@ -1,9 +1,9 @@
 // Summarizes, ranks and saves the outputs of a run.
-#include "model/outputs.h"
+#include "report/outputs.h"
 
 #include "base/table.h"
 #include "data/npy.h"
-#include "model/describe.h"
+#include "report/describe.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -108,20 +108,21 @@ void outputs_put_summary(const engine *loaded, json *parent) {
     }
 }
 
-array outputs_find_scores(const engine *loaded, labels *names) {
+bool outputs_find_scores(const engine *loaded, labels *names, array *out_scores, ulna_error *error) {
     phrase shapes = {""};
     for (size_t i = 0; i < engine_output_count(loaded); i++) {
         const array scores = array_view(ulna_session_output(loaded->session, i));
         const size_t class_count = scores.count > 0 ? class_count_of(scores.shape) : 0;
         if (class_count > 0 && (names->count == 0 || labels_fit(names, class_count))) {
-            return scores;
+            *out_scores = scores;
+return true;
         }
         phrase_append(&shapes, "%s%s", i > 0 ? ", " : "", shape_phrase(scores.shape).text);
     }
     if (names->count == 0) {
-        fail("%s: no output has one score for each class; they are %s", loaded->path, shapes.text);
+        return REFUSE(error, "%s: no output has one score for each class; they are %s", loaded->path, shapes.text);
     }
-    fail("%s has %s, but no output of %s scores that many classes; they are %s", names->source,
+    return REFUSE(error, "%s has %s, but no output of %s scores that many classes; they are %s", names->source,
          phrase_count(names->count, "label").text, loaded->path, shapes.text);
 }
 

@@ -1,6 +1,8 @@
 // Describes tensors and steps.
-#include "model/describe.h"
+#include "report/describe.h"
 
+#include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 const flag json_flags[] = {
@@ -53,23 +55,44 @@ phrase name_phrase(const char *name) {
     return phrase_format("...%s", tail);
 }
 
+// Adds an id to a list in which a run of them is "3-5". Beyond its ends the ids are INT_MIN.
+static void append_id(phrase *text, int64_t previous, int64_t id, int64_t next) {
+    if (id != previous + 1) {
+        phrase_append(text, "%s%" PRId64, *text->text ? "," : "", id);
+    } else if (next != id + 1) {
+        phrase_append(text, "-%" PRId64, id);
+    }
+}
+
 phrase step_layers_phrase(const ulna_step *step) {
     const size_t count = ulna_step_layer_count(step);
     phrase text = {""};
-    for (size_t first = 0, last = 0; first < count; first = ++last) {
-        while (last + 1 < count &&
-               ulna_step_layer_id(step, last + 1) == ulna_step_layer_id(step, last) + 1) {
-            last++;
-        }
-        phrase_append(&text, "%s%d", first > 0 ? "," : "", ulna_step_layer_id(step, first));
-        if (last > first) {
-            phrase_append(&text, "-%d", ulna_step_layer_id(step, last));
-        }
+    for (size_t i = 0; i < count; i++) {
+        append_id(&text, i > 0 ? ulna_step_layer_id(step, i - 1) : INT_MIN, ulna_step_layer_id(step, i),
+                  i + 1 < count ? ulna_step_layer_id(step, i + 1) : INT_MIN);
     }
-    if (count > 0) {
-        phrase_append(&text, " %s", name_phrase(ulna_step_layer_name(step, 0)).text);
+    phrase_append(&text, " %s", name_phrase(ulna_step_layer_name(step, 0)).text);
+    return count > 0 ? text : (phrase){""};
+}
+
+phrase node_layers_phrase(const ulna_node *node) {
+    const size_t count = ulna_node_layer_count(node);
+    phrase text = {""};
+    for (size_t i = 0; i < count; i++) {
+        phrase_append(&text, "%s%d", i > 0 ? "," : "", ulna_node_layer_id(node, i));
     }
+    phrase_append(&text, " %s", name_phrase(ulna_node_layer_name(node, 0)).text);
+    return count > 0 ? text : (phrase){""};
+}
+
+phrase node_parameters_phrase(const ulna_node *node) {
+    phrase text = {""};
+    ulna_node_parameters(node, text.text, sizeof text.text);
     return text;
+}
+
+phrase rate_phrase(double amount, double seconds) {
+    return amount > 0 && seconds > 0 ? phrase_format("%.1f", amount / seconds / 1e9) : (phrase){"-"};
 }
 
 void json_put_shape(json *parent, const char *key, shape sizes) {
@@ -112,8 +135,17 @@ static void put_tensors(json *list, const ulna_step *step, size_t count,
     }
 }
 
-json *json_put_step(json *list, const ulna_step *step) {
-    json *object = json_put_object(list, NULL);
+void json_put_node(json *object, const ulna_node *node) {
+    json_put_text(object, "operator", ulna_node_operator(node));
+    json_put_text(object, "parameters", node_parameters_phrase(node).text);
+    json *ids = json_put_list(object, "layer_ids");
+    for (size_t i = 0; i < ulna_node_layer_count(node); i++) {
+        json_put_integer(ids, NULL, ulna_node_layer_id(node, i));
+    }
+}
+
+json *json_put_step(json *parent, const char *key, const ulna_step *step) {
+    json *object = json_put_object(parent, key);
     json_put_text(object, "operators", ulna_step_operators(step));
     json_put_text(object, "backend", ulna_step_backend(step));
     json_put_text(object, "kernel", ulna_step_kernel(step));
@@ -123,6 +155,10 @@ json *json_put_step(json *list, const ulna_step *step) {
         json *layer = json_put_object(layers, NULL);
         json_put_integer(layer, "id", ulna_step_layer_id(step, i));
         json_put_text(layer, "name", ulna_step_layer_name(step, i));
+    }
+    json *nodes = json_put_list(object, "nodes");
+    for (size_t i = 0; i < ulna_step_node_count(step); i++) {
+        json_put_node(json_put_object(nodes, NULL), ulna_step_node(step, i));
     }
     put_tensors(json_put_list(object, "inputs"), step, ulna_step_input_count(step),
                 ulna_step_input);

@@ -1,0 +1,165 @@
+// Recognises the outputs of detectors and segmenters by their shapes, and reads them.
+#include "report/scene.h"
+
+#include "base/table.h"
+#include "data/picture.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_CLASS = 1 << 24 };
+
+static size_t as_class(double value) {
+    return value >= 0 && value < MAX_CLASS ? (size_t)value : 0;
+}
+
+static bool holds_whole_numbers(const array *values) {
+    bool are_whole = true;
+    for (size_t i = 0; i < values->count; i++) {
+        are_whole &= array_get_real(values, i) == floor(array_get_real(values, i));
+    }
+    return are_whole;
+}
+
+typedef struct detector_outputs {
+    array boxes, classes, scores, count;
+} detector_outputs;
+
+// Converters have put the four in more than one order.
+static bool find_detector_outputs(const engine *loaded, detector_outputs *out_outputs) {
+    detector_outputs found = {0};
+    for (size_t i = 0; i < 4 && engine_output_count(loaded) == 4; i++) {
+        const array values = array_view(ulna_session_output(loaded->session, i));
+        if (values.shape.rank == 3 && values.shape.dims[2] == 4) {
+            found.boxes = values;
+        } else if (values.shape.rank == 1) {
+            found.count = values;
+        } else if (values.shape.rank == 2) {
+            *(found.classes.data ? &found.scores : &found.classes) = values;
+        }
+    }
+    const bool are_swapped = !holds_whole_numbers(&found.classes);
+    *out_outputs = found;
+    out_outputs->classes = are_swapped ? found.scores : found.classes;
+    out_outputs->scores = are_swapped ? found.classes : found.scores;
+    return found.count.count == 1 && found.scores.count == found.classes.count &&
+           found.scores.count > 0 && found.boxes.count == 4 * found.scores.count &&
+           holds_whole_numbers(&out_outputs->classes);
+}
+
+// A detector's classes never include the background, though its labels may start with it.
+static size_t count_background_labels(const labels *names) {
+    const char *first = labels_name(names, 0);
+    return first && (strcmp(first, "???") == 0 || strcasestr(first, "background"));
+}
+
+bool detections_find(const engine *loaded, const labels *names, double least_score,
+                     detections *out_found) {
+    detector_outputs outputs;
+    if (!find_detector_outputs(loaded, &outputs)) {
+        return false;
+    }
+    *out_found = (detections){allocate(outputs.scores.count, sizeof(detection)), 0};
+    const double count = array_get_real(&outputs.count, 0);
+    for (size_t i = 0; i < outputs.scores.count && (double)i < count; i++) {
+        const size_t class_index = as_class(array_get_real(&outputs.classes, i));
+        const detection found = {
+            class_index,
+            labels_name(names, class_index + count_background_labels(names)),
+            array_get_real(&outputs.scores, i),
+            array_get_real(&outputs.boxes, 4 * i),
+            array_get_real(&outputs.boxes, 4 * i + 1),
+            array_get_real(&outputs.boxes, 4 * i + 2),
+            array_get_real(&outputs.boxes, 4 * i + 3),
+        };
+        if (found.score >= least_score) {
+            out_found->items[out_found->count++] = found;
+        }
+    }
+    return true;
+}
+
+void detections_print(detections found) {
+    table rows = table_create(">|||");
+    for (const detection *each = found.items; each < found.items + found.count; each++) {
+        table_add(&rows, "%.4f", each->score);
+        table_add(&rows, "%s", each->label ? each->label : "");
+        table_add(&rows, "(class %zu)", each->class_index);
+        table_add(&rows, "x %.3f to %.3f, y %.3f to %.3f", each->left, each->right, each->top,
+                  each->bottom);
+    }
+    table_print(&rows, 2);
+    if (found.count == 0) {
+        puts("  nothing scores as much as --threshold");
+    }
+}
+
+void detections_put(detections found, json *parent) {
+    json *list = json_put_list(parent, "detections");
+    for (const detection *each = found.items; each < found.items + found.count; each++) {
+        json *object = json_put_object(list, NULL);
+        json_put_integer(object, "class", (int64_t)each->class_index);
+        json_put_text(object, "label", each->label);
+        json_put_number(object, "score", each->score);
+        json_put_number(object, "left", each->left);
+        json_put_number(object, "top", each->top);
+        json_put_number(object, "right", each->right);
+        json_put_number(object, "bottom", each->bottom);
+    }
+}
+
+// `first` is the pixel's first score, and `stride` the distance to its next.
+static size_t classify_pixel(const array *values, size_t first, size_t stride, size_t class_count,
+                             double least_score) {
+    if (class_count == 1) {
+        const bool is_class = dtype_is_integer(values->dtype) && !array_is_quantized(values);
+        const double value = array_get_real(values, first);
+        return is_class ? as_class(value) : value >= least_score;
+    }
+    size_t best = 0;
+    for (size_t i = 1; i < class_count; i++) {
+        if (array_get_real(values, first + i * stride) >
+            array_get_real(values, first + best * stride)) {
+            best = i;
+        }
+    }
+    return best;
+}
+
+// Scores have their classes where the model's input has its colours.
+static bool read_mask(const array *values, bool is_planar, double least_score, mask *out_mask) {
+    const int64_t *dims = values->shape.dims;
+    const bool has_classes = values->shape.rank == 4;
+    const size_t height = (size_t)dims[has_classes && is_planar ? 2 : 1];
+    const size_t width = (size_t)dims[has_classes && is_planar ? 3 : 2];
+    if (values->shape.rank < 3 || values->shape.rank > 4 || dims[0] != 1 || values->count == 0 ||
+        height < 2 || width < 2) {
+        return false;
+    }
+    const size_t pixel_count = height * width;
+    const size_t class_count = values->count / pixel_count;
+    *out_mask = (mask){width, height, allocate(pixel_count, sizeof(size_t))};
+    for (size_t i = 0; i < pixel_count; i++) {
+        out_mask->classes[i] = classify_pixel(values, is_planar ? i : i * class_count,
+                                              is_planar ? pixel_count : 1, class_count, least_score);
+    }
+    return true;
+}
+
+bool mask_find(const engine *loaded, double least_score, mask *out_mask) {
+    picture_axes axes;
+    const bool is_planar =
+        picture_axes_find(shape_of(ulna_compiled_input(loaded->compiled, 0)), &axes) &&
+        axes.channels < axes.height;
+    for (size_t i = 0; i < engine_output_count(loaded); i++) {
+        const array values = array_view(ulna_session_output(loaded->session, i));
+        // Floats of rank 3 are more often a detector's raw rows than a mask.
+        const bool may_be_mask = values.shape.rank == 4 ||
+                                 (dtype_is_integer(values.dtype) && !array_is_quantized(&values));
+        if (may_be_mask && read_mask(&values, is_planar, least_score, out_mask)) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,35 @@
+// What a model found in a picture: the boxes of a detector, or the mask of a segmenter.
+#ifndef CLI_REPORT_SCENE_H
+#define CLI_REPORT_SCENE_H
+
+#include "codecs/json.h"
+#include "data/labels.h"
+#include "model/engine.h"
+
+typedef struct detection {
+    size_t class_index;
+    const char *label; // May be NULL.
+    double score;
+    double top, left, bottom, right; // As fractions of the picture's size.
+} detection;
+
+typedef struct detections {
+    detection *items; // The caller frees them.
+    size_t count;
+} detections;
+
+// False unless the outputs are those of a detection post-process: boxes, classes, scores, count.
+bool detections_find(const engine *loaded, const labels *names, double least_score,
+                     detections *out_found);
+void detections_print(detections found);
+void detections_put(detections found, json *parent);
+
+typedef struct mask {
+    size_t width, height;
+    size_t *classes; // Row by row; 0 is the background. The caller frees them.
+} mask;
+
+// False unless an output gives each pixel a class, a probability, or a score for each class.
+bool mask_find(const engine *loaded, double least_score, mask *out_mask);
+
+#endif
