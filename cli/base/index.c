@@ -7,25 +7,25 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct entry {
-    const char *key; // Follows the entry, in the same allocation.
+typedef struct keyed {
+    const char *key; // Follows the struct, in the same allocation.
     size_t number;
-} entry;
+} keyed;
 
 static int compare_keys(const void *left, const void *right) {
-    return strcmp(((const entry *)left)->key, ((const entry *)right)->key);
+    return strcmp(((const keyed *)left)->key, ((const keyed *)right)->key);
 }
 
 void index_add(string_index *index, const char *key, size_t number) {
-    entry *added = allocate(1, sizeof *added + strlen(key) + 1);
-    *added = (entry){memcpy(added + 1, key, strlen(key) + 1), number};
+    keyed *added = allocate(1, sizeof *added + strlen(key) + 1);
+    *added = (keyed){memcpy(added + 1, key, strlen(key) + 1), number};
     if (!tsearch(added, &index->tree, compare_keys)) {
         fail("out of memory");
     }
 }
 
 bool index_find(const string_index *index, const char *key, size_t *out_number) {
-    entry *const *found = tfind(&(entry){.key = key}, &index->tree, compare_keys);
+    keyed *const *found = tfind(&(keyed){.key = key}, &index->tree, compare_keys);
     if (found) {
         *out_number = (*found)->number;
     }

@@ -4,7 +4,6 @@
 #include "report/describe.h"
 #include "report/diagram.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static void write_line(FILE *stream, const char *text) {

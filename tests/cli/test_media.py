@@ -1,0 +1,152 @@
+"""Pictures and sound as inputs, judged by Pillow and by arithmetic."""
+
+import wave
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli_models import add_metadata, identity, noise, save_picture, tflite_identity
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image, ImageOps
+
+ANY_SIZE = ["n", "height", "width", 3]
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA"])
+def test_each_kind_of_png_gives_its_colours(ulna, mode):
+    picture = (
+        Image.fromarray(noise(5, 7, 4)).convert("RGB" if mode == "P" else "RGBA").convert(mode)
+    )
+    picture.save("x.png")
+    result = ulna.output(identity(ANY_SIZE, np.uint8), "x.png")
+    assert_array_equal(result[0], picture.convert("RGB"))
+
+
+def test_a_16_bit_png_keeps_its_depth(ulna):
+    samples = np.uint16([[0, 1], [30000, 65535]])
+    Image.fromarray(samples).save("x.png")
+    assert_allclose(ulna.output(identity([1, 2, 2, 1]), "x.png")[0, ..., 0], samples / 65535, 1e-6)
+
+
+@pytest.mark.parametrize(("mode", "progressive"), [("L", 0), ("RGB", 0), ("RGB", 1), ("CMYK", 0)])
+def test_each_kind_of_jpeg_gives_its_colours(ulna, mode, progressive):
+    Image.fromarray(noise(16, 24, 3)).convert(mode).save("x.jpg", progressive=progressive)
+    result = ulna.output(identity(ANY_SIZE), "x.jpg", "--std", 1)
+    assert_allclose(result[0], Image.open("x.jpg").convert("RGB"), atol=2)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_jpeg_is_turned_upright(ulna, orientation):
+    exif = Image.Exif()
+    exif.endian = "<>"[orientation % 2]
+    exif[0x10F], exif[0x112] = "A camera's maker", orientation
+    Image.fromarray(noise(8, 16, 3)).save("x.jpg", exif=exif)
+    result = ulna.output(identity(ANY_SIZE), "x.jpg", "--std", 1)
+    assert_allclose(result[0], ImageOps.exif_transpose(Image.open("x.jpg")), atol=2)
+
+
+@pytest.mark.parametrize(("height", "width"), [(7, 5), (90, 13), (40, 50)])
+def test_resizing_is_pillows_antialiased_bilinear(ulna, height, width):
+    pixels = noise(40, 50)
+    expected = Image.fromarray(np.float32(pixels)).resize((width, height), Image.BILINEAR)
+    result = ulna.output(identity([1, 1, height, width]), save_picture(pixels), "--std", 1)
+    assert_allclose(result[0, 0], expected, atol=1e-3)
+
+
+def test_the_inputs_shape_sets_the_layout(ulna):
+    pixels = noise(5, 6, 3)
+    picture = save_picture(pixels)
+    planes = pixels.transpose(2, 0, 1)
+    assert_array_equal(ulna.output(identity([3, 5, 6], np.uint8), picture), planes)
+    assert_array_equal(
+        ulna.output(identity([2, 3, 5, 6], np.uint8), picture, "--bgr"), [planes[::-1]] * 2
+    )
+    grey = ulna.output(identity([1, 5, 6]), picture)
+    assert_allclose(grey[0], pixels @ [0.299, 0.587, 0.114] / 255, atol=1e-6)
+
+
+def test_mean_and_deviation_apply_to_each_channel(ulna):
+    pixels = noise(2, 2, 3)
+    result = ulna.output(identity(ANY_SIZE), save_picture(pixels), "--mean", "1,20,-3", "--std", 4)
+    assert_allclose(result[0], (pixels - np.array([1, 20, -3])) / 4)
+
+
+def test_a_quantized_input_spans_its_range_unless_told_what_pixels_mean(ulna):
+    model, picture = (
+        tflite_identity([1, 1, 4, 1], np.int8, 0.25, 10),
+        save_picture([[0, 100, 110, 255]]),
+    )
+    assert ulna.output(model, picture).ravel().tolist() == [-128, -28, -18, 127]
+    told = ulna.output(model, picture, "--mean", 100, "--std", 2)
+    assert told.ravel().tolist() == [-128, 10, 30, 127]
+
+
+def test_metadata_normalizes_a_float_input_unless_flags_do(ulna):
+    model = add_metadata(tflite_identity([1, 1, 1, 3]), mean=[10, 20, 30], deviation=[2])
+    picture = save_picture([[[50, 50, 50]]])
+    assert ulna.output(model, picture).ravel().tolist() == [20, 15, 10]
+    assert ulna.output(model, picture, "--std", 5).ravel().tolist() == [10, 10, 10]
+
+
+@pytest.mark.parametrize("kept_bytes", [1, 9, 40, 90])
+def test_metadata_that_is_cut_short_counts_as_absent(ulna, kept_bytes):
+    model = add_metadata(tflite_identity([1, 1, 1, 3]), mean=[9], kept_bytes=kept_bytes)
+    assert ulna.output(model, save_picture([[[255, 0, 0]]])).ravel().tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["x.png", "x.jpg"])
+def test_a_truncated_picture_is_refused(ulna, name):
+    whole = Path(save_picture(noise(64, 64, 3), name)).read_bytes()
+    for size in (4, 20, len(whole) // 2):
+        Path(name).write_bytes(whole[:size])
+        assert f"{name}: " in ulna.refusal("run", identity(ANY_SIZE), name)
+
+
+def test_a_picture_is_refused_for_a_vector(ulna):
+    assert "input 'x' is float32 1x640" in ulna.refusal(
+        "run", identity([1, 640]), save_picture(noise(4, 4))
+    )
+
+
+def save_sound(frames, rate=16000):
+    frames = np.asarray(frames).round().astype("<i2")
+    with wave.open("x.wav", "wb") as file:
+        file.setparams((frames.shape[1], 2, rate, 0, "NONE", ""))
+        file.writeframes(frames.tobytes())
+    return "x.wav"
+
+
+STEREO = [[16384, 0], [-32768, -16384], [0, 8192]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "expected"),
+    [
+        (["batch", "n"], np.float32, [[0.25, -0.75, 0.125]]),
+        ([1, 5, 1], np.float32, [[[0.25], [-0.75], [0.125], [0], [0]]]),
+        ([2, "n"], np.float32, [[0.5, -1, 0], [0, -0.5, 0.25]]),
+        ([3, 2], np.int16, STEREO),
+    ],
+)
+def test_sound_is_mixed_padded_and_laid_out_to_fit(ulna, shape, dtype, expected):
+    assert ulna.output(identity(shape, dtype), save_sound(STEREO)).tolist() == expected
+
+
+def test_sound_that_is_cut_draws_a_warning(ulna):
+    done = ulna("run", identity([1, 8000]), save_sound(np.zeros((16000, 1))))
+    assert "only the first 500 ms of 1.00 s" in done.stderr
+
+
+def test_resampling_keeps_a_low_tone_and_removes_one_that_would_alias(ulna):
+    def tone(hertz, rate):
+        return np.sin(2 * np.pi * hertz * np.arange(rate // 10) / rate) / 4
+
+    sound = save_sound(32768 * (tone(440, 44100) + tone(15000, 44100))[:, None], 44100)
+    result = ulna.output(identity(["n"]), sound, "--sample-rate", 16000)
+    assert_allclose(result[50:-50], tone(440, 16000)[50:-50], atol=1e-3)
+
+
+def test_sound_is_refused_if_it_is_damaged_or_the_model_takes_features(ulna):
+    assert "features" in ulna.refusal("run", identity([1, 49, 10, 1]), save_sound(STEREO))
+    Path("x.wav").write_bytes(Path("x.wav").read_bytes()[:30])
+    assert "x.wav: " in ulna.refusal("run", identity(["n"]), "x.wav")
