@@ -7,10 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const command run_command, bench_command, info_command, profile_command, graph_command, compare_command, eval_command, execute_network_command, help_command;
+extern const command run_command, bench_command, info_command, profile_command, graph_command,
+    compare_command, eval_command, execute_network_command, help_command;
 
 const command *const commands[] = {
-    &run_command, &bench_command, &info_command, &profile_command, &graph_command, &compare_command, &eval_command, &execute_network_command, &help_command, NULL,
+    &run_command,   &bench_command,
+    &info_command,  &profile_command,
+    &graph_command, &compare_command,
+    &eval_command,  &execute_network_command,
+    &help_command,  NULL,
 };
 
 const command *command_named(const char *name) {
@@ -36,9 +41,9 @@ static int run_subcommand(const command *owner, int word_count, char **words) {
 
 static int dispatch(int word_count, char **words) {
     if (word_count > 0 && strcmp(path_name(words[0]), "ExecuteNetwork") == 0) {
- return run_subcommand(&execute_network_command, word_count, words);
-}
-if (word_count < 2) {
+        return run_subcommand(&execute_network_command, word_count, words);
+    }
+    if (word_count < 2) {
         fail_usage("expected a command, as in 'ulna run MODEL -i FILE'\nTry 'ulna --help'.");
     }
     if (strcmp(words[1], "--version") == 0) {

@@ -46,8 +46,8 @@ static const char *unmet_expectation(const flag *definition, const char *value) 
     const bool is_index = is_amount && number <= INT_MAX && !value[strspn(value, "0123456789")];
     switch (definition->kind) {
     case FLAG_SWITCH:
- return is_choice(value, "true|false") ? NULL : "true or false";
- case FLAG_CHOICE:
+        return is_choice(value, "true|false") ? NULL : "true or false";
+    case FLAG_CHOICE:
         return is_choice(value, definition->value_name) ? NULL : definition->value_name;
     case FLAG_COUNT:
         return is_index && number >= 1 ? NULL : "a whole number from 1 to 2147483647";
@@ -74,7 +74,8 @@ static void build_grammar(const command *owner, grammar *out_grammar) {
     for (int i = 0; i < MAX_FLAGS && (each = command_flag(owner, i)); i++) {
         const bool has_value = each->kind != FLAG_SWITCH;
         const int code = each->letter ? each->letter : FIRST_LONG_CODE + i;
-        out_grammar->names[i] = (struct option){each->name, has_value ? required_argument : optional_argument, NULL, code};
+        out_grammar->names[i] = (struct option){
+            each->name, has_value ? required_argument : optional_argument, NULL, code};
         if (each->letter) {
             *letter++ = each->letter;
         }
@@ -103,7 +104,7 @@ static phrase describe_misuse(const flag *culprit, const char *word) {
         return optopt ? phrase_format("unknown flag -%c", optopt)
                       : phrase_format("unknown flag %s", word);
     }
-return phrase_format("--%s needs a value: %s", culprit->name, culprit->value_name);
+    return phrase_format("--%s needs a value: %s", culprit->name, culprit->value_name);
 }
 
 static void add_flag(arguments *given, const flag *definition, const char *value) {
@@ -177,7 +178,7 @@ double flag_number(const arguments *given, const char *name, double fallback) {
 
 bool flag_is_given(const arguments *given, const char *name) {
     const argument *last = find_last(given, name);
- return last && (last->flag->kind != FLAG_SWITCH || strcmp(last->value, "true") == 0);
+    return last && (last->flag->kind != FLAG_SWITCH || strcmp(last->value, "true") == 0);
 }
 
 string_list flag_values(const arguments *given, const char *name) {

@@ -55,7 +55,11 @@ static uint32_t tiff_number(content tiff, uint64_t offset, size_t size) {
 }
 
 static int find_orientation(jpeg_saved_marker_ptr marker) {
-    enum { PREFIX_BYTES = 6, ENTRY_BYTES = 12, ORIENTATION_TAG = 0x112 };
+    enum {
+        PREFIX_BYTES = 6,
+        ENTRY_BYTES = 12,
+        ORIENTATION_TAG = 0x112
+    };
     for (; marker; marker = marker->next) {
         if (marker->data_length < PREFIX_BYTES || memcmp(marker->data, "Exif", 5) != 0) {
             continue;
@@ -80,7 +84,7 @@ static bool read_rows(decoder *state, const content *file, picture *out_picture)
     jpeg_create_decompress(jpeg);
     jpeg_mem_src(jpeg, file->bytes, file->size);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
-jpeg_read_header(jpeg, TRUE);
+    jpeg_read_header(jpeg, TRUE);
     if (!picture_create(jpeg->image_width, jpeg->image_height, out_picture, state->error)) {
         return false;
     }
@@ -92,8 +96,8 @@ jpeg_read_header(jpeg, TRUE);
     for (size_t y = 0; y < out_picture->height; y++) {
         jpeg_read_scanlines(jpeg, row, 1);
         store_row(row[0], is_cmyk, out_picture->width, picture_pixel(out_picture, 0, y));
-}
-picture_orient(out_picture, find_orientation(jpeg->marker_list));
+    }
+    picture_orient(out_picture, find_orientation(jpeg->marker_list));
     return true;
 }
 

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_FRAMES = 4096 };
+enum {
+    BLOCK_FRAMES = 4096
+};
 
 typedef struct cursor {
     content file;
@@ -22,7 +24,9 @@ static sf_count_t get_position(void *context) {
 
 static sf_count_t seek(sf_count_t offset, int whence, void *context) {
     cursor *at = context;
-    const sf_count_t origin = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? at->position : get_size(at);
+    const sf_count_t origin = whence == SEEK_SET   ? 0
+                              : whence == SEEK_CUR ? at->position
+                                                   : get_size(at);
     if (offset < -origin || offset > INT64_MAX - origin) {
         return -1;
     }

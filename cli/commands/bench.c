@@ -1,8 +1,8 @@
 // `ulna bench`: how long a model takes to load and to run.
 #include "base/table.h"
-#include "report/describe.h"
 #include "model/inputs.h"
 #include "model/measure.h"
+#include "report/describe.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -9,7 +9,6 @@ extern const command *const commands[]; // Ended by NULL.
 // Fails if there is none of that name.
 const command *command_named(const char *name);
 
-
 void print_command_help(const command *owner);
 
 #endif

@@ -28,7 +28,7 @@ typedef struct finding {
     const char *name;
     shape shape;
     double largest_difference;
-    double error;   // The largest difference, over the reference's largest magnitude.
+    double error;    // The largest difference, over the reference's largest magnitude.
     phrase mismatch; // What cannot be given as an error; empty if there is nothing.
     bool departs;
 } finding;
@@ -90,7 +90,8 @@ static finding of_layer(const record *layer) {
 }
 
 static finding of_output(const engine *loaded, size_t index) {
-    return (finding){NULL, index, .name = ulna_tensor_name(ulna_compiled_output(loaded->compiled, index))};
+    return (finding){NULL, index,
+                     .name = ulna_tensor_name(ulna_compiled_output(loaded->compiled, index))};
 }
 
 static array output_of(const engine *loaded, size_t index) {

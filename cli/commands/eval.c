@@ -11,11 +11,15 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TOP = 5, MOST_CLASSES_SHOWN = 20 };
+enum {
+    TOP = 5,
+    MOST_CLASSES_SHOWN = 20
+};
 #define NO_CLASS SIZE_MAX
 
 static const flag eval_flags[] = {
-    {"labels", 'l', FLAG_PATH, "FILE", .help = "The classes' names, one to a line (the model's own)"},
+    {"labels", 'l', FLAG_PATH, "FILE",
+     .help = "The classes' names, one to a line (the model's own)"},
     {"limit", 0, FLAG_COUNT, "N", .help = "Take only the first N pictures of each class"},
     {0},
 };
@@ -198,7 +202,8 @@ static void judge_all(evaluation *work, inputs *feed, labels *names) {
     const bool is_watched = isatty(STDERR_FILENO);
     const double start = now_seconds();
     double next_progress_seconds = 0;
-    for (class_folder *folder = work->folders; folder < work->folders + work->folder_count; folder++) {
+    for (class_folder *folder = work->folders; folder < work->folders + work->folder_count;
+         folder++) {
         for (size_t i = 0; i < folder->files.count; i++) {
             ulna_error error;
             if (inputs_read(feed, 0, folder->files.items[i], &error)) {
@@ -233,7 +238,8 @@ static void print_text(const evaluation *work) {
     for (size_t i = 0; i < work->folder_count && work->folder_count <= MOST_CLASSES_SHOWN; i++) {
         const class_folder *folder = &work->folders[i];
         if (folder->tally.pictures > 0) {
-            add_tally(&rows, folder->name, phrase_format("%zu", folder->class_index), folder->tally);
+            add_tally(&rows, folder->name, phrase_format("%zu", folder->class_index),
+                      folder->tally);
         }
     }
     add_tally(&rows, "All", (phrase){""}, work->total);
@@ -276,10 +282,12 @@ static int eval(const arguments *given) {
         fail("%s has %zu inputs, but a classifier has one", loaded.path, feed.count);
     }
     labels names = labels_for_model(loaded.model, flag_text(given, "labels", NULL));
-    evaluation work = list_pictures(given->operands[1], (size_t)flag_number(given, "limit", INT32_MAX));
+    evaluation work =
+        list_pictures(given->operands[1], (size_t)flag_number(given, "limit", INT32_MAX));
     judge_all(&work, &feed, &names);
     if (work.total.pictures == 0) {
-        fail("%s: none of its %s could be used", work.root, phrase_count(work.file_count, "file").text);
+        fail("%s: none of its %s could be used", work.root,
+             phrase_count(work.file_count, "file").text);
     }
     (flag_is_given(given, "json") ? print_json : print_text)(&work);
 
@@ -300,9 +308,10 @@ const command eval_command = {
     .least_operands = 2,
     .most_operands = 2,
     .summary = "Measure a classifier's accuracy on folders of pictures",
-    .description = "Classifies the pictures in FOLDER, which has a folder for each class: named by\n"
-                   "its label, by its number, or in the classes' alphabetical order. A file that\n"
-                   "cannot be read is reported and skipped.",
+    .description =
+        "Classifies the pictures in FOLDER, which has a folder for each class: named by\n"
+        "its label, by its number, or in the classes' alphabetical order. A file that\n"
+        "cannot be read is reported and skipped.",
     .flags = {eval_flags, shape_flags, json_flags, media_flags, engine_flags},
     .examples = "ulna eval mobilenet.tflite validation/ --labels labels.txt",
     .run = eval,

@@ -14,7 +14,8 @@ static const flag network_flags[] = {
     {"output-name", 'o', FLAG_TEXT, "LIST", .help = "The outputs to print and save (all)"},
     {"input-tensor-data", 'd', FLAG_PATH, "LIST", .help = "Files of numbers, used in turn (zeros)"},
     {"input-tensor-shape", 's', FLAG_TEXT, "1,3:1,4", .help = "The inputs' shapes"},
-    {"write-outputs-to-file", 'w', FLAG_PATH, "LIST", .help = "Files for the outputs, used in turn"},
+    {"write-outputs-to-file", 'w', FLAG_PATH, "LIST",
+     .help = "Files for the outputs, used in turn"},
     {"iterations", 'I', FLAG_COUNT, "N", .help = "Run N times (1)"},
     {"quantize-input", 'q', FLAG_SWITCH, .help = "The files hold real values, to be quantized"},
     {"dequantize-output", 'l', FLAG_SWITCH, .help = "Give quantized outputs as real values"},
@@ -29,7 +30,8 @@ static const flag network_flags[] = {
     {"number-of-threads", 0, FLAG_INDEX, "N", "Threads (one for each core)", "threads"},
     {"fp16-turbo-mode", 0, FLAG_SWITCH, NULL, "Let float32 layers work in half precision", "fp16"},
     {"tuning-level", 0, FLAG_CHOICE, "0|1|2|3", .help = "Tune the GPU's kernels, unless 0"},
-    {"tuning-path", 0, FLAG_PATH, "FILE", .help = "Keep tuning and GPU programs in FILE.ulna-cache"},
+    {"tuning-path", 0, FLAG_PATH, "FILE",
+     .help = "Keep tuning and GPU programs in FILE.ulna-cache"},
     {"cached-network-filepath", 0, FLAG_PATH, "FILE", .help = "The same"},
     OPTION_FLAG,
     {0},
@@ -52,14 +54,16 @@ static const flag ignored_flags[] = {
     {"import-inputs-if-aligned", 0, FLAG_SWITCH, .help = ALWAYS},
     {"output-network-details", 0, FLAG_SWITCH, .help = "Ignored: -e has the details"},
     {"output-network-details-only", 0, FLAG_SWITCH, .help = "Ignored: see 'ulna info'"},
-    {"print-intermediate-layers-to-file", 'F', FLAG_SWITCH, .help = "Ignored: see 'ulna run --dump'"},
+    {"print-intermediate-layers-to-file", 'F', FLAG_SWITCH,
+     .help = "Ignored: see 'ulna run --dump'"},
     {"bf16-turbo-mode", 0, FLAG_SWITCH, .help = "Ignored: see --fp16-turbo-mode"},
     {"MLGOTuningFilePath", 0, FLAG_PATH, "FILE", .help = "Ignored: see --tuning-path"},
     {"tflite-executor", 'T', FLAG_TEXT, "TEXT", .help = "Ignored: Ulna runs the model itself"},
     {"armnn-tflite-delegate", 'D', FLAG_SWITCH, .help = "Ignored: Ulna runs the model itself"},
     {"compare-with-tflite", 'A', FLAG_SWITCH, .help = "Ignored: compare with -B CpuRef"},
     {"parse-unsupported", 0, FLAG_SWITCH, .help = "Ignored: there are no stand-in layers"},
-    {"dynamic-backends-path", 'b', FLAG_PATH, "DIR", .help = "Ignored: Arm NN's plug-ins do not fit"},
+    {"dynamic-backends-path", 'b', FLAG_PATH, "DIR",
+     .help = "Ignored: Arm NN's plug-ins do not fit"},
     {"concurrent", 'n', FLAG_SWITCH, .help = "Ignored: iterations run in turn"},
     {"thread-pool-size", 'P', FLAG_INDEX, "N", .help = "Ignored: iterations run in turn"},
     {"enable-external-profiling", 'a', FLAG_SWITCH, .help = NO_PROFILER},
@@ -135,7 +139,8 @@ static ports find_ports(const network *work, const char *names_flag, const char 
                         size_t declared_count, port_finder *find) {
     string_list names = flag_parts(work->given, names_flag);
     const size_t count = names.count > 0 ? names.count : declared_count;
-    const ports found = {allocate(count, sizeof(size_t)), count, flag_parts(work->given, files_flag)};
+    const ports found = {allocate(count, sizeof(size_t)), count,
+                         flag_parts(work->given, files_flag)};
     for (size_t i = 0; i < count; i++) {
         ulna_error error;
         found.indices[i] = i;
@@ -170,7 +175,8 @@ static void prepare_inputs(network *work) {
     string_list shapes = {0};
     string_list_add_parts(&shapes, flag_text(work->given, "input-tensor-shape", ""), ':');
     if (shapes.count > work->inputs.count) {
-        fail("-s has %zu shapes, for %s", shapes.count, phrase_count(work->inputs.count, "input").text);
+        fail("-s has %zu shapes, for %s", shapes.count,
+             phrase_count(work->inputs.count, "input").text);
     }
     for (size_t i = 0; i < work->inputs.count; i++) {
         const size_t index = work->inputs.indices[i];
@@ -198,7 +204,8 @@ static void print_network(const network *work) {
     }
     puts("Outputs in order:");
     for (size_t i = 0; i < work->outputs.count; i++) {
-        const ulna_tensor *output = ulna_compiled_output(work->loaded.compiled, work->outputs.indices[i]);
+        const ulna_tensor *output =
+            ulna_compiled_output(work->loaded.compiled, work->outputs.indices[i]);
         armnn_print_port(output, shape_of(output));
     }
     putchar('\n');
@@ -350,8 +357,9 @@ const command execute_network_command = {
     .name = "execute-network",
     .operands = "-m MODEL",
     .summary = "Stand in for Arm NN's ExecuteNetwork",
-    .description = "Takes the flags and the text files of Arm NN's ExecuteNetwork, and prints as it\n"
-                   "does. It is also installed under that name. A LIST has commas between its items.",
+    .description =
+        "Takes the flags and the text files of Arm NN's ExecuteNetwork, and prints as it\n"
+        "does. It is also installed under that name. A LIST has commas between its items.",
     .flags = {network_flags, ignored_flags},
     .examples = "ulna execute-network -m mobilenet.tflite -c CpuAcc,CpuRef -d input.txt\n"
                 "ExecuteNetwork -m mobilenet.tflite -c GpuAcc -I 10 -N -B CpuRef",

@@ -107,8 +107,9 @@ const command graph_command = {
     .least_operands = 1,
     .most_operands = 1,
     .summary = "Draw a model's graph",
-    .description = "Draws a model as it was read, or after optimizing. Formats other than DOT need\n"
-                   "Graphviz.",
+    .description =
+        "Draws a model as it was read, or after optimizing. Formats other than DOT need\n"
+        "Graphviz.",
     .flags = {graph_flags, engine_flags},
     .examples = "ulna graph mobilenet.tflite -o mobilenet.svg\n"
                 "ulna graph mobilenet.tflite --optimized -b gpu,cpu | xdot -",

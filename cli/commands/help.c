@@ -35,8 +35,7 @@ static void print_overview(void) {
     for (const command *const *each = commands; *each; each++) {
         print_examples((*each)->examples, 1);
     }
-    puts("\n'ulna COMMAND --help' lists a command's flags.\n"
-         EXIT_STATUS_HELP);
+    puts("\n'ulna COMMAND --help' lists a command's flags.\n" EXIT_STATUS_HELP);
 }
 
 void print_command_help(const command *owner) {
@@ -45,7 +44,7 @@ void print_command_help(const command *owner) {
     table rows = table_create("|");
     const flag *each;
     for (size_t i = 0; (each = command_flag(owner, i)); i++) {
-table_add(&rows, "%s%s", each->letter ? "" : "    ", flag_phrase(each).text);
+        table_add(&rows, "%s%s", each->letter ? "" : "    ", flag_phrase(each).text);
         table_add(&rows, "%s", each->help);
     }
     table_print(&rows, 2);
@@ -54,7 +53,11 @@ table_add(&rows, "%s%s", each->letter ? "" : "    ", flag_phrase(each).text);
 }
 
 static int help(const arguments *given) {
-    if (flag_is_given(given, "manual")) {print_manual(commands);} else if (flag_is_given(given, "completion")) {print_bash_completion(commands);} else if (given->operand_count > 0) {
+    if (flag_is_given(given, "manual")) {
+        print_manual(commands);
+    } else if (flag_is_given(given, "completion")) {
+        print_bash_completion(commands);
+    } else if (given->operand_count > 0) {
         print_command_help(command_named(given->operands[0]));
     } else {
         print_overview();
@@ -69,7 +72,7 @@ const command help_command = {
     .summary = "Explain a command",
     .description = "Lists the commands, or explains one.",
     .flags = {help_flags},
-.examples = "ulna help run\n"
-"source <(ulna help --completion)",
+    .examples = "ulna help run\n"
+                "source <(ulna help --completion)",
     .run = help,
 };

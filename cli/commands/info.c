@@ -1,7 +1,7 @@
 // `ulna info`: a model's inputs and outputs, and the steps that would run it.
 #include "base/table.h"
-#include "report/describe.h"
 #include "model/inputs.h"
+#include "report/describe.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -99,7 +99,7 @@ static void print_json(const engine *loaded, bool is_planned) {
     }
     json *steps = json_put_list(document, "steps");
     for (size_t i = 0; is_planned && i < ulna_session_step_count(loaded->session); i++) {
-        json_put_step(steps, NULL,  ulna_session_step(loaded->session, i));
+        json_put_step(steps, NULL, ulna_session_step(loaded->session, i));
     }
     json_print(document, stdout);
 }

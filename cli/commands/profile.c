@@ -1,9 +1,9 @@
 // `ulna profile`: where a run's time goes.
+#include "report/profile.h"
 #include "base/table.h"
-#include "report/describe.h"
 #include "model/inputs.h"
 #include "model/measure.h"
-#include "report/profile.h"
+#include "report/describe.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +12,8 @@ static const flag profile_flags[] = {
     {"sort", 0, FLAG_CHOICE, "time|order", .help = "Slowest first, or in the order of the run"},
     {"statistic", 0, FLAG_CHOICE, "median|min|mean", .help = "How a step's times become one"},
     {"top", 0, FLAG_COUNT, "N", .help = "Show only the first N steps"},
-{"trace", 0, FLAG_PATH, "FILE", .help = "Write a trace for Perfetto or chrome://tracing"},
-{"html", 0, FLAG_PATH, "FILE", .help = "Write a page with the graph and the table"},
+    {"trace", 0, FLAG_PATH, "FILE", .help = "Write a trace for Perfetto or chrome://tracing"},
+    {"html", 0, FLAG_PATH, "FILE", .help = "Write a page with the graph and the table"},
     {0},
 };
 
@@ -25,7 +25,8 @@ static double pick(const timing_summary *summary, const char *statistic) {
 
 static profile profile_measure(const engine *loaded, const arguments *given) {
     const measurement times = measure(loaded, given, true);
-    profile result = {.engine = loaded, .count = ulna_session_step_count(loaded->session),
+    profile result = {.engine = loaded,
+                      .count = ulna_session_step_count(loaded->session),
                       .statistic = flag_text(given, "statistic", "median"),
                       .run_count = times.run_count};
     result.run_seconds = pick(&times.run, result.statistic);
@@ -121,7 +122,7 @@ static void print_json(const profile *times, size_t most) {
     json_put_number(document, "run_ms", 1e3 * times->run_seconds);
     json *list = json_put_list(document, "steps");
     for (size_t i = 0; i < times->count && i < most; i++) {
-        json *step = json_put_step(list, NULL,  times->steps[i].step);
+        json *step = json_put_step(list, NULL, times->steps[i].step);
         json_put_integer(step, "index", (int64_t)times->steps[i].index);
         json_put_number(step, "ms", 1e3 * times->steps[i].seconds);
     }
@@ -148,7 +149,7 @@ static int run_profile(const arguments *given) {
         qsort(times.steps, times.count, sizeof *times.steps, slowest_first);
     }
     save_reports(&times, given);
-const size_t most = (size_t)flag_number(given, "top", (double)times.count);
+    const size_t most = (size_t)flag_number(given, "top", (double)times.count);
     (flag_is_given(given, "json") ? print_json : print_text)(&times, most);
     free(times.steps);
     inputs_free(&feed);
@@ -168,6 +169,6 @@ const command profile_command = {
               engine_flags},
     .examples = "ulna profile mobilenet.tflite --top 10\n"
                 "ulna profile mobilenet.tflite -t 1 --sort order --statistic min\n"
-"ulna profile mobilenet.tflite -b gpu,cpu --html profile.html --trace trace.json",
+                "ulna profile mobilenet.tflite -b gpu,cpu --html profile.html --trace trace.json",
     .run = run_profile,
 };

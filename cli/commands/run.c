@@ -12,7 +12,8 @@
 
 static const flag run_flags[] = {
     {"output", 'o', FLAG_PATH, "DIR", .help = "Save output_0.npy, output_1.npy and so on there"},
-    {"labels", 'l', FLAG_PATH, "FILE", .help = "The classes' names, one to a line (the model's own)"},
+    {"labels", 'l', FLAG_PATH, "FILE",
+     .help = "The classes' names, one to a line (the model's own)"},
     {"top", 0, FLAG_COUNT, "N", .help = "How many classes to show (5)"},
     {"threshold", 0, FLAG_AMOUNT, "SCORE", .help = "The least score of a box or of a mask (0.5)"},
     {"draw", 0, FLAG_PATH, "FILE.png", .help = "Paint the boxes or the mask onto the picture"},

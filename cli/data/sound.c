@@ -3,7 +3,10 @@
 
 #include <math.h>
 
-enum { ALL_CHANNELS = -1, ZERO_CROSSINGS = 16 };
+enum {
+    ALL_CHANNELS = -1,
+    ZERO_CROSSINGS = 16
+};
 
 static double sample_at(const sound *clip, size_t frame, int64_t channel) {
     if (frame >= clip->frame_count) {
@@ -70,8 +73,10 @@ bool sound_to_array(const sound *clip, double rate, const ulna_tensor *input, sh
     const double step = rate > 0 ? clip->rate / rate : 1;
     const int time_axis = find_time_axis(clip, sizes);
     int channel_axis;
-    if (!fit_shape(clip, time_axis, ceil((double)clip->frame_count / step), &sizes, &channel_axis)) {
-        return REFUSE(error, "this is sound with %s, but input '%s' is %s, which is not a waveform's "
+    if (!fit_shape(clip, time_axis, ceil((double)clip->frame_count / step), &sizes,
+                   &channel_axis)) {
+        return REFUSE(error,
+                      "this is sound with %s, but input '%s' is %s, which is not a waveform's "
                       "shape; if the model takes features, give them as a .npy file",
                       phrase_count(clip->channel_count, "channel").text, ulna_tensor_name(input),
                       tensor_phrase(input).text);

@@ -33,7 +33,7 @@ bool text_file_decode(content file, char **out_text, ulna_error *error) {
         text = from_utf16(file);
     } else if (!memchr(file.bytes, 0, file.size)) {
         const size_t start = content_starts_with(file, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
- text = memcpy(allocate(file.size + 1, 1), file.bytes + start, file.size - start);
+        text = memcpy(allocate(file.size + 1, 1), file.bytes + start, file.size - start);
     }
     if (!text) {
         return REFUSE(error, "this is not text in UTF-8, or in UTF-16 with a byte-order mark");

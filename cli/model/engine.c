@@ -40,7 +40,9 @@ ulna_options *options_from_flags(const arguments *given, const char *preset) {
     ulna_options *options;
     ulna_error error;
     check(ulna_options_create(&options, &error), &error);
-if (preset) {options_assign(options, preset);}
+    if (preset) {
+        options_assign(options, preset);
+    }
     for (size_t i = 0; i < given->flag_count; i++) {
         const argument *each = &given->flags[i];
         if (each->flag->option) {

@@ -4,7 +4,8 @@
 
 #include "base/flags.h"
 
-#define OPTION_FLAG {"option", 'O', FLAG_TEXT, "NAME=VALUE", .help = "Set any option of the library"}
+#define OPTION_FLAG                                                                                \
+    { "option", 'O', FLAG_TEXT, "NAME=VALUE", .help = "Set any option of the library" }
 
 extern const flag engine_flags[];
 
@@ -17,7 +18,8 @@ typedef struct engine {
     double compile_seconds;
 } engine;
 
-// The library's options that the flags set, over an assignment that may be NULL. The caller frees them.
+// The library's options that the flags set, over an assignment that may be NULL. The caller frees
+// them.
 ulna_options *options_from_flags(const arguments *given, const char *preset);
 // Both take a bad option for bad usage. An assignment is "NAME=VALUE".
 void options_set(ulna_options *options, const char *name, const char *value);

@@ -15,7 +15,8 @@ static bool has_any_suffix(const char *path, const char *const *suffixes) {
 }
 
 bool path_is_picture_or_sound(const char *path) {
-    return has_any_suffix(path, (const char *[]){".png", ".jpg", ".jpeg", ".wav", ".flac", ".ogg", NULL});
+    return has_any_suffix(path,
+                          (const char *[]){".png", ".jpg", ".jpeg", ".wav", ".flac", ".ogg", NULL});
 }
 
 static bool is_sound(content file) {

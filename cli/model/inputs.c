@@ -23,7 +23,7 @@ const flag media_flags[] = {
     {"mean", 0, FLAG_TEXT, "M[,M,M]", .help = "A pixel of 0 to 255 stands for (pixel - M) / S"},
     {"std", 0, FLAG_TEXT, "S[,S,S]", .help = "The divisor S, for all channels or for each"},
     {"bgr", 0, FLAG_SWITCH, .help = "The model takes blue first"},
-{"sample-rate", 0, FLAG_COUNT, "HZ", .help = "Resample sound to the rate that the model takes"},
+    {"sample-rate", 0, FLAG_COUNT, "HZ", .help = "Resample sound to the rate that the model takes"},
     {0},
 };
 
@@ -84,7 +84,8 @@ static const char *split_name(const engine *loaded, const char *text, size_t *ou
 
 // Gives each input one of a flag's values, or NULL. Those without a name fill, in order, the inputs
 // that the named ones leave. The caller frees the result, which points into `texts`.
-static const char **values_by_input(const engine *loaded, string_list texts, const char *flag_name) {
+static const char **values_by_input(const engine *loaded, string_list texts,
+                                    const char *flag_name) {
     const size_t count = engine_input_count(loaded);
     const char **values = allocate(count, sizeof *values);
     const char **unnamed = allocate(texts.count + 1, sizeof *unnamed);
@@ -143,7 +144,8 @@ static input input_create(const engine *loaded, size_t index, const arguments *g
     if (!item.recipe.normalization.is_set && !dtype_is_integer(ulna_tensor_dtype(declared))) {
         item.recipe.normalization = metadata_normalization(loaded->model, index);
     }
-    item.sample_rate = flag_number(given, "sample-rate", metadata_sample_rate(loaded->model, index));
+    item.sample_rate =
+        flag_number(given, "sample-rate", metadata_sample_rate(loaded->model, index));
     return item;
 }
 
@@ -179,8 +181,8 @@ void inputs_free(inputs *feed) {
 
 void inputs_share(const inputs *feed, const engine *other) {
     if (engine_input_count(other) != feed->count) {
-        fail("%s has %s, but %s has %zu", feed->engine->path, phrase_count(feed->count, "input").text,
-             other->path, engine_input_count(other));
+        fail("%s has %s, but %s has %zu", feed->engine->path,
+             phrase_count(feed->count, "input").text, other->path, engine_input_count(other));
     }
     for (size_t i = 0; i < feed->count; i++) {
         const array *values = &feed->items[i].values;
@@ -201,7 +203,7 @@ void inputs_share(const inputs *feed, const engine *other) {
 bool inputs_read(inputs *feed, size_t index, const char *path, ulna_error *error) {
     input *item = &feed->items[index];
     input_clear(item);
-item->path = text_format("%s", path);
+    item->path = text_format("%s", path);
     content file = {0};
     const bool is_read = file_read(path, &file, error) &&
                          input_file_decode(file, item, &item->values, error) &&
@@ -270,8 +272,8 @@ void inputs_invent_rest(inputs *feed, bool as_zeros) {
         }
         item->values.meaning = item->declared;
         if (!as_zeros) {
-fill_arbitrarily(&item->values, (unsigned short)i);
-}
+            fill_arbitrarily(&item->values, (unsigned short)i);
+        }
     }
 }
 
@@ -292,8 +294,8 @@ bool inputs_plan(inputs *feed, ulna_error *error) {
 inputs inputs_given_or_invented(const engine *loaded, const arguments *given) {
     inputs feed = inputs_create(loaded, given);
     string_list files = flag_values(given, "input");
-inputs_read_all(&feed, files);
-string_list_free(&files);
+    inputs_read_all(&feed, files);
+    string_list_free(&files);
     inputs_invent_rest(&feed, false);
     ulna_error error;
     if (!inputs_plan(&feed, &error)) {

@@ -22,7 +22,12 @@ enum {
     FILE_NAME = 0,
     FILE_TYPE = 2,
 };
-enum { UNIT_NORMALIZATION = 1, CONTENT_AUDIO = 4, FILE_AXIS_LABELS = 2, FILE_VALUE_LABELS = 3 };
+enum {
+    UNIT_NORMALIZATION = 1,
+    CONTENT_AUDIO = 4,
+    FILE_AXIS_LABELS = 2,
+    FILE_VALUE_LABELS = 3
+};
 
 // A place in the buffer. Offset 0 stands for what is absent, and all that it leads to is absent.
 typedef struct place {
@@ -127,7 +132,9 @@ double metadata_sample_rate(const ulna_model *model, size_t input_index) {
 
 // The name of the first file of labels that an output has; empty if there is none.
 static phrase find_labels_name(const ulna_model *model) {
-    enum { MOST_SEARCHED = 256 };
+    enum {
+        MOST_SEARCHED = 256
+    };
     const place outputs = find_tensors(model, SUBGRAPH_OUTPUTS);
     phrase name = {""};
     for (size_t i = 0; i < length_of(outputs) && i < MOST_SEARCHED; i++) {

@@ -16,7 +16,9 @@ const char *node_layer_name(const ulna_node *node) {
 
 // Short enough for a file's name.
 static phrase base_key(const ulna_node *node, size_t output_index) {
-    enum { MOST_BYTES = 160 };
+    enum {
+        MOST_BYTES = 160
+    };
     const char *name = ulna_tensor_name(ulna_node_output(node, output_index));
     const size_t length = name ? strlen(name) : 0;
     if (length == 0) {
@@ -38,7 +40,8 @@ static record *find_or_add(recording *layers, const ulna_node *node, size_t outp
     phrase key = base;
     size_t found;
     for (int count = 2; index_find(&layers->by_key, key.text, &found); count++) {
-        if (layers->items[found].node == node && layers->items[found].output_index == output_index) {
+        if (layers->items[found].node == node &&
+            layers->items[found].output_index == output_index) {
             return &layers->items[found];
         }
         key = phrase_format("%s~%d", base.text, count);
@@ -81,7 +84,7 @@ recording recording_make(const engine *loaded, int runs) {
 }
 
 void recording_free(recording *layers) {
-detach(layers);
+    detach(layers);
     for (size_t i = 0; i < layers->count; i++) {
         free(layers->items[i].key);
         free(layers->items[i].values.data);

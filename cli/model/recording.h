@@ -20,7 +20,7 @@ typedef struct recording {
     record *items; // In the order that they were first made.
     size_t count;
     string_index by_key;
-ulna_session *session; // While it is attached.
+    ulna_session *session; // While it is attached.
 } recording;
 
 // Has `layers`, which starts as all zero, record the engine's runs until it is freed.

@@ -38,9 +38,11 @@ void armnn_print_port(const ulna_tensor *declared, shape sizes) {
     putchar('\n');
 }
 
-static void write_output(FILE *stream, const ulna_tensor *output, bool as_real, bool is_fixed_point) {
+static void write_output(FILE *stream, const ulna_tensor *output, bool as_real,
+                         bool is_fixed_point) {
     const array values = array_view(output);
-    const bool is_real = !dtype_is_integer(values.dtype) || (as_real && array_is_quantized(&values));
+    const bool is_real =
+        !dtype_is_integer(values.dtype) || (as_real && array_is_quantized(&values));
     text_print(stream, ulna_tensor_name(output));
     fputs(": ", stream);
     for (size_t i = 0; i < values.count; i++) {

@@ -68,7 +68,8 @@ phrase step_layers_phrase(const ulna_step *step) {
     const size_t count = ulna_step_layer_count(step);
     phrase text = {""};
     for (size_t i = 0; i < count; i++) {
-        append_id(&text, i > 0 ? ulna_step_layer_id(step, i - 1) : INT_MIN, ulna_step_layer_id(step, i),
+        append_id(&text, i > 0 ? ulna_step_layer_id(step, i - 1) : INT_MIN,
+                  ulna_step_layer_id(step, i),
                   i + 1 < count ? ulna_step_layer_id(step, i + 1) : INT_MIN);
     }
     phrase_append(&text, " %s", name_phrase(ulna_step_layer_name(step, 0)).text);
@@ -92,7 +93,8 @@ phrase node_parameters_phrase(const ulna_node *node) {
 }
 
 phrase rate_phrase(double amount, double seconds) {
-    return amount > 0 && seconds > 0 ? phrase_format("%.1f", amount / seconds / 1e9) : (phrase){"-"};
+    return amount > 0 && seconds > 0 ? phrase_format("%.1f", amount / seconds / 1e9)
+                                     : (phrase){"-"};
 }
 
 void json_put_shape(json *parent, const char *key, shape sizes) {

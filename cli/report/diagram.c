@@ -5,7 +5,9 @@
 #include <string.h>
 
 // How many nodes without a box, such as reshapes that cost nothing, one input is followed through.
-enum { MOST_HIDDEN_NODES = 64 };
+enum {
+    MOST_HIDDEN_NODES = 64
+};
 
 static phrase address_key(const void *address) {
     return phrase_format("%p", address);

@@ -13,7 +13,9 @@ static void write_line(FILE *stream, const char *text) {
 
 // Several parameters to a line, so that a box stays narrow.
 static void write_parameters(FILE *stream, const ulna_node *node) {
-    enum { LINE_BYTES = 36 };
+    enum {
+        LINE_BYTES = 36
+    };
     string_list parameters = {0};
     string_list_add_parts(&parameters, node_parameters_phrase(node).text, ' ');
     phrase line = {""};

@@ -9,7 +9,13 @@
 #include <string.h>
 
 // In pixels.
-enum { BOX_WIDTH = 190, BOX_HEIGHT = 40, LANE_PITCH = 206, ROW_PITCH = 60, MARGIN = 12 };
+enum {
+    BOX_WIDTH = 190,
+    BOX_HEIGHT = 40,
+    LANE_PITCH = 206,
+    ROW_PITCH = 60,
+    MARGIN = 12
+};
 
 static const char style[] =
     "*{box-sizing:border-box}"
@@ -18,7 +24,8 @@ static const char style[] =
     "header{padding:12px 16px;border-bottom:1px solid #d5d8dc}"
     "h1{margin:0;font-size:18px;overflow-wrap:anywhere}p{margin:4px 0 0}"
     "main{flex:1;display:flex;min-height:0}"
-    "#graph{flex:none;max-width:45%;overflow:auto;background:#f7f8fa;border-right:1px solid #d5d8dc}"
+    "#graph{flex:none;max-width:45%;overflow:auto;background:#f7f8fa;border-right:1px solid "
+    "#d5d8dc}"
     "#steps{flex:1;overflow:auto}"
     "@media(max-width:800px){main{flex-direction:column}#graph{max-width:none;height:45%}}"
     ".chip{padding:1px 7px;border-radius:9px;white-space:nowrap}"
@@ -50,7 +57,8 @@ static phrase heat_colour(const page *out, double seconds) {
     return phrase_format("#ff%02x%02x", (int)(255 - 117 * heat), (int)(255 - 195 * heat));
 }
 
-static void write_element(FILE *stream, const char *opening, const char *text, const char *closing) {
+static void write_element(FILE *stream, const char *opening, const char *text,
+                          const char *closing) {
     fputs(opening, stream);
     text_print_markup(stream, text);
     fputs(closing, stream);
@@ -90,9 +98,10 @@ static void write_arrow(FILE *stream, const arrow *link, const size_t *lanes) {
     const size_t to_x = lanes[link->to] * LANE_PITCH + BOX_WIDTH / 2;
     const size_t end_y = link->to * ROW_PITCH;
     const size_t bend_y = end_y - (ROW_PITCH - BOX_HEIGHT);
-    fprintf(stream, "<path marker-end=\"url(#tip)\" d=\"M%zu %zuV%zuC%zu %zu %zu %zu %zu %zuV%zu\"/>\n",
-            from_x, link->from * ROW_PITCH + BOX_HEIGHT, bend_y, from_x, end_y - 4, to_x, bend_y + 2,
-            to_x, end_y - 4, end_y);
+    fprintf(stream,
+            "<path marker-end=\"url(#tip)\" d=\"M%zu %zuV%zuC%zu %zu %zu %zu %zu %zuV%zu\"/>\n",
+            from_x, link->from * ROW_PITCH + BOX_HEIGHT, bend_y, from_x, end_y - 4, to_x,
+            bend_y + 2, to_x, end_y - 4, end_y);
 }
 
 static void write_box_text(FILE *stream, const char *title, const char *detail) {
@@ -120,7 +129,8 @@ static void write_step_box(const page *out, const box *item) {
             backend_colour(ulna_step_backend(step)));
     write_box_text(stream, phrase_format("%zu %s", index, ulna_step_operators(step)).text,
                    phrase_format("%s, %.1f%%, %s", phrase_seconds(seconds).text,
-                                 share_of(out, seconds), ulna_step_backend(step)).text);
+                                 share_of(out, seconds), ulna_step_backend(step))
+                       .text);
     fputs("</a>", stream);
 }
 
@@ -133,13 +143,15 @@ static void write_graph(const page *out) {
             "<div id=graph><svg width=%zu height=%zu aria-label=\"The steps as a graph\">"
             "<marker id=tip refX=4 refY=3 markerWidth=5 markerHeight=6 orient=auto>"
             "<path d=\"M0 0L5 3L0 6z\"/></marker><g transform=\"translate(%d %d)\">\n",
-            lane_count * LANE_PITCH + MARGIN, drawing.box_count * ROW_PITCH + MARGIN, MARGIN, MARGIN);
+            lane_count * LANE_PITCH + MARGIN, drawing.box_count * ROW_PITCH + MARGIN, MARGIN,
+            MARGIN);
     for (size_t i = 0; i < drawing.arrow_count; i++) {
         write_arrow(stream, &drawing.arrows[i], lanes);
     }
     for (size_t row = 0; row < drawing.box_count; row++) {
         const box *item = &drawing.boxes[row];
-        fprintf(stream, "<g transform=\"translate(%zu %zu)\">", lanes[row] * LANE_PITCH, row * ROW_PITCH);
+        fprintf(stream, "<g transform=\"translate(%zu %zu)\">", lanes[row] * LANE_PITCH,
+                row * ROW_PITCH);
         if (item->step) {
             write_step_box(out, item);
         } else {
@@ -197,11 +209,14 @@ static void write_backend_shares(const page *out) {
 static void write_header(const page *out) {
     const profile *times = out->times;
     const char *name = path_name(times->engine->path);
-    write_element(out->stream, "<!doctype html><html lang=en><meta charset=utf-8>"
-                  "<meta name=viewport content=\"width=device-width\"><title>", name, "</title>\n");
+    write_element(out->stream,
+                  "<!doctype html><html lang=en><meta charset=utf-8>"
+                  "<meta name=viewport content=\"width=device-width\"><title>",
+                  name, "</title>\n");
     fprintf(out->stream, "<style>%s</style>\n", style);
     write_element(out->stream, "<header><h1>", name, "</h1>");
-    fprintf(out->stream, "<p>A run takes <b>%s</b> in %s (the %s of %s). Loading took %s, and "
+    fprintf(out->stream,
+            "<p>A run takes <b>%s</b> in %s (the %s of %s). Loading took %s, and "
             "compiling %s.<p>",
             phrase_seconds(times->run_seconds).text, phrase_count(times->count, "step").text,
             times->statistic, phrase_count(times->run_count, "run").text,
@@ -222,7 +237,8 @@ void profile_write_html(FILE *stream, const profile *times) {
     fputs("<main>", stream);
     write_graph(&out);
     fputs("<div id=steps><table><tr><th>Step<th>Time<th>Share<th>GFLOP/s<th>GB/s<th>Back end"
-          "<th>Kernel<th>Operators<th>Shapes<th>Layers\n", stream);
+          "<th>Kernel<th>Operators<th>Shapes<th>Layers\n",
+          stream);
     for (size_t i = 0; i < times->count; i++) {
         write_row(&out, &times->steps[i]);
     }

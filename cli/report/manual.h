@@ -4,7 +4,8 @@
 
 #include "base/flags.h"
 
-#define EXIT_STATUS_HELP "The exit status is 0 on success, 1 for a bad file or a failed run, 2 for bad usage."
+#define EXIT_STATUS_HELP                                                                           \
+    "The exit status is 0 on success, 1 for a bad file or a failed run, 2 for bad usage."
 
 // NULL ends the list.
 void print_manual(const command *const *list);

@@ -108,22 +108,25 @@ void outputs_put_summary(const engine *loaded, json *parent) {
     }
 }
 
-bool outputs_find_scores(const engine *loaded, labels *names, array *out_scores, ulna_error *error) {
+bool outputs_find_scores(const engine *loaded, labels *names, array *out_scores,
+                         ulna_error *error) {
     phrase shapes = {""};
     for (size_t i = 0; i < engine_output_count(loaded); i++) {
         const array scores = array_view(ulna_session_output(loaded->session, i));
         const size_t class_count = scores.count > 0 ? class_count_of(scores.shape) : 0;
         if (class_count > 0 && (names->count == 0 || labels_fit(names, class_count))) {
             *out_scores = scores;
-return true;
+            return true;
         }
         phrase_append(&shapes, "%s%s", i > 0 ? ", " : "", shape_phrase(scores.shape).text);
     }
     if (names->count == 0) {
-        return REFUSE(error, "%s: no output has one score for each class; they are %s", loaded->path, shapes.text);
+        return REFUSE(error, "%s: no output has one score for each class; they are %s",
+                      loaded->path, shapes.text);
     }
-    return REFUSE(error, "%s has %s, but no output of %s scores that many classes; they are %s", names->source,
-         phrase_count(names->count, "label").text, loaded->path, shapes.text);
+    return REFUSE(error, "%s has %s, but no output of %s scores that many classes; they are %s",
+                  names->source, phrase_count(names->count, "label").text, loaded->path,
+                  shapes.text);
 }
 
 // A ranked class of one item in the batch.

@@ -5,7 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-enum { GLYPH_WIDTH = 3, GLYPH_HEIGHT = 5, BLACK = 0x000000 };
+enum {
+    GLYPH_WIDTH = 3,
+    GLYPH_HEIGHT = 5,
+    BLACK = 0x000000
+};
 
 static const uint32_t class_colours[] = {0xFFD21F, 0xFF5C5C, 0x3DDC84, 0x4DB2FF, 0xFF7AD9,
                                          0xFF9F40, 0x2FE0D8, 0xB18CFF, 0xB5E853, 0xF2C9A0};
@@ -26,7 +30,8 @@ static uint32_t class_colour(size_t class_index) {
 static void blend(uint16_t *pixel, uint32_t colour, double opacity) {
     for (int channel = 0; channel < PICTURE_CHANNELS; channel++) {
         const double paint = channel < 3 ? (colour >> (16 - 8 * channel) & 0xFF) / 255.0 : 1;
-        pixel[channel] = (uint16_t)(opacity * paint * PICTURE_WHITE + (1 - opacity) * pixel[channel]);
+        pixel[channel] =
+            (uint16_t)(opacity * paint * PICTURE_WHITE + (1 - opacity) * pixel[channel]);
     }
 }
 

@@ -8,7 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_CLASS = 1 << 24 };
+enum {
+    MAX_CLASS = 1 << 24
+};
 
 static size_t as_class(double value) {
     return value >= 0 && value < MAX_CLASS ? (size_t)value : 0;
@@ -141,8 +143,9 @@ static bool read_mask(const array *values, bool is_planar, double least_score, m
     const size_t class_count = values->count / pixel_count;
     *out_mask = (mask){width, height, allocate(pixel_count, sizeof(size_t))};
     for (size_t i = 0; i < pixel_count; i++) {
-        out_mask->classes[i] = classify_pixel(values, is_planar ? i : i * class_count,
-                                              is_planar ? pixel_count : 1, class_count, least_score);
+        out_mask->classes[i] =
+            classify_pixel(values, is_planar ? i : i * class_count, is_planar ? pixel_count : 1,
+                           class_count, least_score);
     }
     return true;
 }
