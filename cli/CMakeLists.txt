@@ -2,7 +2,7 @@
 option(ULNA_COMMAND_MINIMAL "Build the command without pictures, sound or JSON" OFF)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c base/*.c commands/*.c data/*.c model/*.c report/*.c)
-add_executable(ulna EXCLUDE_FROM_ALL ${sources} codecs/absent.c)
+add_executable(ulna ${sources} codecs/absent.c)
 target_include_directories(ulna PRIVATE .)
 target_link_libraries(ulna PRIVATE ulna_static m)
 set_target_properties(ulna PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -7,6 +7,7 @@
 #include <string.h>
 
 static const flag help_flags[] = {
+    {"options", 0, FLAG_SWITCH, .help = "List the library's options, which -O sets"},
     {"manual", 0, FLAG_SWITCH, .help = "Print the manual page, in roff"},
     {"completion", 0, FLAG_SWITCH, .help = "Print the completion script for bash"},
     {0},
@@ -52,8 +53,19 @@ void print_command_help(const command *owner) {
     print_examples(owner->examples, SIZE_MAX);
 }
 
+static void print_options(void) {
+    table rows = table_create("|");
+    for (size_t i = 0; ulna_option_name(i); i++) {
+        table_add(&rows, "%s", ulna_option_name(i));
+        table_add(&rows, "%s", ulna_option_help(i));
+    }
+    table_print(&rows, 0);
+}
+
 static int help(const arguments *given) {
-    if (flag_is_given(given, "manual")) {
+    if (flag_is_given(given, "options")) {
+        print_options();
+    } else if (flag_is_given(given, "manual")) {
         print_manual(commands);
     } else if (flag_is_given(given, "completion")) {
         print_bash_completion(commands);

@@ -64,7 +64,10 @@ engine engine_open_with(const char *path, ulna_options *options) {
     const double start = now_seconds();
     check(ulna_model_load(path, options, &loaded.model, &error), &error);
     loaded.load_seconds = now_seconds() - start;
-    check(ulna_compile(loaded.model, options, &loaded.compiled, &error), &error);
+    if (ulna_compile(loaded.model, options, &loaded.compiled, &error) != ULNA_OK) {
+        // Only compiling finds out that an option names no back end or no signature.
+        (error.status == ULNA_INVALID_ARGUMENT ? fail_usage : fail)("%s", error.message);
+    }
     check(ulna_session_create(loaded.compiled, options, &loaded.session, &error), &error);
     loaded.compile_seconds = now_seconds() - start - loaded.load_seconds;
     ulna_options_free(options);

@@ -5,7 +5,7 @@
 #include "base/flags.h"
 
 #define OPTION_FLAG                                                                                \
-    { "option", 'O', FLAG_TEXT, "NAME=VALUE", .help = "Set any option of the library" }
+    { "option", 'O', FLAG_TEXT, "NAME=VALUE", .help = "Set one of 'ulna help --options'" }
 
 extern const flag engine_flags[];
 
