@@ -81,9 +81,7 @@ static ulna_status check_quantized(const ulna_node *node, ulna_error *error) {
     if (!node->inputs[ULNA_RECURRENT_PROJECTION]) {
         return ULNA_OK;
     }
-    const ulna_quantization unprojected = {.count = 1,
-                                           .scales = &attrs->unprojected_scale,
-                                           .zero_points = &attrs->unprojected_zero_point};
+    const ulna_quantization unprojected = ulna_recurrent_unprojected(attrs);
     return ulna_type_check(&(ulna_type){ULNA_INT8, &unprojected}, &(ulna_shape){0}, error);
 }
 
@@ -397,9 +395,7 @@ static ulna_status run_recurrent(const ulna_node *node, ulna_arena *scratch, uln
                     .is_quantized = node->inputs[ULNA_RECURRENT_X]->type.quantization,
                     .hidden = node->outputs[1],
                     .cell = node->outputs[2]};
-    const ulna_quantization unprojected = {.count = 1,
-                                           .scales = &attrs->unprojected_scale,
-                                           .zero_points = &attrs->unprojected_zero_point};
+    const ulna_quantization unprojected = ulna_recurrent_unprojected(attrs);
     float *inner;
     ULNA_TRY_NEW(inner, scratch, (size_t)step.sizes.units, error);
     ULNA_TRY_NEW(step.gates, scratch, (size_t)(step.sizes.gates * step.sizes.units), error);

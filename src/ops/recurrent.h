@@ -80,15 +80,17 @@ enum {
 // made.
 extern const ulna_op ulna_op_recurrent;
 
-// Lambert's continued fraction, cut where it is within 1e-5 of tanh.
+// Lambert's continued fraction for tanh, of a float or a vector t whose square is s. Within the
+// limit it is right to 1e-5.
+#define ULNA_GATE_LIMIT 6.3F
+#define ULNA_GATE_FRACTION(t, s)                                                                   \
+    ((t) * (((((s) + 990.0F) * (s) + 135135.0F) * (s) + 4729725.0F) * (s) + 34459425.0F) /         \
+     ((((45.0F * (s) + 13860.0F) * (s) + 945945.0F) * (s) + 16216200.0F) * (s) + 34459425.0F))
+
 static inline float ulna_gate_tanh(float x) {
-    const float limit = 6.3F;
-    const float low = x < -limit ? -limit : x;
-    const float t = low > limit ? limit : low;
-    const float s = t * t;
-    const float above = (((s + 990.0F) * s + 135135.0F) * s + 4729725.0F) * s + 34459425.0F;
-    const float below = (((45.0F * s + 13860.0F) * s + 945945.0F) * s + 16216200.0F) * s;
-    return t * above / (below + 34459425.0F);
+    const float t = fabsf(x) > ULNA_GATE_LIMIT ? copysignf(ULNA_GATE_LIMIT, x) : x;
+    const float square = t * t;
+    return ULNA_GATE_FRACTION(t, square);
 }
 
 static inline float ulna_gate_sigmoid(float x) {
@@ -97,6 +99,13 @@ static inline float ulna_gate_sigmoid(float x) {
 
 // The layer norm of a gate's sums, before its scales.
 void ulna_gate_normalize(float *sums, int64_t count);
+
+// It points into `attrs`.
+static inline ulna_quantization ulna_recurrent_unprojected(const ulna_recurrent_attrs *attrs) {
+    return (ulna_quantization){.count = 1,
+                               .scales = &attrs->unprojected_scale,
+                               .zero_points = &attrs->unprojected_zero_point};
+}
 
 // A cell with its usual activations: tanh for RNN, else sigmoid, tanh and tanh.
 ulna_recurrent_attrs ulna_recurrent_defaults(ulna_cell cell);

@@ -8,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 
@@ -30,6 +31,7 @@ static const struct {
     {&ulna_op_matmul, &ulna_cpu_matmul},
     {&ulna_op_normalize, &ulna_cpu_normalize},
     {&ulna_op_pool, &ulna_cpu_pool},
+    {&ulna_op_recurrent, &ulna_cpu_recurrent},
     {&ulna_op_reduce, &ulna_cpu_reduce},
     {&ulna_op_resize, &ulna_cpu_resize},
     {&ulna_op_reverse_sequence, &ulna_cpu_reverse_sequence},

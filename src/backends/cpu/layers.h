@@ -16,6 +16,7 @@ extern const ulna_cpu_layer ulna_cpu_local_response;
 extern const ulna_cpu_layer ulna_cpu_matmul;
 extern const ulna_cpu_layer ulna_cpu_normalize;
 extern const ulna_cpu_layer ulna_cpu_pool;
+extern const ulna_cpu_layer ulna_cpu_recurrent;
 extern const ulna_cpu_layer ulna_cpu_reduce;
 extern const ulna_cpu_layer ulna_cpu_resize;
 extern const ulna_cpu_layer ulna_cpu_reverse_sequence;

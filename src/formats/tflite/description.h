@@ -1,8 +1,9 @@
 // A TFLite model as plain data. decode.h makes one from a file, and translate.h turns one into
 // graphs, so whatever else holds a TFLite graph, as a LiteRT delegate does, needs only to fill one.
 //
-// Every index is in range. Names, constant data and quantization are borrowed by the model that is
-// made from the description, and must outlive it; the rest may go once it is translated.
+// Every index is in range. Names, constant data, quantization and custom options are borrowed by
+// the model that is made from the description, and must outlive it; the rest may go once it is
+// translated.
 #ifndef ULNA_FORMATS_TFLITE_DESCRIPTION_H
 #define ULNA_FORMATS_TFLITE_DESCRIPTION_H
 

@@ -156,6 +156,48 @@ static ulna_tensor *where(ulna_tflite_layer *layer) {
     return ULNA_BUILD(layer->builder, &ulna_op_nonzero, NULL, NULL, layer->inputs[0]);
 }
 
+// For each element of a vector, how many of those up to it are true, less one.
+static ulna_tensor *running_index(ulna_builder *builder, ulna_tensor *flags) {
+    ulna_tensor *ones = ulna_tflite_as(builder, flags, ULNA_INT64);
+    ulna_tensor *counts =
+        ULNA_BUILD(builder, &ulna_op_cumulate, NULL, NULL, ones, ULNA_BUILD_INTS(builder, 0));
+    return add_number(builder, counts, -1);
+}
+
+static ulna_tensor *keep_where(ulna_builder *builder, ulna_tensor *x, ulna_tensor *flags) {
+    ulna_tensor *places = ULNA_BUILD(builder, &ulna_op_nonzero, NULL, NULL, flags);
+    return ULNA_BUILD(builder, &ulna_op_gather_nd, NULL, NULL, x, places);
+}
+
+// Sorting brings equal values together, in runs that each start with the earliest of them.
+static ulna_tensor *unique(ulna_tflite_layer *layer) {
+    ulna_builder *builder = layer->builder;
+    ulna_tensor *x = layer->inputs[0];
+    ulna_tensor *count = ulna_build_shape(builder, x);
+    ulna_tensor **sorted = ulna_build_node(
+        builder, &(ulna_node_spec){&ulna_op_top_k, NULL, (ulna_tensor *[]){x, count}, 2, 2, NULL});
+    if (!sorted) {
+        return NULL;
+    }
+    ulna_tensor *positions = count_to(builder, count);
+    ulna_tensor *zero = ulna_tflite_scalar(builder, positions, 0);
+    ulna_tensor *previous =
+        ulna_build_gather(builder, sorted[0], add_number(builder, positions, -1), 0);
+    ulna_tensor *starts = ulna_build_binary(builder, ULNA_BINARY_NOT_EQUAL, sorted[0], previous);
+    starts = ulna_build_binary(builder, ULNA_BINARY_OR, starts,
+                               ulna_build_binary(builder, ULNA_BINARY_EQUAL, positions, zero));
+    ulna_tensor *earliest = keep_where(builder, sorted[1], starts);
+    earliest = ulna_build_gather(builder, earliest, running_index(builder, starts), 0);
+    earliest =
+        ULNA_BUILD(builder, &ulna_op_scatter_elements, NULL, NULL, positions, sorted[1], earliest);
+
+    ulna_tensor *is_first = ulna_build_binary(builder, ULNA_BINARY_EQUAL, earliest, positions);
+    ulna_tensor *outputs[2];
+    outputs[0] = keep_where(builder, x, is_first);
+    outputs[1] = ulna_build_gather(builder, running_index(builder, is_first), earliest, 0);
+    return ulna_tflite_bind_outputs(layer, outputs, 2);
+}
+
 // Takes `diagonal` where the row and the column of `matrices` are equal.
 static ulna_tensor *with_diagonal(ulna_builder *builder, ulna_tensor *rows, ulna_tensor *columns,
                                   ulna_tensor *diagonal, ulna_tensor *matrices) {
@@ -197,6 +239,7 @@ const ulna_tflite_rule ulna_tflite_indexing_rules[] = {
     {"ONE_HOT", one_hot, 4, 0, ULNA_TFLITE_MOVES},
     {"RANGE", range, 3, 0, 0},
     {"WHERE", where, 1, 0, 0},
+    {"UNIQUE", unique, 1, 0, ULNA_TFLITE_ANY_OUTPUTS},
     {"MATRIX_DIAG", matrix_diag, 1, 0, ULNA_TFLITE_MOVES},
     {"MATRIX_SET_DIAG", matrix_set_diag, 2, 0, ULNA_TFLITE_MOVES},
     {0},

@@ -72,6 +72,12 @@ typedef struct ulna_cast_kernels {
     ulna_map_kernel *narrow[ULNA_DTYPE_LIMIT];
 } ulna_cast_kernels;
 
+// ulna_gate_sigmoid and ulna_gate_tanh, on one row.
+typedef struct ulna_gate_kernels {
+    ulna_map_kernel *sigmoid;
+    ulna_map_kernel *tanh;
+} ulna_gate_kernels;
+
 // Runs a kernel of one operand on a dense run.
 static inline void ulna_map_run(ulna_map_kernel *kernel, const ulna_map_settings *settings,
                                 const void *source, int64_t count, void *out_target) {

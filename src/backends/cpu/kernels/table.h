@@ -8,9 +8,10 @@ typedef struct ulna_kernels {
     const char *isa;
     int lanes;
     ulna_product_kernels product;
-    const struct ulna_unary_kernels *unary; // These three are in map.h.
+    const struct ulna_unary_kernels *unary; // These four are in map.h.
     const struct ulna_binary_kernels *binary;
     const struct ulna_cast_kernels *cast;
+    const struct ulna_gate_kernels *gates;
     const struct ulna_blend_kernels *blend; // Each of these is in the header of its name.
     const struct ulna_fold_kernels *fold;
     const struct ulna_rescale_kernels *rescale;

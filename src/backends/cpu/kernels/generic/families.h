@@ -12,6 +12,7 @@
     each(rescale) \
     each(cast) \
     each(unary) \
+    each(gates) \
     each(coded) \
     each(depthwise) \
     each(finish) \

@@ -1,0 +1,302 @@
+// The recurrent layer. The inputs of all steps go through one GEMM, and then threads share the
+// entries of the batch, each taking its own through every step.
+#include <string.h>
+
+#include "backends/cpu/layers.h"
+#include "backends/cpu/product/layer.h"
+#include "backends/cpu/recurrent/cell.h"
+#include "ops/element.h"
+
+enum {
+    CHANGING_INPUTS = ULNA_INPUT(ULNA_RECURRENT_X) | ULNA_INPUT(ULNA_RECURRENT_HIDDEN) |
+                      ULNA_INPUT(ULNA_RECURRENT_LENGTHS) | ULNA_INPUT(ULNA_RECURRENT_CELL),
+    PRODUCTS_PER_CYCLE = 8,
+};
+
+static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_error *reason) {
+    const ulna_recurrent_attrs *attrs = node->attrs;
+    const ulna_type *type = &node->inputs[ULNA_RECURRENT_X]->type;
+    if (type->dtype != ULNA_FLOAT32 && !type->quantization) {
+        return ulna_cpu_refuse_types(node, reason);
+    }
+    for (int i = 0; i < ULNA_RECURRENT_INPUTS; i++) {
+        const ulna_tensor *input = node->inputs[i];
+        if (input && !(CHANGING_INPUTS & ULNA_INPUT(i)) &&
+            (!input->is_constant || !ulna_tensor_count(input))) {
+            return ulna_fail(reason, ULNA_UNSUPPORTED,
+                             "its weights are not constant, or are empty");
+        }
+    }
+    for (size_t i = 0; i < ULNA_COUNT_OF(attrs->activations); i++) {
+        if (!cpu->kernels.unary->floats[attrs->activations[i]]) {
+            return ulna_fail(reason, ULNA_UNSUPPORTED, "no kernel for the activation %s",
+                             ulna_unary_names[attrs->activations[i]]);
+        }
+    }
+    return ULNA_OK;
+}
+
+// ---- Packing ------------------------------------------------------------------------------------
+
+// `count` elements from `first`, padded to whole vectors. An absent tensor gives zeros.
+static ulna_status pack_vector(const ulna_tensor *tensor, int64_t first, int64_t count,
+                               ulna_arena *arena, const float **out_values, ulna_error *error) {
+    float *values;
+    ULNA_TRY_NEW(values, arena, (size_t)count + ULNA_ALIGNMENT / sizeof *values, error);
+    for (int64_t i = 0; tensor && i < count; i++) {
+        values[i] = (float)ulna_get_real(tensor, first + i);
+    }
+    *out_values = values;
+    return ULNA_OK;
+}
+
+// Some rows of a matrix, and the type of the vectors that they will meet.
+typedef struct matrix_part {
+    const ulna_tensor *weights;
+    const ulna_tensor *bias;
+    int64_t first;
+    int64_t rows;
+    ulna_type vector_type;
+} matrix_part;
+
+static ulna_status pack_matrix(const ulna_cpu *cpu, const matrix_part *part,
+                               const ulna_compile_context *context, ulna_cell_matrix *out_matrix,
+                               ulna_error *error) {
+    const bool is_quantized = part->vector_type.quantization;
+    const int64_t depth = part->weights->shape.dims[1];
+    const ulna_tensor vector = {.type = part->vector_type};
+    const ulna_tensor sums = {.type.dtype = is_quantized ? ULNA_INT32 : ULNA_FLOAT32};
+    const ulna_operands operands = {.input = &vector,
+                                    .weights = part->weights,
+                                    .output = &sums,
+                                    .sets = 1,
+                                    .groups = 1,
+                                    .group_inputs = depth,
+                                    .group_outputs = part->rows,
+                                    .taps = {1, 1, 1},
+                                    .first_weight = part->first * depth,
+                                    .output_stride = depth,
+                                    .input_stride = 1};
+    *out_matrix = (ulna_cell_matrix){.rows = part->rows,
+                                     .depth = depth,
+                                     .flip = ulna_input_flip(&vector),
+                                     .zero_point = ulna_input_zero_point(&vector)};
+    ULNA_TRY(ulna_filter_compile(cpu, &operands, context, &out_matrix->filter, error));
+    if (is_quantized) {
+        float *scales;
+        ULNA_TRY_NEW(scales, context->arena, (size_t)part->rows, error);
+        for (int64_t i = 0; i < part->rows; i++) {
+            scales[i] = ulna_type_scale(&vector.type, 0) * ulna_type_scale(&part->weights->type, i);
+        }
+        out_matrix->scales = scales;
+    }
+    return pack_vector(part->bias, part->first, part->rows, context->arena, &out_matrix->bias,
+                       error);
+}
+
+static ulna_status pack_matrices(const ulna_node *node, const ulna_compile_context *context,
+                                 ulna_packed_cell *cell, ulna_error *error) {
+    const ulna_recurrent_attrs *attrs = &cell->attrs;
+    ulna_tensor *const *inputs = node->inputs;
+    const int64_t rows = inputs[ULNA_RECURRENT_INPUT_WEIGHTS]->shape.dims[0];
+    const matrix_part input = {
+        inputs[ULNA_RECURRENT_INPUT_WEIGHTS],
+        inputs[ULNA_RECURRENT_NORM_SCALES] ? NULL : inputs[ULNA_RECURRENT_INPUT_BIAS], 0, rows,
+        inputs[ULNA_RECURRENT_X]->type};
+    matrix_part hidden = {inputs[ULNA_RECURRENT_HIDDEN_WEIGHTS], inputs[ULNA_RECURRENT_HIDDEN_BIAS],
+                          0, rows, node->outputs[1]->type};
+    matrix_part inner = {inputs[ULNA_RECURRENT_PROJECTION], inputs[ULNA_RECURRENT_PROJECTION_BIAS],
+                         0, cell->width, hidden.vector_type};
+    const ulna_quantization unprojected = ulna_recurrent_unprojected(attrs);
+    if (attrs->cell == ULNA_CELL_GRU && !attrs->linear_before_reset) {
+        hidden.rows -= cell->units;
+        inner = (matrix_part){hidden.weights, hidden.bias, hidden.rows, cell->units,
+                              hidden.vector_type};
+    } else if (inner.weights && inner.vector_type.quantization) {
+        inner.vector_type = (ulna_type){ULNA_INT8, &unprojected};
+    }
+    cell->to_inner = ulna_cpu_narrowing(cell->cpu, &inner.vector_type, NULL);
+    ULNA_TRY(pack_matrix(cell->cpu, &input, context, &cell->input, error));
+    ULNA_TRY(pack_matrix(cell->cpu, &hidden, context, &cell->hidden, error));
+    return inner.weights ? pack_matrix(cell->cpu, &inner, context, &cell->inner, error) : ULNA_OK;
+}
+
+static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
+                           const ulna_compile_context *context, uint32_t *out_consumed,
+                           ulna_error *error) {
+    const ulna_recurrent_attrs *attrs = node->attrs;
+    const ulna_recurrent_sizes sizes = ulna_recurrent_sizes_of(node);
+    ulna_tensor *const *inputs = node->inputs;
+    ulna_packed_cell *cell;
+    ULNA_TRY_NEW(cell, context->arena, 1, error);
+    *cell = (ulna_packed_cell){.cpu = cpu,
+                               .attrs = *attrs,
+                               .units = sizes.units,
+                               .width = sizes.width,
+                               .element_bytes = ulna_element_bytes(node->outputs[1]),
+                               .to_hidden = ulna_cpu_narrowing(cpu, &node->outputs[1]->type, NULL),
+                               .to_cell = ulna_cpu_narrowing(cpu, &node->outputs[2]->type, NULL),
+                               .from_cell = ulna_cpu_widening(cpu, &node->outputs[2]->type)};
+    for (size_t i = 0; i < ULNA_COUNT_OF(cell->activations); i++) {
+        ulna_map_kernel *exact = i == 0 ? cpu->kernels.gates->sigmoid : cpu->kernels.gates->tanh;
+        cell->activations[i] = (ulna_mapper){
+            cell->to_cell.kernel ? exact : cpu->kernels.unary->floats[attrs->activations[i]],
+            {.alpha = attrs->alphas[i], .beta = attrs->betas[i]}};
+    }
+    if (inputs[ULNA_RECURRENT_PEEPHOLES]) {
+        ULNA_TRY(pack_vector(inputs[ULNA_RECURRENT_PEEPHOLES], 0, 3 * sizes.units, context->arena,
+                             &cell->peepholes, error));
+    }
+    if (inputs[ULNA_RECURRENT_NORM_SCALES]) {
+        ULNA_TRY(pack_vector(inputs[ULNA_RECURRENT_NORM_SCALES], 0, 4 * sizes.units, context->arena,
+                             &cell->norm_scales, error));
+        ULNA_TRY(pack_vector(inputs[ULNA_RECURRENT_INPUT_BIAS], 0, 4 * sizes.units, context->arena,
+                             &cell->norm_bias, error));
+    }
+    node->packed = cell;
+    *out_consumed = (ULNA_INPUT(ULNA_RECURRENT_INPUTS) - 1) & ~(uint32_t)CHANGING_INPUTS;
+    return pack_matrices(node, context, cell, error);
+}
+
+// ---- Running ------------------------------------------------------------------------------------
+
+typedef struct sequence {
+    const ulna_node *node;
+    const ulna_packed_cell *cell;
+    ulna_recurrent_sizes sizes;
+    int64_t input_tasks;
+    int64_t entry_tasks;
+    int64_t sum_stride;   // In floats.
+    int64_t staged_bytes; // For an entry's state.
+
+    char *scratch; // In a run. The members below are offsets into it.
+    int64_t staged_inputs_at;
+    int64_t input_sums_at;
+    int64_t lengths_at;
+    int64_t staged_at;
+    int64_t sums_at;
+    int64_t inner_at;
+    int64_t inner_sums_at;
+} sequence;
+
+static float *sums_at(const sequence *job, int64_t offset, int64_t row) {
+    return (float *)(job->scratch + offset) + row * job->sum_stride;
+}
+
+static void multiply_inputs(const void *state, int64_t index, int thread) {
+    (void)thread;
+    const sequence *job = state;
+    const ulna_packed_cell *cell = job->cell;
+    const int64_t rows = job->sizes.steps * job->sizes.batch;
+    const int64_t first = ulna_part_start(rows, index, job->input_tasks);
+    const char *x = job->node->inputs[ULNA_RECURRENT_X]->data;
+    ulna_cell_multiply(cell->cpu, &cell->input, x + first * job->sizes.depth * cell->element_bytes,
+                       ulna_part_start(rows, index + 1, job->input_tasks) - first,
+                       job->scratch + job->staged_inputs_at +
+                           first * ulna_cell_staged_bytes(&cell->input),
+                       sums_at(job, job->input_sums_at, first), job->sum_stride);
+}
+
+static void run_entries(const void *state, int64_t index, int thread) {
+    (void)thread;
+    const sequence *job = state;
+    const ulna_recurrent_sizes *n = &job->sizes;
+    const ulna_packed_cell *cell = job->cell;
+    ulna_tensor *const *outputs = job->node->outputs;
+    const int64_t first = ulna_part_start(n->batch, index, job->entry_tasks);
+    const int64_t hidden_bytes = n->width * cell->element_bytes;
+    const int64_t cell_bytes = outputs[2]->shape.dims[1] * ulna_element_bytes(outputs[2]);
+    const ulna_cell_rows rows = {
+        .count = ulna_part_start(n->batch, index + 1, job->entry_tasks) - first,
+        .lengths = (const int64_t *)(job->scratch + job->lengths_at) + first,
+        .hidden = (char *)outputs[1]->data + first * hidden_bytes,
+        .cell = cell_bytes ? (char *)outputs[2]->data + first * cell_bytes : NULL,
+        .inner = job->scratch + job->inner_at + first * n->units * cell->element_bytes,
+        .sums = sums_at(job, job->sums_at, first),
+        .inner_sums = sums_at(job, job->inner_sums_at, first),
+        .sum_stride = job->sum_stride,
+        .staged = job->scratch + job->staged_at + first * job->staged_bytes};
+    for (int64_t turn = 0; turn < n->steps; turn++) {
+        const int64_t time = cell->attrs.reverse ? n->steps - 1 - turn : turn;
+        const int64_t row = time * n->step_stride + first * n->batch_stride;
+        ulna_cell_step(cell, &rows, time, sums_at(job, job->input_sums_at, row),
+                       n->batch_stride * job->sum_stride);
+        for (int64_t i = 0; i < rows.count; i++) {
+            char *y = (char *)outputs[0]->data + (row + i * n->batch_stride) * hidden_bytes;
+            if (time < rows.lengths[i]) {
+                memcpy(y, rows.hidden + i * hidden_bytes, (size_t)hidden_bytes);
+            } else {
+                memset(y, ulna_type_zero_point(&outputs[0]->type, 0), (size_t)hidden_bytes);
+            }
+        }
+    }
+}
+
+// Only a float state may be absent.
+static void start_state(ulna_tensor *state, const ulna_tensor *given) {
+    if (given) {
+        memcpy(state->data, given->data, ulna_tensor_bytes(state));
+    } else if (ulna_tensor_count(state)) {
+        memset(state->data, 0, ulna_tensor_bytes(state));
+    }
+}
+
+static ulna_status run(void *state, const ulna_run_context *context, ulna_error *error) {
+    sequence *job = state;
+    const ulna_node *node = job->node;
+    job->scratch = context->scratch;
+    int64_t *lengths = (int64_t *)(job->scratch + job->lengths_at);
+    for (int64_t i = 0; i < job->sizes.batch; i++) {
+        ULNA_TRY(ulna_recurrent_length(node, i, &lengths[i], error));
+    }
+    start_state(node->outputs[1], node->inputs[ULNA_RECURRENT_HIDDEN]);
+    start_state(node->outputs[2], node->inputs[ULNA_RECURRENT_CELL]);
+    if (job->sizes.steps > 0) {
+        ulna_pool_run(context->pool, multiply_inputs, job, job->input_tasks);
+        ulna_pool_run(context->pool, run_entries, job, job->entry_tasks);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_context *context,
+                        ulna_step_spec *out_step, ulna_error *error) {
+    const ulna_packed_cell *cell = node->packed;
+    const ulna_recurrent_sizes n = ulna_recurrent_sizes_of(node);
+    const int64_t rows = n.steps * n.batch;
+    const double cycles = (double)rows * (double)cell->input.rows / PRODUCTS_PER_CYCLE;
+    sequence *job;
+    ULNA_TRY_NEW(job, context->arena, 1, error);
+    *job = (sequence){
+        .node = node,
+        .cell = cell,
+        .sizes = n,
+        .input_tasks =
+            ulna_min(ulna_cpu_task_count(cycles * (double)n.depth, context->threads), rows),
+        .entry_tasks = ulna_min(ulna_cpu_task_count(cycles * (double)n.width, context->threads),
+                                ulna_min(n.batch, context->threads)),
+        .sum_stride =
+            ulna_round_up(ulna_max(cell->input.rows, n.width), ULNA_ALIGNMENT / sizeof(float)),
+        .staged_bytes =
+            ulna_max(ulna_cell_staged_bytes(&cell->hidden), ulna_cell_staged_bytes(&cell->inner))};
+
+    const int64_t sum_bytes = job->sum_stride * (int64_t)sizeof(float);
+    if ((double)(rows + n.batch) * (double)sum_bytes > (double)ULNA_MAX_ELEMENTS) {
+        return ulna_fail(error, ULNA_OUT_OF_MEMORY,
+                         "%" PRId64 " steps of %" PRId64 " entries are too many", n.steps, n.batch);
+    }
+    int64_t total = 0;
+    job->staged_inputs_at =
+        ulna_scratch_reserve(&total, rows * ulna_cell_staged_bytes(&cell->input));
+    job->input_sums_at = ulna_scratch_reserve(&total, rows * sum_bytes);
+    job->lengths_at = ulna_scratch_reserve(&total, n.batch * (int64_t)sizeof(int64_t));
+    job->staged_at = ulna_scratch_reserve(&total, n.batch * job->staged_bytes);
+    job->sums_at = ulna_scratch_reserve(&total, n.batch * sum_bytes);
+    job->inner_at = ulna_scratch_reserve(&total, n.batch * n.units * cell->element_bytes);
+    job->inner_sums_at = ulna_scratch_reserve(&total, n.batch * sum_bytes);
+    *out_step =
+        (ulna_step_spec){.run = run, .state = job, .scratch_bytes = (size_t)total, .last = node};
+    return ulna_cpu_name_step(cpu, context, cell->to_cell.kernel ? "cell i8" : "cell f32", out_step,
+                              error);
+}
+
+const ulna_cpu_layer ulna_cpu_recurrent = {supports, compile, plan};
