@@ -8,7 +8,7 @@
 #include "formats/format.h"
 #include "formats/onnx/map.h"
 #include "formats/onnx/proto.h"
-#include "graph/build.h"
+#include "ops/custom.h"
 
 typedef struct onnx_call onnx_call;
 typedef struct onnx_body onnx_body;
@@ -81,6 +81,8 @@ void ulna_onnx_survey(onnx_importer *importer, const onnx_model *model);
 // What the tables know a node's operator by.
 const char *ulna_onnx_operator_key(onnx_importer *importer, const char *domain, const char *name,
                                    const char *overload);
+// The caller's own operator for a node, or NULL.
+const ulna_custom_operator *ulna_onnx_custom(const onnx_importer *importer, const onnx_node *node);
 int64_t ulna_onnx_opset(const onnx_opsets *opsets, const char *domain);
 
 // ---- order.c

@@ -44,6 +44,11 @@ const char *ulna_onnx_operator_key(onnx_importer *importer, const char *domain, 
     return key ? key : "";
 }
 
+const ulna_custom_operator *ulna_onnx_custom(const onnx_importer *importer, const onnx_node *node) {
+    return ulna_options_find_operator(importer->source->options, node->op_type,
+                                      strlen(node->op_type));
+}
+
 typedef struct operator_survey {
     onnx_importer *importer;
     onnx_map seen;
@@ -64,7 +69,7 @@ static ulna_status survey_operator(operator_survey *survey, const onnx_node *nod
     if (function) {
         ULNA_TRY_APPEND(survey->called.items, survey->called.count, function, &importer->scratch,
                         importer->builder.error);
-    } else {
+    } else if (!ulna_onnx_custom(importer, node)) {
         ulna_error_append(&survey->missing, "%s%s (domain %s, opset %" PRId64 ")",
                           survey->missing_count++ ? ", " : "", node->op_type,
                           domain_name(node->domain), ulna_onnx_opset(opsets, node->domain));

@@ -121,6 +121,7 @@ static const message_spec MESSAGE_SPECS[] = {
                   CHILD(5, MESSAGES, onnx_node, attributes, ATTRIBUTE),
                   VALUE(7, TEXT, onnx_node, domain),
                   VALUE(8, TEXT, onnx_node, overload),
+                  VALUE(UINT8_MAX, WHOLE, onnx_node, message),
               }},
     [GRAPH] = {sizeof(onnx_graph),
                {

@@ -96,6 +96,7 @@ typedef struct onnx_node {
     onnx_names inputs;
     onnx_names outputs;
     onnx_attributes attributes;
+    wire_cursor message; // All of it, for a custom operator.
 } onnx_node;
 
 typedef ONNX_LIST(onnx_node) onnx_nodes;

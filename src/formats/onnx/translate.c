@@ -36,6 +36,19 @@ static void call_function(const onnx_call *call, const onnx_function *function) 
     }
 }
 
+static ulna_tensor *translate_custom(ulna_builder *builder, const onnx_call *call) {
+    const ulna_node_spec spec = {.inputs = call->inputs,
+                                 .input_count = call->input_count,
+                                 .output_count = call->output_count};
+    const wire_cursor *options = &call->node->message;
+    ulna_tensor **outputs = ulna_build_custom(builder, ulna_onnx_custom(call->importer, call->node),
+                                              &spec, options->bytes, options->size);
+    for (int i = 0; outputs && i < call->output_count; i++) {
+        call->outputs[i].tensor = outputs[i];
+    }
+    return NULL;
+}
+
 static void call_operator(onnx_call *call, const onnx_operator *row) {
     ulna_builder *builder = &call->importer->builder;
     const char *name = call->node->op_type;
@@ -117,10 +130,11 @@ static void translate_node(onnx_scope *scope, const onnx_node *node) {
     }
     // A function may be there only to define an operator for engines that lack it.
     const onnx_operator *row = ulna_onnx_map_get(&importer->operators, key);
-    if (row) {
-        call_operator(call, row);
+    const onnx_function *function = ulna_onnx_map_get(&importer->functions, key);
+    if (row || !function) {
+        call_operator(call, row ? row : &(onnx_operator){.translate = translate_custom});
     } else {
-        call_function(call, ulna_onnx_map_get(&importer->functions, key));
+        call_function(call, function);
     }
     define_outputs(call);
 }
