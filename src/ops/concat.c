@@ -182,3 +182,41 @@ ulna_tensor *ulna_build_concat(ulna_builder *builder, ulna_tensor *const *parts,
                                                        .inputs = converted,
                                                        .input_count = count});
 }
+
+static bool has_row_scales(const ulna_tensor *part) {
+    const ulna_quantization *own = part ? part->type.quantization : NULL;
+    return own && part->shape.rank == 2 && part->shape.dims[0] != ULNA_UNKNOWN &&
+           (own->count == 1 || (own->axis == 0 && own->block_size == 0));
+}
+
+ulna_tensor *ulna_build_stack_rows(ulna_builder *builder, ulna_tensor *const *parts, int count) {
+    if (!parts[0] || !parts[0]->type.quantization) {
+        return ulna_build_concat(builder, parts, count, 0, NULL);
+    }
+    const ulna_type plain = {parts[0]->type.dtype, NULL};
+    ulna_tensor **stored = ulna_build_memory(builder, count, sizeof *stored);
+    for (int i = 0; stored && i < count; i++) {
+        if (!has_row_scales(parts[i]) || parts[i]->type.dtype != plain.dtype) {
+            return ulna_build_fail(builder, ULNA_INVALID_MODEL,
+                                   "each matrix must be %s with one scale, or one for each row",
+                                   ulna_dtype_name(plain.dtype));
+        }
+        stored[i] = ulna_build_bitcast(builder, parts[i], &plain);
+    }
+    ulna_tensor *stack = stored ? ulna_build_concat(builder, stored, count, 0, NULL) : NULL;
+    const int64_t rows = stack ? stack->shape.dims[0] : 0;
+    float *scales = ulna_build_memory(builder, rows, sizeof *scales);
+    int32_t *zero_points = ulna_build_memory(builder, rows, sizeof *zero_points);
+    ulna_quantization *quantization = ulna_build_memory(builder, 1, sizeof *quantization);
+    if (!quantization) {
+        return NULL;
+    }
+    *quantization = (ulna_quantization){rows, 0, 0, scales, zero_points};
+    for (int i = 0; i < count; i++) {
+        for (int64_t row = 0; row < parts[i]->shape.dims[0]; row++) {
+            *scales++ = ulna_type_scale(&parts[i]->type, row);
+            *zero_points++ = ulna_type_zero_point(&parts[i]->type, row);
+        }
+    }
+    return ulna_build_bitcast(builder, stack, &(ulna_type){plain.dtype, quantization});
+}

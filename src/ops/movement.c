@@ -9,7 +9,7 @@ static int source_axis(const ulna_transpose_attrs *attrs, int rank, int axis) {
     return attrs->rank == ULNA_UNKNOWN ? rank - 1 - axis : attrs->axes[axis];
 }
 
-static ulna_status check_permutation(const ulna_transpose_attrs *attrs, ulna_error *error) {
+ulna_status ulna_permutation_check(const ulna_transpose_attrs *attrs, ulna_error *error) {
     ULNA_TRY(ulna_shape_check(&(ulna_shape){.rank = attrs->rank}, error));
     uint32_t seen = 0;
     for (int i = 0; i < attrs->rank; i++) {
@@ -29,7 +29,7 @@ static ulna_status check_transpose(ulna_node *node, ulna_error *error) {
     const ulna_transpose_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
     const ulna_quantization *scales = x->type.quantization;
-    ULNA_TRY(check_permutation(attrs, error));
+    ULNA_TRY(ulna_permutation_check(attrs, error));
     if (!scales || scales->count == 1 || scales->block_size || x->shape.rank == ULNA_UNKNOWN) {
         return ulna_check_movement(node, error);
     }

@@ -12,6 +12,8 @@ typedef struct ulna_transpose_attrs {
 // Input: x.
 extern const ulna_op ulna_op_transpose;
 
+ulna_status ulna_permutation_check(const ulna_transpose_attrs *attrs, ulna_error *error);
+
 typedef struct ulna_slice_attrs {
     uint32_t begin_mask; // TensorFlow's masks: bit n is about entry n of the lists.
     uint32_t end_mask;
@@ -89,6 +91,9 @@ ulna_tensor *ulna_build_channels_first(ulna_builder *builder, ulna_tensor *x, in
 // Converts parts of another type to `type`; or, if that is NULL, to the first part's.
 ulna_tensor *ulna_build_concat(ulna_builder *builder, ulna_tensor *const *parts, int count,
                                int axis, const ulna_type *type);
+// Joins matrices of one dtype and known heights, one above the next. Quantized ones keep their
+// scales, which become those of their rows.
+ulna_tensor *ulna_build_stack_rows(ulna_builder *builder, ulna_tensor *const *parts, int count);
 ulna_tensor *ulna_build_slice(ulna_builder *builder, ulna_tensor *x, int axis, int64_t begin,
                               int64_t end);
 

@@ -1,6 +1,7 @@
 // Elementwise operators of one tensor: functions, conversions and tables.
 #include "ops/elementwise.h"
 
+#include "base/half.h"
 #include "ops/element.h"
 #include "ops/rules.h"
 #include "ops/transcendental.h"
@@ -158,6 +159,16 @@ static ulna_status check_convert(ulna_node *node, ulna_error *error) {
     return output->type.dtype ? ULNA_OK : ulna_settle_same(output, &node->inputs[0]->type, error);
 }
 
+// Models store their weights as float16, so this conversion is much of their load time.
+static void widen_halves(const char *halves, char *floats, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint16_t half;
+        memcpy(&half, halves + i * sizeof half, sizeof half);
+        const float value = ulna_float_from_half(half);
+        memcpy(floats + i * sizeof value, &value, sizeof value);
+    }
+}
+
 static ulna_status run_convert(const ulna_node *node, ulna_arena *scratch, ulna_error *error) {
     (void)scratch, (void)error;
     const ulna_tensor *x = node->inputs[0];
@@ -165,6 +176,10 @@ static ulna_status run_convert(const ulna_node *node, ulna_arena *scratch, ulna_
     const int64_t count = ulna_shape_count(&x->shape);
     if (!x->type.quantization && ulna_type_equal(&x->type, &output->type)) {
         ulna_copy_elements(output, 0, x, 0, count);
+        return ULNA_OK;
+    }
+    if (x->type.dtype == ULNA_FLOAT16 && output->type.dtype == ULNA_FLOAT32) {
+        widen_halves(x->data, output->data, count);
         return ULNA_OK;
     }
     const bool from_integer = ulna_type_kind(&x->type) & (ULNA_INTEGERS | ULNA_BOOLS);

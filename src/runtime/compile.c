@@ -115,14 +115,10 @@ static ulna_status compile(ulna_compiled *compiled, const ulna_model *model,
     return ulna_record_event(compiled, "compile", NULL, start, error);
 }
 
-ulna_status ulna_compile(const ulna_model *model, const ulna_options *options,
-                         ulna_compiled **out_compiled, ulna_error *error) {
-    *out_compiled = NULL;
-    if (!model) {
-        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model is NULL");
-    }
+ulna_status ulna_compiled_create(const ulna_options *options, ulna_memory *inherited,
+                                 ulna_compiled **out_compiled, ulna_error *error) {
     ulna_memory *memory;
-    ULNA_TRY(ulna_options_memory(options, model->memory, &memory, error));
+    ULNA_TRY(ulna_options_memory(options, inherited, &memory, error));
     ulna_compiled *compiled = ulna_memory_allocate(memory, 1, sizeof *compiled, error);
     if (!compiled) {
         ulna_memory_release(memory);
@@ -130,8 +126,20 @@ ulna_status ulna_compile(const ulna_model *model, const ulna_options *options,
     }
     *compiled = (ulna_compiled){
         .memory = memory, .arena = {.memory = memory}, .references = 1, .device = -1};
+    *out_compiled = compiled;
+    return ULNA_OK;
+}
 
-    ulna_arena scratch = {.memory = memory};
+ulna_status ulna_compile(const ulna_model *model, const ulna_options *options,
+                         ulna_compiled **out_compiled, ulna_error *error) {
+    *out_compiled = NULL;
+    if (!model) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model is NULL");
+    }
+    ulna_compiled *compiled;
+    ULNA_TRY(ulna_compiled_create(options, model->memory, &compiled, error));
+
+    ulna_arena scratch = {.memory = compiled->memory};
     const ulna_float_mode mode = ulna_float_mode_enter();
     const ulna_status status = compile(compiled, model, options, &scratch, error);
     ulna_float_mode_leave(&mode);
@@ -197,7 +205,8 @@ static ulna_status find_tensor(const ulna_tensor *described, ulna_tensor *const 
 // Optimizing may replace an output with a tensor of another name.
 static const ulna_graph *declared_graph(const ulna_compiled *compiled) {
     const ulna_model *source = compiled->model->source;
-    return source->graphs[source->signatures[compiled->signature - compiled->model->signatures].graph];
+    return source
+        ->graphs[source->signatures[compiled->signature - compiled->model->signatures].graph];
 }
 
 ulna_status ulna_compiled_find_input(const ulna_compiled *compiled, const char *name,

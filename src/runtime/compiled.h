@@ -104,6 +104,14 @@ ulna_status ulna_check_limits(const ulna_model *model, const ulna_options *optio
                               ulna_error *error);
 ulna_status ulna_check_tensor_size(const ulna_tensor *tensor, double max_bytes, ulna_error *error);
 
+// A compiled model with nothing in it yet. `inherited` is as for ulna_options_memory.
+ulna_status ulna_compiled_create(const ulna_options *options, ulna_memory *inherited,
+                                 ulna_compiled **out_compiled, ulna_error *error);
+
+// support.c: whether the back ends that the options list take `first` and every node after it.
+ulna_status ulna_check_support(const ulna_node *first, const ulna_options *options,
+                               ulna_error *error);
+
 // engines.c: opens the back ends that the options list.
 ulna_status ulna_open_engines(ulna_compiled *compiled, ulna_error *error);
 

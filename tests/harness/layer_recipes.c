@@ -1,0 +1,250 @@
+// Random convolutions, matrix products, pools, resizes and attention.
+#include "harness/trial.h"
+
+#include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
+
+static const uint32_t REALS = ULNA_FLOATS | ULNA_QUANTIZED;
+
+static int64_t any_channels(trial *t) {
+    return trial_one_in(t, 3) ? TRIAL_PICK(t, 1, 3, 8, 16, 32, 64) : trial_int(t, 1, 40);
+}
+
+// Draws a window, its taps, and an input [batch, spatial..., channels] that it fits.
+static ulna_shape draw_window(trial *t, int64_t channels, ulna_window_attrs *out_window,
+                              int32_t *out_taps) {
+    const int spatial = (int)TRIAL_PICK(t, 1, 2, 2, 2, 2, 2, 2, 3);
+    const int64_t square = TRIAL_PICK(t, 0, 0, 1, 3, 3, spatial < 3 ? 5 : 2);
+    const int64_t stride = TRIAL_PICK(t, 0, 1, 1, 2);
+    *out_window = (ulna_window_attrs){.padding = trial_int(t, 0, ULNA_PADDING_SAME_LOWER)};
+    ulna_shape shape = {spatial + 2, {trial_vary(t, TRIAL_PICK(t, 1, 1, 1, 2))}};
+    for (int i = 0; i < spatial; i++) {
+        out_taps[i] = (int32_t)(square ? square : trial_int(t, 1, 4));
+        out_window->strides[i] = (int32_t)(stride ? stride : trial_int(t, 1, 3));
+        out_window->dilations[i] = (int32_t)(trial_one_in(t, 8) ? trial_int(t, 2, 3) : 1);
+        const int64_t extent = (out_taps[i] - 1) * out_window->dilations[i] + 1;
+        const bool is_explicit = out_window->padding == ULNA_PADDING_EXPLICIT;
+        out_window->pads_before[i] = is_explicit ? (int32_t)trial_int(t, 0, extent / 2) : 0;
+        out_window->pads_after[i] = is_explicit ? (int32_t)trial_int(t, 0, (extent - 1) / 2) : 0;
+        shape.dims[i + 1] = trial_vary(t, (is_explicit ? extent : 1) +
+                                              trial_int(t, 0, spatial == 3 ? 2 : 24 / spatial));
+    }
+    shape.dims[spatial + 1] = channels;
+    return shape;
+}
+
+static ulna_type product_result(trial *t, const ulna_type *type) {
+    return ulna_type_is_q8(type) && trial_one_in(t, 12) ? (ulna_type){ULNA_INT32, NULL}
+                                                        : trial_rescaled(t, type);
+}
+
+static void convolve(trial *t, const ulna_op *op, int64_t groups, int64_t group_inputs,
+                     int64_t group_outputs) {
+    const ulna_type type = trial_type(t, REALS);
+    const ulna_type result = product_result(t, &type);
+    const bool is_hybrid = type.dtype == ULNA_FLOAT32 && trial_one_in(t, 6);
+    ulna_conv_attrs attrs = {
+        .groups = (int32_t)groups,
+        .weight_layout = trial_int(t, 0, ULNA_WEIGHTS_IHWO),
+        .hybrid = is_hybrid ? trial_int(t, 0, ULNA_HYBRID_ROWS) : ULNA_HYBRID_FLOAT,
+        .clamp = result.dtype == ULNA_INT32 ? (ulna_clamp){0} : trial_clamp(t),
+    };
+    int32_t taps[ULNA_MAX_SPATIAL] = {0};
+    ulna_tensor *x =
+        trial_input(t, &type, draw_window(t, groups * group_inputs, &attrs.window, taps));
+    const int last = x->shape.rank - 1;
+    const int output_axis = attrs.weight_layout == ULNA_WEIGHTS_IHWO ? last : 0;
+    ulna_shape shape = {.rank = last + 1};
+    shape.dims[output_axis] = groups * group_outputs;
+    shape.dims[attrs.weight_layout == ULNA_WEIGHTS_OIHW ? 1 : last - output_axis] = group_inputs;
+    int64_t depth = group_inputs;
+    for (int i = 0; i < last - 1; i++) {
+        shape.dims[i + (attrs.weight_layout == ULNA_WEIGHTS_OIHW ? 2 : 1)] = taps[i];
+        attrs.output_padding[i] =
+            op == &ulna_op_conv ? 0 : (int32_t)trial_int(t, 0, attrs.window.strides[i] - 1);
+        depth *= taps[i];
+    }
+    ulna_tensor *weights = trial_weights(t, &type, is_hybrid, shape, output_axis, depth);
+    ulna_tensor *bias = trial_bias(t, x, weights, groups * group_outputs);
+    if (trial_one_in(t, 12)) {
+        weights = trial_input_in(t, &weights->type, shape, (trial_range){-0.2, 0.2});
+    }
+    TRIAL_FINISH(t, op, &attrs, &result, x, weights, bias);
+}
+
+static void conv(trial *t) {
+    const int64_t groups = TRIAL_PICK(t, 1, 1, 1, 1, 2, 3);
+    convolve(t, &ulna_op_conv, groups, ulna_divide_up(any_channels(t), groups),
+             ulna_divide_up(any_channels(t), groups));
+}
+
+static void depthwise(trial *t) {
+    convolve(t, &ulna_op_conv, any_channels(t), 1, TRIAL_PICK(t, 1, 1, 1, 2, 3));
+}
+
+static void conv_transpose(trial *t) {
+    convolve(t, &ulna_op_conv_transpose, TRIAL_PICK(t, 1, 1, 1, 2, 5), trial_int(t, 1, 12),
+             trial_int(t, 1, 18));
+}
+
+static ulna_shape with_matrix(ulna_shape batch, int64_t rows, int64_t columns, bool transposed) {
+    batch.dims[batch.rank++] = transposed ? columns : rows;
+    batch.dims[batch.rank++] = transposed ? rows : columns;
+    return batch;
+}
+
+// Weights [columns, depth] in blocks along the depth, as language models have.
+static ulna_tensor *blocked_weights(trial *t, int64_t depth, int64_t columns) {
+    const ulna_dtype dtype = TRIAL_PICK(t, ULNA_UINT4, ULNA_INT4, ULNA_INT8);
+    const int32_t block_size = (int32_t)TRIAL_PICK(t, 16, 32);
+    const ulna_shape blocks = ULNA_SHAPE(columns * ulna_divide_up(depth, block_size));
+    const double step = 1 / sqrt((double)depth) / (double)ulna_dtype_max(dtype);
+    ulna_quantization *quantization =
+        trial_check(t, ulna_build_memory(&t->builder, 1, sizeof *quantization));
+    float *scales = ulna_build_memory(&t->builder, blocks.dims[0], sizeof *scales);
+    int32_t *zero_points =
+        trial_check(t, ulna_build_memory(&t->builder, blocks.dims[0], sizeof *zero_points));
+    for (int64_t i = 0; i < blocks.dims[0]; i++) {
+        scales[i] = (float)step * trial_float(t, 0.5F, 1);
+        zero_points[i] = dtype == ULNA_UINT4 ? (int32_t)trial_int(t, 6, 9) : 0;
+    }
+    *quantization = (ulna_quantization){blocks.dims[0], 1, block_size, scales, zero_points};
+    return trial_constant(t, &(ulna_type){dtype, quantization}, ULNA_SHAPE(columns, depth),
+                          (trial_range){0});
+}
+
+static void fully_connected(trial *t) {
+    const ulna_type type = trial_type(t, REALS);
+    const ulna_type result = product_result(t, &type);
+    const bool is_hybrid = type.dtype == ULNA_FLOAT32 && trial_one_in(t, 3);
+    const ulna_matmul_attrs attrs = {
+        .transpose_a = trial_one_in(t, 10),
+        .transpose_b = trial_one_in(t, 2),
+        .hybrid = is_hybrid ? trial_int(t, 0, ULNA_HYBRID_ROWS) : ULNA_HYBRID_FLOAT,
+        .clamp = result.dtype == ULNA_INT32 ? (ulna_clamp){0} : trial_clamp(t),
+    };
+    const int64_t depth = trial_int(t, 1, trial_one_in(t, 4) ? 1200 : 70);
+    const int64_t columns = trial_int(t, 1, 100);
+    const int64_t rows = trial_vary(t, trial_one_in(t, 3) ? 1 : trial_int(t, 1, 30));
+    const ulna_shape batch = trial_one_in(t, 4) ? ULNA_SHAPE(trial_vary(t, 2)) : (ulna_shape){0};
+    ulna_tensor *x =
+        trial_input(t, &type,
+                    trial_one_in(t, 12) ? ULNA_SHAPE(depth)
+                                        : with_matrix(batch, rows, depth, attrs.transpose_a));
+    const bool has_blocks = is_hybrid && attrs.hybrid == ULNA_HYBRID_FLOAT && attrs.transpose_b;
+    ulna_tensor *weights =
+        has_blocks ? blocked_weights(t, depth, columns)
+                   : trial_weights(t, &type, is_hybrid,
+                                   with_matrix((ulna_shape){0}, depth, columns, attrs.transpose_b),
+                                   !attrs.transpose_b, depth);
+    TRIAL_FINISH(t, &ulna_op_matmul, &attrs, &result, x, weights,
+                 trial_bias(t, x, weights, columns));
+}
+
+static void batch_matmul(trial *t) {
+    const ulna_type type = trial_type(t, trial_one_in(t, 4) ? ULNA_NUMBERS : REALS);
+    const ulna_type other = trial_rescaled(t, &type);
+    const ulna_type result = product_result(t, &type);
+    const ulna_matmul_attrs attrs = {.transpose_a = trial_one_in(t, 3),
+                                     .transpose_b = trial_one_in(t, 2)};
+    const int64_t depth = trial_vary(t, trial_int(t, !trial_one_in(t, 8), 24));
+    ulna_shape batch = ULNA_SHAPE(trial_vary(t, trial_int(t, 1, 3)), trial_int(t, 1, 3));
+    batch.rank = (int)trial_int(t, 0, 2);
+    const ulna_shape a = with_matrix(trial_broadcastable(t, &batch),
+                                     trial_vary(t, trial_int(t, 1, 30)), depth, attrs.transpose_a);
+    const ulna_shape b = with_matrix(trial_broadcastable(t, &batch), depth,
+                                     trial_vary(t, trial_int(t, 1, 40)), attrs.transpose_b);
+    TRIAL_FINISH(t, &ulna_op_matmul, &attrs, &result, trial_input(t, &type, a),
+                 trial_operand(t, &other, trial_one_in(t, 12) ? ULNA_SHAPE(depth) : b,
+                               (trial_range){-1, 1}));
+}
+
+static void pool(trial *t) {
+    ulna_pool_attrs attrs = {
+        .kind = TRIAL_PICK(t, ULNA_POOL_MAX, ULNA_POOL_MAX, ULNA_POOL_AVERAGE, ULNA_POOL_AVERAGE,
+                           ULNA_POOL_L2),
+        .ceil_mode = trial_one_in(t, 3),
+        .count_padding = trial_one_in(t, 2),
+        .clamp = trial_clamp(t),
+    };
+    const ulna_type type = trial_type(t, REALS);
+    const ulna_type result = trial_one_in(t, 2) ? type : trial_rescaled(t, &type);
+    const ulna_shape shape = draw_window(t, any_channels(t), &attrs.window, attrs.sizes);
+    if (trial_one_in(t, 8)) {
+        attrs.window = (ulna_window_attrs){0};
+    }
+    TRIAL_FINISH(t, &ulna_op_pool, &attrs, &result, trial_input(t, &type, shape));
+}
+
+static void resize(trial *t) {
+    const bool is_exotic = trial_one_in(t, 3);
+    const ulna_resize_attrs attrs = {
+        .mode = trial_int(t, 0, is_exotic ? ULNA_RESIZE_CUBIC : ULNA_RESIZE_LINEAR),
+        .coordinates = trial_int(
+            t, 0, is_exotic ? ULNA_COORDINATES_TF_CROP_AND_RESIZE : ULNA_COORDINATES_HALF_PIXEL),
+        .rounding = trial_int(t, 0, ULNA_NEAREST_HALF_UP),
+        .aspect = is_exotic && trial_one_in(t, 4) ? ULNA_ASPECT_NOT_LARGER : ULNA_ASPECT_STRETCH,
+        .axis_count = 2,
+        .axes = {trial_one_in(t, 4) ? 3 : 1, 2},
+        .cubic_coefficient = -0.75F,
+        .extrapolation = 0.5F,
+        .exclude_outside = is_exotic && trial_one_in(t, 3),
+        .antialias = is_exotic && trial_one_in(t, 3),
+    };
+    const ulna_type type = trial_type(t, attrs.mode == ULNA_RESIZE_NEAREST ? ULNA_MOVABLE : REALS);
+    const ulna_shape shape =
+        ULNA_SHAPE(trial_int(t, 1, 2), trial_int(t, 2, 9), trial_int(t, 2, 9), trial_int(t, 2, 20));
+    const ulna_type *real = ULNA_TYPE(ULNA_FLOAT32);
+    const bool by_scales = trial_one_in(t, 3);
+    const bool crops = attrs.coordinates == ULNA_COORDINATES_TF_CROP_AND_RESIZE;
+    TRIAL_FINISH(
+        t, &ulna_op_resize, &attrs, NULL, trial_input(t, &type, trial_vary_shape(t, shape, 0)),
+        by_scales ? NULL
+                  : trial_operand(t, ULNA_TYPE(ULNA_INT32), ULNA_SHAPE(2), (trial_range){1, 18}),
+        by_scales ? trial_constant(t, real, ULNA_SHAPE(2), (trial_range){0.5, 2.5}) : NULL,
+        crops ? trial_constant(t, real, ULNA_SHAPE(4), (trial_range){-0.2, 1.2}) : NULL);
+}
+
+static ulna_tensor *head_vectors(trial *t, const ulna_type *type, int64_t batch, int64_t heads,
+                                 int64_t tokens, int64_t size, bool tokens_first) {
+    return trial_input(
+        t, type,
+        ULNA_SHAPE(batch, tokens_first ? tokens : heads, tokens_first ? heads : tokens, size));
+}
+
+static void attention(trial *t) {
+    const ulna_type type = trial_type(t, ULNA_FLOATS);
+    const int64_t size = TRIAL_PICK(t, 3, 8, 20, 32, 64);
+    const ulna_attention_attrs attrs = {1 / sqrtf((float)size), trial_one_in(t, 3),
+                                        trial_one_in(t, 2),     trial_one_in(t, 2),
+                                        trial_one_in(t, 2),     trial_one_in(t, 2)};
+    const int64_t key_heads = trial_int(t, 1, 2);
+    const ulna_shape scores =
+        ULNA_SHAPE(trial_int(t, 1, 2), key_heads * trial_int(t, 1, 2),
+                   trial_vary(t, trial_one_in(t, 4) ? 1 : trial_int(t, 1, 20)),
+                   trial_vary(t, trial_int(t, 1, 40)));
+    const int64_t *dims = scores.dims;
+    TRIAL_FINISH(t, &ulna_op_attention, &attrs, NULL,
+                 head_vectors(t, &type, dims[0], dims[1], dims[2], size, attrs.query_tokens_first),
+                 head_vectors(t, &type, dims[0], key_heads, dims[3], size, attrs.key_tokens_first),
+                 head_vectors(t, &type, trial_one_in(t, 6) ? 1 : dims[0], key_heads, dims[3],
+                              trial_one_in(t, 4) ? 7 : size, attrs.value_tokens_first),
+                 trial_one_in(t, 2) ? NULL
+                                    : trial_operand(t, &type, trial_broadcastable(t, &scores),
+                                                    (trial_range){-8, 0}));
+}
+
+const trial_recipe layer_recipes[] = {
+    {"conv", conv, 6},
+    {"depthwise", depthwise, 4},
+    {"conv_transpose", conv_transpose, 2},
+    {"fully_connected", fully_connected, 4},
+    {"batch_matmul", batch_matmul, 3},
+    {"pool", pool, 4},
+    {"resize", resize, 3},
+    {"attention", attention, 1},
+    {0},
+};
