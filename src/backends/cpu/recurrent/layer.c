@@ -17,7 +17,7 @@ static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_err
     const ulna_recurrent_attrs *attrs = node->attrs;
     const ulna_type *type = &node->inputs[ULNA_RECURRENT_X]->type;
     if (type->dtype != ULNA_FLOAT32 && !type->quantization) {
-        return ulna_cpu_refuse_types(node, reason);
+        return ulna_cpu_takes_types(false, node, reason);
     }
     for (int i = 0; i < ULNA_RECURRENT_INPUTS; i++) {
         const ulna_tensor *input = node->inputs[i];
