@@ -53,45 +53,13 @@ static int gate_input(const ulna_tflite_layer *layer, int first, int count, int 
     return first + (is_coupled ? FORGET_GATE : offsets[gate]);
 }
 
-// Each part keeps its scales, which become those of its rows.
-static ulna_tensor *stack_quantized(ulna_tflite_layer *layer, ulna_tensor **parts, int count) {
-    ulna_builder *builder = layer->builder;
-    const int64_t rows = ulna_tflite_size(layer, parts[0], 0);
-    float *scales = ulna_build_memory(builder, (size_t)(rows * count), sizeof *scales);
-    int32_t *zero_points = ulna_build_memory(builder, (size_t)(rows * count), sizeof *zero_points);
-    ulna_quantization *stacked = ulna_build_memory(builder, 1, sizeof *stacked);
-    for (int i = 0; stacked && i < count; i++) {
-        const ulna_quantization *own = parts[i] ? parts[i]->type.quantization : NULL;
-        if (!own || (own->count != 1 && (own->count != rows || own->axis != 0))) {
-            return ulna_build_fail(builder, ULNA_INVALID_MODEL,
-                                   "each gate's weights need one scale, or one for each row");
-        }
-        for (int64_t row = 0; row < rows; row++) {
-            scales[i * rows + row] = ulna_type_scale(&parts[i]->type, row);
-            zero_points[i * rows + row] = ulna_type_zero_point(&parts[i]->type, row);
-        }
-        parts[i] = ulna_tflite_plain(builder, parts[i]);
-    }
-    ulna_tensor *stored = ulna_build_concat(builder, parts, count, 0, NULL);
-    if (!stacked || !stored) {
-        return NULL;
-    }
-    *stacked = (ulna_quantization){rows * count, 0, 0, scales, zero_points};
-    return ulna_build_bitcast(builder, stored, &(ulna_type){stored->type.dtype, stacked});
-}
-
 static ulna_tensor *stack_matrices(ulna_tflite_layer *layer, int first) {
     const int count = gate_count(layer);
     ulna_tensor *parts[LSTM_GATES] = {0};
     for (int gate = 0; gate < count; gate++) {
         parts[gate] = ulna_tflite_weights(layer, gate_input(layer, first, count, gate));
     }
-    if (count == 1) {
-        return parts[0];
-    }
-    return parts[0] && parts[0]->type.quantization
-               ? stack_quantized(layer, parts, count)
-               : ulna_build_concat(layer->builder, parts, count, 0, NULL);
+    return count == 1 ? parts[0] : ulna_build_stack_rows(layer->builder, parts, count);
 }
 
 // `step` is what one of a bias's plain integers stands for.

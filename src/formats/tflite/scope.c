@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "ops/control.h"
+#include "ops/custom.h"
 #include "ops/elementwise.h"
 #include "ops/view.h"
 
@@ -18,9 +19,31 @@ static const ulna_tflite_rule *const FAMILIES[] = {
     ulna_tflite_detection_rules, ulna_tflite_control_rules,
 };
 
+static const ulna_custom_operator *find_registered(const ulna_tflite_translator *translator,
+                                                   const ulna_tflite_operator *operation) {
+    return operation->is_custom ? ulna_options_find_operator(translator->options, operation->name,
+                                                             strlen(operation->name))
+                                : NULL;
+}
+
+static ulna_tensor *call_registered(ulna_tflite_layer *layer) {
+    const ulna_tflite_operator *source = layer->source;
+    const ulna_node_spec spec = {.inputs = layer->inputs,
+                                 .input_count = layer->input_count,
+                                 .output_count = layer->output_count,
+                                 .output_types = layer->types};
+    ulna_tensor **outputs =
+        ulna_build_custom(layer->builder, find_registered(layer->scope->translator, source), &spec,
+                          source->custom_options, source->custom_options_bytes);
+    return ulna_tflite_bind_outputs(layer, outputs, layer->output_count);
+}
+
 const ulna_tflite_rule *ulna_tflite_find_rule(const ulna_tflite_translator *translator,
                                               const ulna_tflite_operator *operation) {
-    (void)translator;
+    static const ulna_tflite_rule registered = {"", call_registered, 0, 0, ULNA_TFLITE_ANY_OUTPUTS};
+    if (find_registered(translator, operation)) {
+        return &registered;
+    }
     for (size_t i = 0; i < ULNA_COUNT_OF(FAMILIES); i++) {
         for (const ulna_tflite_rule *rule = FAMILIES[i]; rule->name; rule++) {
             if (strcmp(rule->name, operation->name) == 0 &&

@@ -1,0 +1,128 @@
+"""Weights in every stored form act as the real numbers that they stand for."""
+
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from tflite_writer import scaled, table
+
+BITS = {"INT8": 8, "INT4": 4, "INT2": 2}
+
+
+def packed(graph, values, dtype, quantization):
+    bits = BITS[dtype]
+    fields = (values.reshape(-1, 8 // bits).astype(np.uint8) & (2**bits - 1)).astype(np.uint32)
+    data = (fields << np.arange(0, 8, bits)).sum(axis=1).astype(np.uint8)
+    return graph.constant(data, quantization, dtype, values.shape)
+
+
+def narrow_values(random, dtype, *shape):
+    half = 2 ** (BITS[dtype] - 1)
+    return random.integers(*shape, low=-half + (dtype == "INT8"), high=half - 1)
+
+
+def blockwise(graph, scales, block_size):
+    details = table(
+        "BlockwiseQuantization", scales=graph.constant(scales), zeroPoints=-1, blockSize=block_size
+    )
+    kind = schema.QuantizationDetails.BlockwiseQuantization
+    return table("QuantizationParameters", detailsType=kind, details=details)
+
+
+def fully_connected(graph, x, weights, output=np.float32):
+    graph.add("FULLY_CONNECTED", [x, weights, None], [output], table("FullyConnectedOptions"))
+
+
+@pytest.mark.parametrize("dtype", BITS)
+def test_hybrid_weights_have_a_scale_for_each_row(run, model, graph, random, dtype):
+    x, values = random.floats(3, 24), narrow_values(random, dtype, 5, 24)
+    scales = (abs(random.floats(5)) + 0.1) / 2 ** BITS[dtype]
+    fully_connected(graph, graph.input(x), packed(graph, values, dtype, scaled(scales)))
+    run.gives(model, [x @ (values * scales[:, None]).T], tolerance=0.02)
+
+
+def test_old_hybrid_weights_are_signed_though_typed_uint8(run, model, graph, random):
+    x, values = random.floats(2, 16), random.integers(4, 16)
+    fully_connected(graph, graph.input(x), graph.constant(values.view(np.uint8), scaled(0.004)))
+    run.gives(model, [x @ (values * np.float32(0.004)).T], tolerance=0.02)
+
+
+def test_int4_weights_in_a_quantized_network(run, model, graph, random):
+    x = graph.input(random.integers(3, 16), scaled(0.02, 5))
+    weights = packed(graph, narrow_values(random, "INT4", 6, 16), "INT4", scaled(0.1))
+    fully_connected(graph, x, weights, graph.tensor(np.int8, quantization=scaled(0.06, -3)))
+    run.agrees(model, tolerance=1)
+
+
+def test_blockwise_weights_take_their_scales_from_a_tensor(run, model, graph, random):
+    x, values = random.floats(2, 64), narrow_values(random, "INT4", 6, 64)
+    scales = random.floats(6, 2, spread=0.1).astype(np.float16)
+    fully_connected(
+        graph, graph.input(x), packed(graph, values, "INT4", blockwise(graph, scales, 32))
+    )
+    run.gives(
+        model, [x @ (values * scales.astype(np.float32).repeat(32, axis=1)).T], tolerance=0.02
+    )
+
+
+@pytest.mark.parametrize("dtype", ["INT8", "INT4"])
+@pytest.mark.parametrize("scale_shape", [(1, 1), (7, 1), (7, 2)])
+def test_embedding_lookup_dequantizes_its_rows(run, model, graph, random, dtype, scale_shape):
+    ids, values = np.int32([6, 0, 3, 3]), narrow_values(random, dtype, 7, 8)
+    scales = (abs(random.floats(*scale_shape)) + 0.1).astype(np.float16)
+    quantization = blockwise(graph, scales, 4) if scale_shape[1] > 1 else scaled(scales.ravel())
+    graph.add("EMBEDDING_LOOKUP", [graph.input(ids), packed(graph, values, dtype, quantization)])
+    run.gives(
+        model, [(values * scales.astype(np.float32).repeat(8 // scale_shape[1], axis=1))[ids]]
+    )
+
+
+def sparse(graph, dense, block, index_type="Int32Vector"):
+    """A matrix in compressed rows of blocks."""
+    rows, columns = dense.shape[0] // block[0], dense.shape[1] // block[1]
+    blocks = dense.reshape(rows, block[0], columns, block[1]).swapaxes(1, 2)
+    present = blocks.any(axis=(2, 3))
+    kind = getattr(schema.SparseIndexVector, index_type)
+    compressed = table(
+        "DimensionMetadata",
+        format=schema.DimensionType.SPARSE_CSR,
+        arraySegmentsType=kind,
+        arraySegments=table(index_type, values=[0, *present.sum(axis=1).cumsum().tolist()]),
+        arrayIndicesType=kind,
+        arrayIndices=table(index_type, values=present.nonzero()[1].tolist()),
+    )
+    cut = [axis for axis in range(2) if block[axis] > 1]
+    levels = [table("DimensionMetadata", denseSize=rows), compressed]
+    levels += [table("DimensionMetadata", denseSize=block[axis]) for axis in cut]
+    sparsity = table(
+        "SparsityParameters",
+        traversalOrder=list(range(len(levels))),
+        blockMap=cut,
+        dimMetadata=levels,
+    )
+    return graph.constant(blocks[present], shape=dense.shape, sparsity=sparsity)
+
+
+@pytest.mark.parametrize(
+    ("block", "index_type"),
+    [
+        ((1, 1), "Int32Vector"),
+        ((1, 4), "Uint16Vector"),
+        ((2, 1), "Uint8Vector"),
+        ((3, 2), "Int32Vector"),
+    ],
+)
+def test_sparse_weights_are_dense_ones_with_zeros(run, model, graph, random, block, index_type):
+    x, dense = random.floats(2, 8), random.floats(6, 8)
+    dense[abs(dense) < 0.8] = 0
+    weights = sparse(graph, dense, block, index_type)
+    copy = graph.add("DENSIFY", [weights])
+    fully_connected(graph, graph.input(x), weights)
+    graph.table.outputs.append(copy)
+    run.gives(model, [x @ dense.T, dense])
+
+
+def test_sparse_index_out_of_range_is_an_error(run, model, graph):
+    weights = sparse(graph, np.eye(4, dtype=np.float32), (1, 1))
+    graph.table.tensors[weights].sparsity.dimMetadata[1].arrayIndices.values[2] = 4
+    graph.add("DENSIFY", [weights])
+    assert "tensor 0 't0': its sparse indexes do not fit" in run.error(model)
