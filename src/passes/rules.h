@@ -13,6 +13,7 @@ ulna_rule ulna_fold_constant_but_weights;
 ulna_rule ulna_inline_branch;
 ulna_rule ulna_simplify_shape;
 ulna_rule ulna_simplify_view;
+ulna_rule ulna_slice_gather;
 // Goes last in a sweep: it remembers each node that it sees as one that stays.
 ulna_rule ulna_merge_repeat;
 

@@ -51,6 +51,15 @@ TEST(a_broadcast_is_skipped_unless_it_sets_the_shape) {
     assert_becomes("broadcast binary", BINARY(MUL, INPUT(1, 3), wide));
 }
 
+TEST(a_gather_of_evenly_spaced_positions_is_a_slice) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(2, 6);
+    assert_becomes("slice", ulna_build_gather(sketch_layer(), x, INTS(1, 3, -1), -1));
+    assert_becomes("slice squeeze", ulna_build_gather(sketch_layer(), x, ulna_build_squeeze(sketch_layer(), INTS(-2), 0), 1));
+    assert_becomes("gather", ulna_build_gather(sketch_layer(), x, INTS(1, 3, 4), 1));
+    assert_becomes("gather", ulna_build_gather(sketch_layer(), x, INTS(-1, 0), 1));
+}
+
 TEST(repeats_merge_only_if_they_are_the_same) {
     sketch_begin();
     ulna_tensor *x = INPUT(3, 3);
