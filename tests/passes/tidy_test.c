@@ -55,7 +55,9 @@ TEST(a_gather_of_evenly_spaced_positions_is_a_slice) {
     sketch_begin();
     ulna_tensor *x = INPUT(2, 6);
     assert_becomes("slice", ulna_build_gather(sketch_layer(), x, INTS(1, 3, -1), -1));
-    assert_becomes("slice squeeze", ulna_build_gather(sketch_layer(), x, ulna_build_squeeze(sketch_layer(), INTS(-2), 0), 1));
+    assert_becomes(
+        "slice squeeze",
+        ulna_build_gather(sketch_layer(), x, ulna_build_squeeze(sketch_layer(), INTS(-2), 0), 1));
     assert_becomes("gather", ulna_build_gather(sketch_layer(), x, INTS(1, 3, 4), 1));
     assert_becomes("gather", ulna_build_gather(sketch_layer(), x, INTS(-1, 0), 1));
 }
@@ -172,6 +174,7 @@ int main(void) {
         cmocka_unit_test(identities_are_removed),
         cmocka_unit_test(near_identities_stay),
         cmocka_unit_test(a_broadcast_is_skipped_unless_it_sets_the_shape),
+        cmocka_unit_test(a_gather_of_evenly_spaced_positions_is_a_slice),
         cmocka_unit_test(repeats_merge_only_if_they_are_the_same),
         cmocka_unit_test(a_reshape_that_copies_unknown_sizes_needs_no_arithmetic),
         cmocka_unit_test(a_known_size_of_a_partly_known_shape_is_a_constant),
