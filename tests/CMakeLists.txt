@@ -17,3 +17,8 @@ foreach(program ${programs})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# Emulation is slow to compile, so the sanitized build goes without.
+if(TARGET kernels_avx512 AND NOT ULNA_SANITIZE)
+  include(cpu/emulation.cmake)
+endif()

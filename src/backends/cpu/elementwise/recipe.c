@@ -60,9 +60,7 @@ static ulna_status compile_byte_table(ulna_node *node, ulna_arena *arena, ulna_e
     ulna_byte_table *table;
     ULNA_TRY_NEW(table, arena, 1, error);
     ulna_node_table(node, table->entries);
-    for (int i = 0; i < 256; i++) {
-        table->differences[i] = table->entries[i] ^ (i % 128 < 16 ? 0 : table->entries[i - 16]);
-    }
+    ulna_byte_table_finish(table);
     node->packed = table;
     return ULNA_OK;
 }

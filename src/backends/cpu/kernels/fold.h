@@ -46,8 +46,26 @@ enum {
 
 typedef void ulna_fold_kernel(const ulna_fold *fold, const ulna_fold_settings *settings);
 
+enum {
+    ULNA_CONTEST_COLUMNS = 128,
+    ULNA_CONTEST_MAX_ROWS = 256
+};
+
+// Finds the row of each column's largest element, in rows of ULNA_CONTEST_COLUMNS.
+typedef struct ulna_contest {
+    const char *values;
+    int rows;
+    bool last_on_ties;
+    uint32_t flip; // As for a maximum of bytes; for floats, all ones to find the smallest.
+} ulna_contest;
+
+// The winners are unsigned integers of the size of the values.
+typedef void ulna_contest_kernel(const ulna_contest *contest, void *out_winners);
+
 typedef struct ulna_fold_kernels {
     ulna_fold_kernel *kinds[ULNA_FOLD_KINDS];
+    ulna_contest_kernel *best_float; // NaN is larger than any number.
+    ulna_contest_kernel *best_byte;
 } ulna_fold_kernels;
 
 #endif

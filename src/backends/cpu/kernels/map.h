@@ -50,6 +50,13 @@ typedef struct ulna_byte_table {
     uint8_t differences[256];
 } ulna_byte_table;
 
+// Makes the differences from the entries.
+static inline void ulna_byte_table_finish(ulna_byte_table *table) {
+    for (int i = 0; i < 256; i++) {
+        table->differences[i] = table->entries[i] ^ (i % 128 < 16 ? 0 : table->entries[i - 16]);
+    }
+}
+
 // On float32, with `alpha` and `beta`. Kinds with no vector form are NULL.
 typedef struct ulna_unary_kernels {
     ulna_map_kernel *floats[ULNA_UNARY_KINDS];

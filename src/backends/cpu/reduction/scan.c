@@ -5,6 +5,7 @@
 
 #include "backends/cpu/elementwise/scalar.h"
 #include "backends/cpu/jobs.h"
+#include "backends/cpu/kernels/fold.h"
 #include "backends/cpu/layers.h"
 #include "backends/cpu/movement/move.h"
 #include "ops/reduce.h"
@@ -98,18 +99,78 @@ static void find_best(const void *state, const ulna_share *share) {
     }
 }
 
+typedef struct contest_job {
+    const ulna_node *node;
+    ulna_lanes lanes;
+    int element_bytes;
+    ulna_contest contest;
+    ulna_contest_kernel *kernel;
+} contest_job;
+
+// Many short lanes, as a segmentation has, are laid side by side for a vector kernel.
+static void hold_contests(const void *state, const ulna_share *share) {
+    const contest_job *job = state;
+    const ulna_lanes lanes = job->lanes;
+    const ulna_tensor *output = job->node->outputs[0];
+    const int bytes = job->element_bytes;
+    ulna_contest contest = job->contest;
+    contest.values = share->scratch;
+    ulna_move move = {bytes,
+                      {lanes.size, lanes.inner * bytes, ULNA_CONTEST_COLUMNS * bytes},
+                      {0, (lanes.inner == 1 ? lanes.size : 1) * bytes, bytes}};
+    const ulna_mapper narrowing = ulna_integer_mapper(ulna_map_narrow_integers, output->type.dtype);
+    for (int64_t lane = share->first; lane < share->end; lane += move.columns.size) {
+        const int64_t alike = lanes.inner == 1 ? INT64_MAX : lanes.inner - lane % lanes.inner;
+        move.columns.size = ulna_min(ulna_min(alike, share->end - lane), ULNA_CONTEST_COLUMNS);
+        const char *x = job->node->inputs[0]->data;
+        ulna_move_kernel_for (&move)(&move, x + ulna_lane_index(lanes, lane, 0) * bytes,
+                                     share->scratch);
+        uint32_t winners[ULNA_CONTEST_COLUMNS];
+        int64_t wide[ULNA_CONTEST_COLUMNS];
+        char *target = (char *)output->data + lane * ulna_element_bytes(output);
+        job->kernel(&contest, winners);
+        ulna_map_run(ulna_map_widen_integers,
+                     &(ulna_map_settings){.dtype = bytes == 1 ? ULNA_UINT8 : ULNA_UINT32}, winners,
+                     move.columns.size, narrowing.kernel ? (char *)wide : target);
+        if (narrowing.kernel) {
+            ulna_map_run(narrowing.kernel, &narrowing.settings, wide, move.columns.size, target);
+        }
+    }
+}
+
 static ulna_status supports_ranking(const ulna_cpu *cpu, const ulna_node *node,
                                     ulna_error *reason) {
     (void)cpu;
     const ulna_type *type = &node->inputs[0]->type;
-    const bool has_positions = ulna_element_bytes(node->outputs[node->output_count - 1]) > 0;
+    const bool has_positions = ulna_cpu_is_integral(&node->outputs[node->output_count - 1]->type);
     return ulna_cpu_takes_types(
         has_positions && (ulna_cpu_is_real(type) || ulna_cpu_is_integral(type)), node, reason);
 }
 
 static ulna_status add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
     const ulna_arg_reduce_attrs *attrs = node->attrs;
-    return add_scan(jobs, node, attrs->axis, (ulna_job){.work = find_best}, error);
+    const ulna_tensor *x = node->inputs[0];
+    const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->axis, attrs->axis);
+    const int bytes = ulna_element_bytes(x);
+    if ((bytes > 1 && x->type.dtype != ULNA_FLOAT32) || lanes.size > ULNA_CONTEST_MAX_ROWS ||
+        (lanes.inner == 1 ? lanes.outer : lanes.inner) < 8) {
+        return add_scan(jobs, node, attrs->axis, (ulna_job){.work = find_best}, error);
+    }
+    const ulna_fold_kernels *kernels = jobs->cpu->kernels.fold;
+    const uint32_t flip =
+        (x->type.dtype == ULNA_UINT8 ? 0x80808080U : 0) ^ (attrs->is_min ? UINT32_MAX : 0);
+    const contest_job job = {node,
+                             lanes,
+                             bytes,
+                             {NULL, (int)lanes.size, attrs->last_on_ties, flip},
+                             bytes == 1 ? kernels->best_byte : kernels->best_float};
+    return ulna_jobs_add(jobs,
+                         &(ulna_job){.work = hold_contests,
+                                     ULNA_STATE(job),
+                                     .items = lanes.outer * lanes.inner,
+                                     .cycles = (double)ulna_shape_count(&x->shape),
+                                     .scratch_bytes = lanes.size * ULNA_CONTEST_COLUMNS * bytes},
+                         error);
 }
 
 ULNA_DEFINE_LAYER(arg_reduce, supports_ranking, NULL);

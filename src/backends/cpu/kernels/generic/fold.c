@@ -1,4 +1,5 @@
-// Sums and maxima over windows, with the vectors across the columns or along the taps.
+// Sums and maxima over windows, with the vectors across the columns or along the taps; and the
+// positions of maxima.
 #include "backends/cpu/kernels/fold.h"
 
 #include "backends/cpu/kernels/generic/lanes.h"
@@ -246,7 +247,45 @@ DEFINE_FOLD(float_max, ULNA_FOLD_FLOAT_MAX)
 DEFINE_FOLD(byte_sum, ULNA_FOLD_BYTE_SUM)
 DEFINE_FOLD(byte_max, ULNA_FOLD_BYTE_MAX)
 
+// Signed integers in the order of the values.
+ULNA_INLINE vi32 contest_keys(const ulna_contest *contest, int bytes, int row, int offset) {
+    const vi32 bits = vi32_load(contest->values + row * ULNA_CONTEST_COLUMNS * bytes + offset);
+    const vi32 size = bits & INT32_MAX;
+    const vi32 is_nan = size > 0x7F800000;
+    const vi32 is_negative = (bits >> 31) & ~is_nan;
+    const vi32 keys = ((size ^ is_negative) - is_negative) | (is_nan & INT32_MAX);
+    return (bytes == 1 ? bits : keys) ^ (int32_t)contest->flip;
+}
+
+ULNA_INLINE void run_contest(const ulna_contest *contest, int bytes, char *winners) {
+    const int step = contest->last_on_ties ? -1 : 1;
+    const uint32_t ones = bytes == 1 ? 0x01010101 : 1;
+    for (int offset = 0; offset < ULNA_CONTEST_COLUMNS * bytes; offset += LANES * 4) {
+        int row = contest->last_on_ties ? contest->rows - 1 : 0;
+        vi32 best = contest_keys(contest, bytes, row, offset);
+        vi32 winner = vi32_splat((int32_t)(row * ones));
+        for (int left = contest->rows - 1; left > 0; left--) {
+            row += step;
+            const vi32 keys = contest_keys(contest, bytes, row, offset);
+            const vi32 wins = bytes == 1 ? (vi32)((vi8)keys > (vi8)best) : keys > best;
+            best =
+                bytes == 1 ? (vi32)vi8_max((vi8)keys, (vi8)best) : (keys & wins) | (best & ~wins);
+            winner = (wins & (int32_t)(row * ones)) | (winner & ~wins);
+        }
+        vi32_store(winners + offset, winner);
+    }
+}
+
+static void best_float(const ulna_contest *contest, void *out_winners) {
+    run_contest(contest, 4, out_winners);
+}
+
+static void best_byte(const ulna_contest *contest, void *out_winners) {
+    run_contest(contest, 1, out_winners);
+}
+
 ULNA_FILL(fold) {
-    static const ulna_fold_kernels folds = {{float_sum, float_max, byte_sum, byte_max}};
+    static const ulna_fold_kernels folds = {
+        {float_sum, float_max, byte_sum, byte_max}, best_float, best_byte};
     kernels->fold = &folds;
 }

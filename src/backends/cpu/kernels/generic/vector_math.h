@@ -1,7 +1,7 @@
 // Elementary functions on vectors of float32. They are within a few units in the last place, but
 // may differ between instruction sets, so they are not for quantized arithmetic. NaN stays NaN.
 //
-// The coefficients are minimax fits of the relative error.
+// Coefficients that are not those of a series are minimax fits of the relative error.
 #ifndef ULNA_KERNELS_GENERIC_VECTOR_MATH_H
 #define ULNA_KERNELS_GENERIC_VECTOR_MATH_H
 
@@ -90,11 +90,13 @@ ULNA_INLINE vf32 vf32_exp(vf32 x) {
            (vf32)((both - half) << 23);
 }
 
-// e^x - 1, for x up to 0.
+// e^x - 1, for x up to 0. With the 1 gone, it needs a finer slope.
 ULNA_INLINE vf32 vf32_expm1_of_negative(vf32 x) {
     const exp_parts parts = split_exp(vf32_max(vf32_splat(-20), x));
     const vf32 power = (vf32)(parts.exponent << 23);
-    return vf32_fma(power * parts.rest, parts.slope, power - 1);
+    const vf32 slope = POLYNOMIAL(parts.rest, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120,
+                                  1.0F / 720, 1.0F / 5040);
+    return vf32_fma(power * parts.rest, slope, power - 1);
 }
 
 // log(1 + x) as 2 atanh(x / (2 + x)), for x from -1/2 to 1.

@@ -1,0 +1,252 @@
+// The microkernels that fold, rescale, blend and move rows, against plain loops.
+#include "cpu/kernels.h"
+
+#include "backends/cpu/kernels/blend.h"
+#include "backends/cpu/kernels/fold.h"
+#include "backends/cpu/kernels/rescale.h"
+#include "backends/cpu/movement/move.h"
+
+enum {
+    OUTPUTS = 5,
+    LINES = 2
+};
+
+// Windows of two lines that slide by one tap, over an input that ends where they do.
+static ulna_fold sliding_fold(test_bed *bed, int64_t columns, int64_t taps, int bytes,
+                              ptrdiff_t out_offsets[LINES]) {
+    const int64_t row_bytes = columns * bytes;
+    const int64_t line_bytes = (taps + OUTPUTS - 1) * row_bytes;
+    const char *source = bytes == 4 ? test_bed_floats(bed, LINES * line_bytes / 4, -1, 1)
+                                    : test_bed_bytes(bed, LINES * line_bytes);
+    out_offsets[0] = 0;
+    out_offsets[1] = line_bytes;
+    return (ulna_fold){.outputs = OUTPUTS,
+                       .columns = columns,
+                       .source = source,
+                       .source_step_bytes = row_bytes,
+                       .source_end = source + LINES * line_bytes,
+                       .line_offsets = out_offsets,
+                       .lines = LINES,
+                       .taps = taps,
+                       .tap_bytes = row_bytes,
+                       .divisor = LINES * taps,
+                       .target = test_bed_bytes(bed, OUTPUTS * row_bytes),
+                       .target_step_bytes = row_bytes};
+}
+
+static double element(const char *data, int64_t index, int bytes) {
+    return bytes == 4 ? ((const float *)data)[index] : (float)((const uint8_t *)data)[index];
+}
+
+static void check_fold(test_bed *bed, ulna_fold_kind kind, int64_t columns, int64_t taps) {
+    const int bytes = kind <= ULNA_FOLD_FLOAT_MAX ? 4 : 1;
+    const ulna_fold_settings settings = {.flip = kind == ULNA_FOLD_BYTE_MAX ? 0x80808080U : 0,
+                                         .min = -1,
+                                         .max = 0.9F,
+                                         .zero_point = 100,
+                                         .ratio = 1,
+                                         .rounding = {100, 3, 250}};
+    ptrdiff_t offsets[LINES];
+    const ulna_fold fold = sliding_fold(bed, columns, taps, bytes, offsets);
+    bed->kernels.fold->kinds[kind](&fold, &settings);
+    for (int64_t i = 0; i < OUTPUTS * columns; i++) {
+        double sum = 0;
+        double largest = -INFINITY;
+        for (int64_t tap = 0; tap < LINES * taps; tap++) {
+            const double value =
+                element(fold.source + offsets[tap / taps], i + tap % taps * columns, bytes);
+            sum += value;
+            largest = fmax(largest, value);
+        }
+        const float count = (float)fold.divisor;
+        const double expected[] = {
+            fmin(sum / count, 0.9F), fmin(largest, 0.9F),
+            ulna_round(((float)sum - 100 * count) * (1 / count), settings.rounding),
+            fmin(fmax(largest, 3), 250)};
+        assert_near(element(fold.target, i, bytes), expected[kind], 0, 1e-6);
+    }
+}
+
+KERNEL_TEST(folds_take_whole_windows_across_columns_and_along_taps) {
+    for (int kind = 0; kind < ULNA_FOLD_KINDS; kind++) {
+        check_fold(bed, kind, size, 3);
+        check_fold(bed, kind, 1, size);
+    }
+}
+
+KERNEL_TEST(a_maximum_keeps_a_nan_wherever_it_is) {
+    float *x = test_bed_floats(bed, size, -1, 1);
+    x[test_random_int(&bed->random, 0, size - 1)] = NAN;
+    float y = 0;
+    const ulna_fold fold = {1, 1,    (char *)x, 0, (char *)(x + size), &(ptrdiff_t){0},
+                            1, size, 4,         1, (char *)&y,         0};
+    bed->kernels.fold->kinds[ULNA_FOLD_FLOAT_MAX](&fold,
+                                                  &(ulna_fold_settings){.min = -1, .max = 1});
+    assert_true(isnan(y));
+}
+
+static ulna_plane random_plane(test_bed *bed, int64_t rows, int64_t columns, float offset) {
+    return (ulna_plane){rows, columns, columns * 4,
+                        (const char *)test_bed_floats(bed, rows * columns, offset - 4, offset + 4),
+                        test_bed_bytes(bed, rows * columns * 4)};
+}
+
+static void check_softmax(test_bed *bed, const ulna_softmax *softmax, int64_t start, int64_t step,
+                          int64_t count) {
+    const float *x = (const float *)softmax->plane.source + start;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        sum += exp(x[i * step] * 2.0);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const double share = exp(x[i * step] * 2.0) / sum;
+        assert_near(element(softmax->plane.target, start + i * step, 4),
+                    softmax->is_log ? log(share) : share, 2e-6, softmax->is_log ? 1e-6 : 0);
+    }
+}
+
+KERNEL_TEST(softmax_works_on_logits_too_large_for_a_float_exponential) {
+    for (int is_log = 0; is_log < 2; is_log++) {
+        const ulna_softmax softmax = {random_plane(bed, 11, size, 100), .beta = 2,
+                                      .is_log = is_log};
+        bed->kernels.rescale->softmax_rows(&softmax);
+        for (int64_t row = 0; row < 11; row++) {
+            check_softmax(bed, &softmax, row * size, 1, size);
+        }
+        bed->kernels.rescale->softmax_columns(&softmax);
+        for (int64_t column = 0; column < size; column++) {
+            check_softmax(bed, &softmax, column, size, 11);
+        }
+    }
+}
+
+static void measure(const float *x, int64_t step, int64_t count, double *out_mean,
+                    double *out_squares) {
+    *out_mean = *out_squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        *out_mean += x[i * step] / (double)count;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        *out_squares += pow(x[i * step] - *out_mean, 2);
+    }
+}
+
+KERNEL_TEST(normalization_survives_a_large_common_offset) {
+    const ulna_plane plane = random_plane(bed, 70, size, 1000);
+    const float *x = (const float *)plane.source;
+    const float *scale = test_bed_floats(bed, size, -1, 1);
+    float *means = test_bed_floats(bed, size, 0, 1);
+    float *squares = test_bed_floats(bed, size, 0, 1);
+    double mean;
+    double spread;
+    bed->kernels.rescale->normalize_rows(&plane, &(ulna_normalize_attrs){.epsilon = 0.5F},
+                                         (const char *)scale, (const char *)means);
+    for (int64_t row = 0; row < plane.rows; row++) {
+        measure(x + row * size, 1, size, &mean, &spread);
+        for (int64_t i = 0; i < size; i++) {
+            const double unit = (x[row * size + i] - mean) / sqrt(spread / (double)size + 0.5);
+            assert_near(element(plane.target, row * size + i, 4), unit * scale[i] + means[i], 0,
+                        1e-4);
+        }
+    }
+    bed->kernels.rescale->measure_columns(&plane, true, means, squares);
+    bed->kernels.rescale->shift_columns(&plane, means, scale, scale);
+    for (int64_t i = 0; i < size; i++) {
+        measure(x + i, size, plane.rows, &mean, &spread);
+        assert_near(squares[i], spread, 1e-4, 0);
+        assert_near(element(plane.target, i, 4), (x[i] - mean + 1) * scale[i], 0, 2e-4);
+    }
+}
+
+KERNEL_TEST(resampling_sums_its_taps_in_order) {
+    static const int64_t POSITIONS[] = {0, 2, 2, 1, 0, 2};
+    const ulna_rounding rounding = {0, 0, 255};
+    const float *weights = test_bed_floats(bed, 6, 0, 1);
+    const float *x = test_bed_floats(bed, 3 * size, 0, 255);
+    for (int turn = 0; turn < 4; turn++) {
+        const int taps = 2 + turn % 2;
+        const int bytes = turn < 2 ? 4 : 1;
+        const ulna_resample job = {6 / taps,
+                                   size,
+                                   taps,
+                                   POSITIONS,
+                                   weights,
+                                   (const char *)x,
+                                   test_bed_bytes(bed, 6 / taps * size * bytes),
+                                   bytes == 1 ? &rounding : NULL};
+        bed->kernels.blend->resample(&job);
+        for (int64_t i = 0; i < job.outputs * size; i++) {
+            float sum = 0;
+            for (int64_t tap = i / size * taps; tap < (i / size + 1) * taps; tap++) {
+                sum += weights[tap] * x[POSITIONS[tap] * size + i % size];
+            }
+            assert_near(element(job.target, i, bytes),
+                        bytes == 1 ? (float)ulna_round(sum, rounding) : sum, 0, 0);
+        }
+    }
+}
+
+KERNEL_TEST(a_matrix_multiplies_a_vector_from_either_side) {
+    const float *x = test_bed_floats(bed, 7 * size, -1, 1);
+    const ulna_matrix matrix = {(const char *)x, size * 4, 7, size};
+    const float *vector = test_bed_floats(bed, size, -1, 1);
+    float *dots = test_bed_floats(bed, 7, 0, 1);
+    float *sums = test_bed_floats(bed, size, 0, 1);
+    bed->kernels.blend->dot_rows(&matrix, vector, dots);
+    bed->kernels.blend->weigh_rows(&matrix, dots, sums);
+    for (int64_t row = 0; row < 7; row++) {
+        double dot = 0;
+        for (int64_t i = 0; i < size; i++) {
+            dot += (double)x[row * size + i] * vector[i];
+        }
+        assert_near(dots[row], dot, 0, 1e-5);
+    }
+    for (int64_t i = 0; i < size; i++) {
+        double sum = 0;
+        for (int64_t row = 0; row < 7; row++) {
+            sum += (double)x[row * size + i] * dots[row];
+        }
+        assert_near(sums[i], sum, 0, 1e-5);
+    }
+}
+
+static void check_move(const ulna_move *move, const char *source, char *target) {
+    ulna_move_kernel_for(move)(move, source, target);
+    for (int64_t row = 0; row < move->rows.size; row++) {
+        for (int64_t column = 0; column < move->columns.size; column++) {
+            assert_memory_equal(target + row * move->rows.target_stride_bytes +
+                                    column * move->columns.target_stride_bytes,
+                                source + row * move->rows.source_stride_bytes +
+                                    column * move->columns.source_stride_bytes,
+                                move->element_bytes);
+        }
+    }
+}
+
+KERNEL_TEST(copies_fills_and_transposes_move_every_element) {
+    static const int64_t OTHERS[] = {2, 3, 19};
+    for (size_t other = 0; other < ULNA_COUNT_OF(OTHERS); other++) {
+        const int bytes = 1 << test_random_int(&bed->random, 0, 3);
+        const int64_t count = OTHERS[other];
+        const char *x = test_bed_bytes(bed, count * size * bytes);
+        char *y = test_bed_bytes(bed, count * size * bytes);
+        const int64_t row = size * bytes;
+        check_move(&(ulna_move){bytes, {count, row, row}, {size, bytes, bytes}}, x, y);
+        check_move(&(ulna_move){bytes, {count, 0, row}, {size, 0, bytes}}, x, y);
+        check_move(&(ulna_move){bytes, {count, bytes, row}, {size, count * bytes, bytes}}, x, y);
+        check_move(&(ulna_move){bytes, {size, bytes, count * bytes}, {count, row, bytes}}, x, y);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(folds_take_whole_windows_across_columns_and_along_taps),
+        cmocka_unit_test(a_maximum_keeps_a_nan_wherever_it_is),
+        cmocka_unit_test(softmax_works_on_logits_too_large_for_a_float_exponential),
+        cmocka_unit_test(normalization_survives_a_large_common_offset),
+        cmocka_unit_test(resampling_sums_its_taps_in_order),
+        cmocka_unit_test(a_matrix_multiplies_a_vector_from_either_side),
+        cmocka_unit_test(copies_fills_and_transposes_move_every_element),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
