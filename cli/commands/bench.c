@@ -18,7 +18,7 @@ static void print_text(const inputs *feed, const measurement *times) {
     const timing_summary *run = &times->run;
     table rows = table_create("|");
     table_add(&rows, "Model");
-    table_add(&rows, "%s", loaded->path);
+    table_add(&rows, "%s, with %s", loaded->path, phrase_count(ulna_session_threads(loaded->session), "thread").text);
     for (size_t i = 0; i < feed->count; i++) {
         const input *item = &feed->items[i];
         table_add(&rows, "Input");
@@ -38,7 +38,7 @@ static void print_text(const inputs *feed, const measurement *times) {
     table_add(&rows, "%.1f runs/s over %s", 1 / run->mean,
               phrase_count(times->run_count, "run").text);
     table_add(&rows, "Memory");
-    table_add(&rows, "%s at the process's peak", phrase_bytes(peak_memory_bytes()).text);
+    table_add(&rows, "compiled model %s, session %s, the process's peak %s", phrase_bytes((double)ulna_compiled_bytes(loaded->compiled)).text, phrase_bytes((double)ulna_session_bytes(loaded->session)).text, phrase_bytes(peak_memory_bytes()).text);
     table_print(&rows, 0);
 }
 
@@ -64,7 +64,8 @@ static void print_json(const inputs *feed, const measurement *times) {
         const input *item = &feed->items[i];
         json_put_shape(json_put_tensor(list, item->declared), "shape", item->values.shape);
     }
-    json_put_integer(document, "runs", (int64_t)times->run_count);
+    json_put_integer(document, "threads", ulna_session_threads(feed->engine->session));
+json_put_integer(document, "runs", (int64_t)times->run_count);
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         json_put_number(document, figures[i].key, 1e3 * figures[i].seconds);
     }

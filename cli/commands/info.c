@@ -74,7 +74,7 @@ static void print_steps(const ulna_session *session) {
 
 static void print_text(const engine *loaded, bool is_planned) {
     text_print(stdout, loaded->path);
-    putchar('\n');
+printf(" (%s)\n", ulna_model_format(loaded->model));
     print_signatures(loaded->model);
     for (size_t i = 0; i < COUNT_OF(ports); i++) {
         print_ports(loaded->compiled, &ports[i]);
@@ -87,6 +87,7 @@ static void print_text(const engine *loaded, bool is_planned) {
 static void print_json(const engine *loaded, bool is_planned) {
     json *document = json_put_object(NULL, NULL);
     json_put_text(document, "model", loaded->path);
+json_put_text(document, "format", ulna_model_format(loaded->model));
     json *signatures = json_put_list(document, "signatures");
     for (size_t i = 0; i < ulna_model_signature_count(loaded->model); i++) {
         json_put_text(signatures, NULL, ulna_model_signature_name(loaded->model, i));

@@ -121,7 +121,7 @@ static int compare_index(const void *key, const void *item) {
 
 const char *labels_name(const labels *names, size_t class_index) {
     const long place = (long)class_index - names->first_class;
-    if (place < 0) {
+    if (place < 0 || (place == 0 && names->has_indices && names->items[0].index == 1)) {
         return "background";
     }
     if (names->has_indices) {

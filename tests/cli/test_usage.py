@@ -64,7 +64,7 @@ def test_a_bad_model_has_status_1_and_is_named(ulna, content):
 
 
 def test_named_files_go_to_their_inputs_and_the_others_fill_the_rest(ulna):
-    five, two = save_array([5, 5], path="five.npy"), save_array([2, 2], path="a=two.npy")
+    five, two = save_array([5, 5], path="five.npy"), save_array([2, 2], path="n=2.npy")
     assert ulna.output(difference(), "-i", five, "-i", two).tolist() == [3, 3]
     assert ulna.output(difference(), "-i", five, "-i", f"a={two}").tolist() == [-3, -3]
 
