@@ -17,7 +17,8 @@ static int compare_keys(const void *left, const void *right) {
 }
 
 void index_add(string_index *index, const char *key, size_t number) {
-    keyed *added = allocate(1, sizeof *added + strlen(key) + 1);
+if (index_find(index, key, NULL)) {return;}
+keyed *added = allocate(1, sizeof *added + strlen(key) + 1);
     *added = (keyed){memcpy(added + 1, key, strlen(key) + 1), number};
     if (!tsearch(added, &index->tree, compare_keys)) {
         fail("out of memory");
@@ -26,7 +27,7 @@ void index_add(string_index *index, const char *key, size_t number) {
 
 bool index_find(const string_index *index, const char *key, size_t *out_number) {
     keyed *const *found = tfind(&(keyed){.key = key}, &index->tree, compare_keys);
-    if (found) {
+    if (found && out_number) {
         *out_number = (*found)->number;
     }
     return found != NULL;

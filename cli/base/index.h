@@ -9,8 +9,9 @@ typedef struct string_index {
     void *tree;
 } string_index;
 
-// The key, which must be new, is copied.
+// The key is copied. One that is there already keeps its number.
 void index_add(string_index *index, const char *key, size_t number);
+// `out_number` may be NULL.
 bool index_find(const string_index *index, const char *key, size_t *out_number);
 void index_free(string_index *index);
 

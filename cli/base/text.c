@@ -39,6 +39,10 @@ phrase phrase_bytes(double bytes) {
                         : with_unit(bytes / 1000, (const char *[]){"kB", "MB", "GB", NULL});
 }
 
+phrase phrase_amount(double amount) {
+    return amount < 1e6 ? phrase_format("%.0f", amount) : with_unit(amount / 1e6, (const char *[]){"million", "billion", NULL});
+}
+
 phrase phrase_count(size_t count, const char *noun) {
     return phrase_format("%zu %s%s", count, noun, count == 1 ? "" : "s");
 }

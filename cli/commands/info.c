@@ -1,10 +1,11 @@
 // `ulna info`: a model's inputs and outputs, and the steps that would run it.
+#include "base/index.h"
 #include "base/table.h"
 #include "model/inputs.h"
 #include "report/describe.h"
 
 #include <stdlib.h>
-#include <string.h>
+
 
 typedef struct port_list {
     const char *heading;
@@ -41,15 +42,44 @@ static void print_signatures(const ulna_model *model) {
     }
 }
 
-static void print_steps(const ulna_session *session) {
-    const size_t count = ulna_session_step_count(session);
-    table rows = table_create(">Step|Operators|Back end|Kernel|Type|Shapes|Layers");
-    table fallbacks = table_create(">|");
+typedef struct node_list {
+    const ulna_node **nodes;
+    size_t count;
+} node_list;
+
+// The nodes that no planned step runs: those that cost nothing, such as most reshapes, and those
+// that are planned only once a run has the data that they depend on. The caller frees the list.
+static node_list find_nodes_without_step(const engine *loaded, size_t step_count) {
+    string_index stepped = {0};
+    for (size_t i = 0; i < step_count; i++) {
+        const ulna_step *step = ulna_session_step(loaded->session, i);
+        for (size_t j = 0; j < ulna_step_node_count(step); j++) {
+            index_add(&stepped, node_layers_phrase(ulna_step_node(step, j)).text, i);
+        }
+    }
+    node_list found = {0};
+    const ulna_model *model = ulna_compiled_model(loaded->compiled);
+    for (size_t i = 0; i < ulna_model_graph_count(model); i++) {
+        const ulna_node *node = ulna_graph_first_node(ulna_model_graph(model, i));
+        for (; node; node = ulna_node_next(node)) {
+            if (ulna_compiled_node_backend(loaded->compiled, node) &&
+                !index_find(&stepped, node_layers_phrase(node).text, NULL)) {
+                found.nodes = grow(found.nodes, found.count, sizeof *found.nodes);
+                found.nodes[found.count++] = node;
+            }
+        }
+    }
+    index_free(&stepped);
+    return found;
+}
+
+static void print_steps(const ulna_session *session, size_t count) {
+    table rows = table_create(">Step|Operators|Back end|Kernel|Type|Shapes|Layers|Fell back because");
     double operations = 0;
-    size_t fallback_count = 0;
     for (size_t i = 0; i < count; i++) {
         const ulna_step *step = ulna_session_step(session, i);
         const ulna_tensor *result = ulna_step_output(step, 0);
+        const char *reason = ulna_step_fallback_reason(step);
         table_add(&rows, "%zu", i);
         table_add(&rows, "%s", ulna_step_operators(step));
         table_add(&rows, "%s", ulna_step_backend(step));
@@ -57,34 +87,40 @@ static void print_steps(const ulna_session *session) {
         table_add(&rows, "%s", result ? ulna_dtype_name(ulna_tensor_dtype(result)) : "");
         table_add(&rows, "%s", step_shapes_phrase(step).text);
         table_add(&rows, "%s", step_layers_phrase(step).text);
+        table_add(&rows, "%s", reason ? reason : "");
         operations += ulna_step_operations(step);
-        if (ulna_step_fallback_reason(step)) {
-            table_add(&fallbacks, "%zu", i);
-            table_add(&fallbacks, "%s", ulna_step_fallback_reason(step));
-            fallback_count++;
-        }
     }
-    printf("\n%s, %.4g million operations\n", phrase_count(count, "step").text, operations / 1e6);
+    printf("\n%s, %s operations\n", phrase_count(count, "step").text, phrase_amount(operations).text);
     table_print(&rows, 2);
-    if (fallback_count > 0) {
-        printf("\n%s fell back\n", phrase_count(fallback_count, "step").text);
-    }
-    table_print(&fallbacks, 2);
 }
 
-static void print_text(const engine *loaded, bool is_planned) {
+static void print_nodes(const ulna_compiled *compiled, node_list list) {
+    table rows = table_create("Operator|Back end|Layers|Fell back because");
+    for (size_t i = 0; i < list.count; i++) {
+        const char *reason = ulna_compiled_node_fallback_reason(compiled, list.nodes[i]);
+        table_add(&rows, "%s", ulna_node_operator(list.nodes[i]));
+        table_add(&rows, "%s", ulna_compiled_node_backend(compiled, list.nodes[i]));
+        table_add(&rows, "%s", node_layers_phrase(list.nodes[i]).text);
+        table_add(&rows, "%s", reason ? reason : "");
+    }
+    if (list.count > 0) {
+        puts("\nWithout a step: they cost nothing, or are planned during a run");
+    }
+    table_print(&rows, 2);
+}
+
+static void print_text(const engine *loaded, size_t step_count, node_list others) {
     text_print(stdout, loaded->path);
 printf(" (%s)\n", ulna_model_format(loaded->model));
     print_signatures(loaded->model);
     for (size_t i = 0; i < COUNT_OF(ports); i++) {
         print_ports(loaded->compiled, &ports[i]);
     }
-    if (is_planned) {
-        print_steps(loaded->session);
-    }
+    print_steps(loaded->session, step_count);
+print_nodes(loaded->compiled, others);
 }
 
-static void print_json(const engine *loaded, bool is_planned) {
+static void print_json(const engine *loaded, size_t step_count, node_list others) {
     json *document = json_put_object(NULL, NULL);
     json_put_text(document, "model", loaded->path);
 json_put_text(document, "format", ulna_model_format(loaded->model));
@@ -99,8 +135,16 @@ json_put_text(document, "format", ulna_model_format(loaded->model));
         }
     }
     json *steps = json_put_list(document, "steps");
-    for (size_t i = 0; is_planned && i < ulna_session_step_count(loaded->session); i++) {
+    for (size_t i = 0; i < step_count; i++) {
         json_put_step(steps, NULL, ulna_session_step(loaded->session, i));
+    }
+    json *nodes = json_put_list(document, "without_step");
+    for (size_t i = 0; i < others.count; i++) {
+        const ulna_node *node = others.nodes[i];
+        json *object = json_put_object(nodes, NULL);
+        json_put_node(object, node);
+        json_put_text(object, "backend", ulna_compiled_node_backend(loaded->compiled, node));
+        json_put_text(object, "fallback_reason", ulna_compiled_node_fallback_reason(loaded->compiled, node));
     }
     json_print(document, stdout);
 }
@@ -113,14 +157,10 @@ static int info(const arguments *given) {
     if (!is_planned && !feed.has_guessed_sizes) {
         fail("%s", error.message);
     }
-    if (flag_is_given(given, "json")) {
-        print_json(&loaded, is_planned);
-    } else {
-        print_text(&loaded, is_planned);
-        if (is_planned && feed.has_guessed_sizes) {
-            puts("\nThe steps take dynamic sizes as 1: set them with --shape.");
-        }
-    }
+const size_t step_count = is_planned ? ulna_session_step_count(loaded.session) : 0;
+const node_list others = find_nodes_without_step(&loaded, step_count);
+(flag_is_given(given, "json") ? print_json : print_text)(&loaded, step_count, others);
+free(others.nodes);
     if (!is_planned) {
         warn("the steps cannot be shown: %s", error.message);
     }

@@ -53,9 +53,10 @@ static void save_layers(job *work, const char *folder) {
     recording layers = recording_make(&work->unoptimized, (int)flag_number(work->given, "runs", 1));
     outputs_save(&work->unoptimized, folder);
     for (size_t i = 0; i < layers.count; i++) {
+        if (!recording_is_scaffolding(&layers, i)) {
         char *path = record_path(&layers.items[i], folder);
         npy_save(path, &layers.items[i].values);
-        free(path);
+        free(path);}
     }
     recording_free(&layers);
 }
@@ -197,8 +198,8 @@ static string_list expand_folders(string_list files) {
 // Files from different folders may share a name, and must not share their results.
 static phrase claim_name(string_index *taken, const char *path) {
     phrase name = phrase_format("%.240s", path_name(path));
-    size_t unused;
-    for (int count = 2; index_find(taken, name.text, &unused); count++) {
+    
+    for (int count = 2; index_find(taken, name.text, NULL); count++) {
         name = phrase_format("%.240s~%d", path_name(path), count);
     }
     index_add(taken, name.text, 0);

@@ -242,6 +242,12 @@ static shape guess_shape(inputs *feed, const input *item) {
     for (int axis = 0; axis < sizes.rank; axis++) {
         sizes.dims[axis] = item->shape.rank < 0 || sizes.dims[axis] < 0 ? 1 : sizes.dims[axis];
     }
+    // A batch of one is what anyone would expect; any other guess may make the figures meaningless.
+    shape batch_of_one = item->shape;
+    batch_of_one.dims[0] = 1;
+    if (!shape_is_known(batch_of_one)) {
+        warn("input '%s' is %s, and is taken as %s: set it with --shape", ulna_tensor_name(item->declared), tensor_shape_phrase(item->declared).text, shape_phrase(sizes).text);
+    }
     return sizes;
 }
 
@@ -283,12 +289,7 @@ bool inputs_plan(inputs *feed, ulna_error *error) {
         const input *item = &feed->items[i];
         is_planned = item->values.data || resize(feed->engine, i, guess_shape(feed, item), error);
     }
-    is_planned = is_planned && ulna_session_plan(feed->engine->session, error) == ULNA_OK;
-    if (!is_planned && feed->has_guessed_sizes) {
-        describe_error(error, "%s\nDynamic sizes were taken as 1: set them with --shape.",
-                       error->message);
-    }
-    return is_planned;
+return is_planned && ulna_session_plan(feed->engine->session, error) == ULNA_OK;
 }
 
 inputs inputs_given_or_invented(const engine *loaded, const arguments *given) {

@@ -98,6 +98,13 @@ const record *recording_find(const recording *layers, const char *key) {
     return index_find(&layers->by_key, key, &found) ? &layers->items[found] : NULL;
 }
 
+bool recording_is_scaffolding(const recording *layers, size_t index) {
+    const record *layer = &layers->items[index];
+    const char *name = ulna_tensor_name(layer->values.meaning);
+    return !(name && *name) && index + 1 < layers->count && layer[1].node != layer->node &&
+           node_layer_id(layer[1].node) == node_layer_id(layer->node);
+}
+
 char *record_path(const record *layer, const char *folder) {
     return text_format("%s/%04d_%s.npy", folder, node_layer_id(layer->node), layer->key);
 }

@@ -30,6 +30,9 @@ recording recording_make(const engine *loaded, int runs);
 void recording_free(recording *layers);
 const record *recording_find(const recording *layers, const char *key); // NULL if there is none.
 
+// Whether the tensor is only one of those, without a name, that lead up to its layer's result.
+bool recording_is_scaffolding(const recording *layers, size_t index);
+
 // "DIR/0012_name.npy", by the layer's id and what is safe of the key. The caller frees it.
 char *record_path(const record *layer, const char *folder);
 // The layer of the source model that gives a node its result; its id is -1 if there is none.

@@ -25,7 +25,7 @@ typedef struct diagram {
     size_t box_count;
     arrow *arrows; // In the order of `to`. Constants have none.
     size_t arrow_count;
-    string_index by_address;
+    string_index by_source;
 } diagram;
 
 diagram diagram_of_graph(const ulna_graph *graph);

@@ -33,6 +33,17 @@ def test_info_gives_the_reason_for_a_fall_back(ulna):
     assert step["fallback_reason"] in ulna("info", model).stdout
 
 
+def test_info_lists_layers_that_only_a_run_can_plan(ulna):
+    nodes = [node("NonZero", ["x"], "places"), node("Neg", ["places"], "y")]
+    result = ulna.json("info", save_onnx(nodes, [value("x", shape=[4])], [value("y", np.int64)]))
+    assert "neg" in [each["operator"] for each in result["without_step"]]
+
+
+def test_a_guess_at_more_than_the_batch_draws_a_warning(ulna):
+    assert ulna("bench", identity(["batch", 3]), "--runs", 1).stderr == ""
+    assert "is taken as 3x1" in ulna("bench", identity([3, "n"]), "--runs", 1).stderr
+
+
 def test_dynamic_sizes_are_named_and_can_be_set(ulna):
     model = identity(["batch", 3])
     assert "(batch)x3" in ulna("info", model).stdout
