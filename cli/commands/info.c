@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-
 typedef struct port_list {
     const char *heading;
     const char *key;
@@ -74,7 +73,8 @@ static node_list find_nodes_without_step(const engine *loaded, size_t step_count
 }
 
 static void print_steps(const ulna_session *session, size_t count) {
-    table rows = table_create(">Step|Operators|Back end|Kernel|Type|Shapes|Layers|Fell back because");
+    table rows =
+        table_create(">Step|Operators|Back end|Kernel|Type|Shapes|Layers|Fell back because");
     double operations = 0;
     for (size_t i = 0; i < count; i++) {
         const ulna_step *step = ulna_session_step(session, i);
@@ -90,7 +90,8 @@ static void print_steps(const ulna_session *session, size_t count) {
         table_add(&rows, "%s", reason ? reason : "");
         operations += ulna_step_operations(step);
     }
-    printf("\n%s, %s operations\n", phrase_count(count, "step").text, phrase_amount(operations).text);
+    printf("\n%s (arithmetic operations: %s)\n", phrase_count(count, "step").text,
+           phrase_amount(operations).text);
     table_print(&rows, 2);
 }
 
@@ -111,19 +112,19 @@ static void print_nodes(const ulna_compiled *compiled, node_list list) {
 
 static void print_text(const engine *loaded, size_t step_count, node_list others) {
     text_print(stdout, loaded->path);
-printf(" (%s)\n", ulna_model_format(loaded->model));
+    printf(" (%s)\n", ulna_model_format(loaded->model));
     print_signatures(loaded->model);
     for (size_t i = 0; i < COUNT_OF(ports); i++) {
         print_ports(loaded->compiled, &ports[i]);
     }
     print_steps(loaded->session, step_count);
-print_nodes(loaded->compiled, others);
+    print_nodes(loaded->compiled, others);
 }
 
 static void print_json(const engine *loaded, size_t step_count, node_list others) {
     json *document = json_put_object(NULL, NULL);
     json_put_text(document, "model", loaded->path);
-json_put_text(document, "format", ulna_model_format(loaded->model));
+    json_put_text(document, "format", ulna_model_format(loaded->model));
     json *signatures = json_put_list(document, "signatures");
     for (size_t i = 0; i < ulna_model_signature_count(loaded->model); i++) {
         json_put_text(signatures, NULL, ulna_model_signature_name(loaded->model, i));
@@ -144,7 +145,8 @@ json_put_text(document, "format", ulna_model_format(loaded->model));
         json *object = json_put_object(nodes, NULL);
         json_put_node(object, node);
         json_put_text(object, "backend", ulna_compiled_node_backend(loaded->compiled, node));
-        json_put_text(object, "fallback_reason", ulna_compiled_node_fallback_reason(loaded->compiled, node));
+        json_put_text(object, "fallback_reason",
+                      ulna_compiled_node_fallback_reason(loaded->compiled, node));
     }
     json_print(document, stdout);
 }
@@ -157,10 +159,10 @@ static int info(const arguments *given) {
     if (!is_planned && !feed.has_guessed_sizes) {
         fail("%s", error.message);
     }
-const size_t step_count = is_planned ? ulna_session_step_count(loaded.session) : 0;
-const node_list others = find_nodes_without_step(&loaded, step_count);
-(flag_is_given(given, "json") ? print_json : print_text)(&loaded, step_count, others);
-free(others.nodes);
+    const size_t step_count = is_planned ? ulna_session_step_count(loaded.session) : 0;
+    const node_list others = find_nodes_without_step(&loaded, step_count);
+    (flag_is_given(given, "json") ? print_json : print_text)(&loaded, step_count, others);
+    free(others.nodes);
     if (!is_planned) {
         warn("the steps cannot be shown: %s", error.message);
     }

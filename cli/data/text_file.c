@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define UTF8_MARK "\xEF\xBB\xBF"
+#define NO_BREAK_SPACE "\xC2\xA0"
 #define SEPARATORS " \t\n,;:[]\""
 
 static char *from_utf16(content file) {
@@ -40,8 +41,9 @@ bool text_file_decode(content file, char **out_text, ulna_error *error) {
     }
     char *to = text;
     for (const char *from = text; *from; from++) {
-        from += from[0] == '\r' && from[1] == '\n';
-        *to++ = *from == '\r' ? '\n' : *from;
+        const bool is_hard_space = strncmp(from, NO_BREAK_SPACE, 2) == 0;
+        from += is_hard_space || strncmp(from, "\r\n", 2) == 0;
+        *to++ = is_hard_space ? ' ' : *from == '\r' ? '\n' : *from;
     }
     *to = 0;
     *out_text = text;
@@ -52,19 +54,29 @@ typedef struct word {
     const char *start;
     int length; // 0 at the end of the text.
     size_t line;
+    size_t commas_before; // Or semicolons, since the last word or the start of the line.
 } word;
 
-// Passes over separators, and over comments, which NumPy starts with '#'.
+// NumPy starts a comment with "# ". A spreadsheet's "#N/A" is not one.
+static bool starts_comment(const char *text) {
+    return text[0] == '#' && strchr(" #\n", text[1]);
+}
+
 static word next_word(word last) {
     const char *at = last.start + last.length;
-    for (; *at && strchr(SEPARATORS "#", *at); at += *at == '#' ? strcspn(at, "\n") : 1) {
-        last.line += *at == '\n';
+    word next = {.line = last.line};
+    for (; *at && (strchr(SEPARATORS, *at) || starts_comment(at));
+         at += *at == '#' ? strcspn(at, "\n") : 1) {
+        next.line += *at == '\n';
+        next.commas_before = *at == '\n' ? 0 : next.commas_before + (*at == ',' || *at == ';');
     }
-    return (word){at, (int)strcspn(at, SEPARATORS), last.line};
+    next.start = at;
+    next.length = (int)strcspn(at, SEPARATORS);
+    return next;
 }
 
 static word first_word(const char *text) {
-    return next_word((word){text, 0, 1});
+    return next_word((word){text, .line = 1});
 }
 
 static bool count_numbers(const char *text, size_t *out_count, ulna_error *error) {
@@ -75,6 +87,10 @@ static bool count_numbers(const char *text, size_t *out_count, ulna_error *error
         if (end != each.start + each.length) {
             return REFUSE(error, "line %zu: '%.*s' is not a number", each.line,
                           each.length < 40 ? each.length : 40, each.start);
+        }
+        if (each.commas_before > 1) {
+            return REFUSE(error, "line %zu: the cell before %.*s is empty", each.line, each.length,
+                          each.start);
         }
         ++*out_count;
     }
@@ -161,7 +177,7 @@ bool text_tensor_decode(content file, const ulna_tensor *input, shape sizes, boo
                     check_commas(text, error) && fit_shape(count, input, &sizes, error) &&
                     array_create(ulna_tensor_dtype(input), sizes, &values, error);
     values.meaning = input;
-    word each = {text, 0, 1};
+    word each = {text, .line = 1};
     for (size_t i = 0; is_valid && i < count; i++) {
         each = next_word(each);
         is_valid = store_number(each, are_real, &values, i, error);

@@ -5,7 +5,8 @@
 #include "base/files.h"
 #include "data/array.h"
 
-// The file as UTF-8 with no byte-order mark, and with '\n' between lines. The caller frees it.
+// The file as UTF-8 with plain spaces, '\n' between lines and no byte-order mark. The caller frees
+// it.
 bool text_file_decode(content file, char **out_text, ulna_error *error);
 
 // Reads numbers into an array of `input`'s type. One unknown size is set by their count. They are

@@ -101,6 +101,8 @@ def test_text_keeps_64_bit_integers_exact(ulna):
     [
         ("1\n2x", "line 2: '2x' is not a number"),
         ("1 2 3", "it has 3 numbers, but input 'x' is 2 and takes 2"),
+        ("#N/A 1\n2 3", "'#N/A' is not a number"),
+        ("1,,2", "line 1: the cell before 2 is empty"),
         ("1 128", "int8 cannot hold 128"),
         ("1 0.5", "int8 cannot hold 0.5"),
         ("1,5;", "'1,5' seems to have a decimal comma"),
