@@ -1,5 +1,4 @@
 // The attention operators of ONNX and of ONNX Runtime, and their rotary embeddings.
-#include "formats/onnx/body.h"
 #include "formats/onnx/heads.h"
 
 static void refuse_if(const onnx_call *call, bool condition, const char *feature) {
@@ -12,12 +11,15 @@ static void refuse_if(const onnx_call *call, bool condition, const char *feature
 static onnx_attention split_inputs(const onnx_call *call, const char *query_heads,
                                    const char *key_heads) {
     ulna_builder *builder = &call->importer->builder;
-    return (onnx_attention){
-        .query =
-            ulna_onnx_split_heads(builder, call->inputs[0], ulna_onnx_int(call, query_heads, 1)),
-        .key = ulna_onnx_split_heads(builder, call->inputs[1], ulna_onnx_int(call, key_heads, 1)),
-        .value =
-            ulna_onnx_split_heads(builder, call->inputs[2], ulna_onnx_int(call, key_heads, 1))};
+    // The counts of heads are given where the inputs do not have them split.
+    const int rank = ulna_onnx_attribute(call, query_heads) ? 3 : 4;
+    onnx_heads heads[3];
+    for (int i = 0; i < 3; i++) {
+        heads[i] =
+            ulna_onnx_split_heads(builder, ulna_onnx_assume_rank(builder, call->inputs[i], rank),
+                                  ulna_onnx_int(call, i ? key_heads : query_heads, 1));
+    }
+    return (onnx_attention){.query = heads[0], .key = heads[1], .value = heads[2]};
 }
 
 static ulna_tensor *key_positions(ulna_builder *builder, const onnx_attention *attention) {
@@ -52,7 +54,6 @@ static ulna_tensor *translate_attention(ulna_builder *builder, const onnx_call *
         LENGTHS
     };
     ulna_tensor *const *inputs = call->inputs;
-    ulna_onnx_rank(builder, inputs[0], 3, 4);
     onnx_attention attention = split_inputs(call, "q_num_heads", "kv_num_heads");
     ulna_onnx_extend_cache(call, &attention, inputs[PAST_KEY], inputs[PAST_VALUE]);
     attention.may_see_none = inputs[MASK] || inputs[LENGTHS];
@@ -192,7 +193,7 @@ static onnx_heads multi_head_input(const onnx_call *call, int index) {
     while (!call->inputs[source]) {
         source--;
     }
-    ulna_tensor *x = call->inputs[source];
+    ulna_tensor *x = ulna_onnx_assume_rank(builder, call->inputs[source], 3);
     if (ulna_onnx_rank(builder, x, source < index ? 5 : 3, 5) == 5) {
         x = ulna_onnx_merge_heads(builder, entry(builder, x, 3, index - source));
     }
@@ -339,98 +340,8 @@ static ulna_tensor *translate_rotary(ulna_builder *builder, const onnx_call *cal
     return split.tokens_first ? ulna_onnx_merge_heads(builder, y) : y;
 }
 
-// ---- Linear attention, a loop over the tokens
-
-enum {
-    QUERY,
-    KEY,
-    VALUE,
-    FIRST_STATE,
-    DECAY,
-    RATE,
-    LINEAR_INPUTS,
-};
-
-// The context is the inputs, each [batch, heads, tokens, size] or NULL.
-static void linear_turn(ulna_builder *builder, const onnx_call *call, const void *context,
-                        onnx_turn *turn) {
-    ulna_tensor *const *inputs = context;
-    ulna_tensor *token[LINEAR_INPUTS] = {0};
-    for (int i = 0; i < LINEAR_INPUTS; i++) {
-        if (inputs[i]) {
-            token[i] = ulna_build_gather(builder, ulna_onnx_capture(call->importer, inputs[i]),
-                                         flat(builder, turn->index), 2);
-        }
-    }
-    ulna_tensor *state = turn->carried->tensor;
-    ulna_tensor *value = token[VALUE];
-    if (token[DECAY]) {
-        ulna_tensor *kept = ulna_build_unary(builder, ULNA_UNARY_EXP, token[DECAY]);
-        state = multiply(builder, state, TRANSPOSE(builder, kept, 0, 1, 3, 2));
-    }
-    if (token[RATE]) {
-        value = multiply(builder, token[RATE],
-                         subtract(builder, value, matmul(builder, token[KEY], state)));
-    }
-    state =
-        add(builder, state, multiply(builder, TRANSPOSE(builder, token[KEY], 0, 1, 3, 2), value));
-    ulna_tensor *shared = ulna_onnx_repeat_heads(builder, state, size_of(builder, token[QUERY], 1));
-    turn->carried->tensor = state;
-    turn->stacked[0] = ulna_build_squeeze(builder, matmul(builder, token[QUERY], shared), 2);
-    if (ulna_onnx_wants(call, 2)) {
-        turn->stacked[1] = state;
-    }
-}
-
-static ulna_tensor *translate_linear_attention(ulna_builder *builder, const onnx_call *call) {
-    const int key_heads = ulna_onnx_count(call, "kv_num_heads");
-    const int given_heads = ulna_onnx_int(call, "v_num_heads", 0);
-    const int state_heads = given_heads ? given_heads : key_heads;
-    const int64_t heads[LINEAR_INPUTS] = {ulna_onnx_count(call, "q_num_heads"),
-                                          key_heads,
-                                          state_heads,
-                                          0,
-                                          state_heads,
-                                          dim_of(call->inputs[RATE], 2) == 1 ? 1 : state_heads};
-    ulna_tensor *inputs[LINEAR_INPUTS] = {0};
-    for (int i = 0; i < LINEAR_INPUTS; i++) {
-        if (call->inputs[i] && i != FIRST_STATE) {
-            ulna_tensor *x = ulna_onnx_widened(builder, call->inputs[i]);
-            inputs[i] = ulna_onnx_heads_first(builder, ulna_onnx_split_heads(builder, x, heads[i]));
-        }
-        if (given_heads && i <= KEY) {
-            inputs[i] =
-                ulna_onnx_repeat_heads(builder, inputs[i], ULNA_BUILD_INTS(builder, state_heads));
-        }
-    }
-    ulna_tensor *first = call->inputs[FIRST_STATE];
-    ulna_tensor *sizes =
-        CONCAT(builder, 0, ulna_build_sizes(builder, inputs[VALUE], 0, 2),
-               size_of(builder, inputs[KEY], 3), size_of(builder, inputs[VALUE], 3));
-    onnx_value state = {.tensor = first ? cast_like(builder, first, inputs[KEY])
-                                        : expand(builder, number(builder, inputs[KEY], 0), sizes)};
-    ulna_tensor *stacked[2] = {0};
-    ulna_onnx_loop(call, &(onnx_loop){.trips = size_of(builder, inputs[QUERY], 2),
-                                      .carried = &state,
-                                      .carried_count = 1,
-                                      .stacked = stacked,
-                                      .stacked_count = 1 + ulna_onnx_wants(call, 2),
-                                      .build_turn = linear_turn,
-                                      .context = inputs});
-    const ulna_tensor *like = first ? first : call->inputs[QUERY];
-    call->outputs[1].tensor = cast_like(builder, state.tensor, like);
-    if (stacked[1]) {
-        call->outputs[2].tensor =
-            cast_like(builder, ulna_onnx_move_axis(builder, stacked[1], 0, 1), like);
-    }
-    ulna_tensor *y = ulna_onnx_merge_heads(builder, TRANSPOSE(builder, stacked[0], 1, 0, 2, 3));
-    y = ulna_onnx_scaled(builder, y, ulna_onnx_score_scale(call, inputs[QUERY]));
-    return cast_like(builder, y, call->inputs[QUERY]);
-}
-
 const onnx_operator ulna_onnx_attention[] = {
     {"Attention", translate_attention, 3, 0},
-    {"LinearAttention", translate_linear_attention, 3, 0},
     {"RotaryEmbedding", translate_rotary, 3, false},
     {"ai.onnx.preview:FlexAttention", translate_flex_attention, 3, 0},
     {"com.microsoft:Attention", translate_projected_attention, 2, 0},

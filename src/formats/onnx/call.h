@@ -25,6 +25,7 @@ extern const onnx_operator ulna_onnx_control[];
 extern const onnx_operator ulna_onnx_convolution[];
 extern const onnx_operator ulna_onnx_generation[];
 extern const onnx_operator ulna_onnx_indexing[];
+extern const onnx_operator ulna_onnx_linear_attention[];
 extern const onnx_operator ulna_onnx_matrix[];
 extern const onnx_operator ulna_onnx_movement[];
 extern const onnx_operator ulna_onnx_normalization[];

@@ -18,6 +18,15 @@ int ulna_onnx_rank(ulna_builder *builder, const ulna_tensor *x, int least, int m
     return (int)ulna_clip(rank, least, most);
 }
 
+ulna_tensor *ulna_onnx_assume_rank(ulna_builder *builder, ulna_tensor *x, int rank) {
+    if (rank_of(x) != ULNA_UNKNOWN) {
+        return x;
+    }
+    return ulna_build_reshape(
+        builder, x,
+        ulna_build_reshape(builder, shape_of(builder, x), ULNA_BUILD_INTS(builder, rank)));
+}
+
 int64_t ulna_onnx_dim(ulna_builder *builder, const ulna_tensor *x, int axis) {
     const int64_t size = dim_of(x, axis);
     if (size < 1) {

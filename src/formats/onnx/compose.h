@@ -34,6 +34,8 @@ static inline bool is_number(const ulna_tensor *x) {
 
 // Fails unless the rank is known, and from `least` to `most`. The result is in that range anyway.
 int ulna_onnx_rank(ulna_builder *builder, const ulna_tensor *x, int least, int most);
+// `x` itself if its rank is known; else a view that has `rank`, and fails a run where x has not.
+ulna_tensor *ulna_onnx_assume_rank(ulna_builder *builder, ulna_tensor *x, int rank);
 // Fails unless the size is known and not 0. The result is at least 1 anyway.
 int64_t ulna_onnx_dim(ulna_builder *builder, const ulna_tensor *x, int axis);
 

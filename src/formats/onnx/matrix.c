@@ -203,11 +203,13 @@ static void parse_equation(ulna_builder *builder, const onnx_call *call, einsum_
     label_set repeated = 0;
     for (int i = 0; i < call->input_count; i++) {
         einsum_term *term = &out_terms[i];
-        const int rank = ulna_onnx_rank(builder, call->inputs[i], 0, ULNA_MAX_RANK);
         text += i > 0 && *text == ',';
-        parse_term(builder, text, 0, term);
+        const char *end = parse_term(builder, text, 0, term);
+        const bool has_ellipsis = memchr(text, '.', end - text);
+        term->tensor = has_ellipsis ? call->inputs[i]
+                                    : ulna_onnx_assume_rank(builder, call->inputs[i], term->rank);
+        const int rank = ulna_onnx_rank(builder, term->tensor, 0, ULNA_MAX_RANK);
         text = parse_term(builder, text, rank - term->rank, term);
-        term->tensor = call->inputs[i];
         if (term->rank != rank || (*text == ',') != (i + 1 < call->input_count)) {
             ulna_build_fail(builder, ULNA_INVALID_MODEL, "'%s' does not fit input %d, of rank %d",
                             equation, i, rank);

@@ -207,7 +207,8 @@ static ulna_tensor *translate_local_response(ulna_builder *builder, const onnx_c
                                              .alpha = ulna_onnx_float(call, "alpha", 1e-4F) /
                                                       (float)size,
                                              .beta = ulna_onnx_float(call, "beta", 0.75F)};
-    ulna_tensor *x = ulna_onnx_move_axis(builder, call->inputs[0], 1, -1);
+    ulna_tensor *x =
+        ulna_onnx_move_axis(builder, ulna_onnx_assume_rank(builder, call->inputs[0], 4), 1, -1);
     return ulna_onnx_move_axis(
         builder, ULNA_BUILD(builder, &ulna_op_local_response, &attrs, NULL, x), -1, 1);
 }

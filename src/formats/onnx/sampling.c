@@ -73,8 +73,10 @@ static ulna_tensor *translate_grid_sample(ulna_builder *builder, const onnx_call
     const ulna_sample_attrs attrs = {
         modes[ulna_onnx_choice(call, "mode", "linear bilinear nearest cubic bicubic", 0)],
         borders[ulna_onnx_choice(call, "padding_mode", "zeros border reflection", 0)]};
-    ulna_tensor *x = call->inputs[0];
-    ulna_tensor *grid = last_axis_reversed(builder, ulna_onnx_widened(builder, call->inputs[1]));
+    const int rank = rank_of(call->inputs[0]) == 5 || rank_of(call->inputs[1]) == 5 ? 5 : 4;
+    ulna_tensor *x = ulna_onnx_assume_rank(builder, call->inputs[0], rank);
+    ulna_tensor *grid = ulna_onnx_assume_rank(builder, call->inputs[1], rank);
+    grid = last_axis_reversed(builder, ulna_onnx_widened(builder, grid));
     ulna_tensor *one = number(builder, grid, 1);
     ulna_tensor *sizes = cast_like(builder, ulna_build_sizes(builder, x, 2, INT64_MAX), grid);
     ulna_tensor *points =

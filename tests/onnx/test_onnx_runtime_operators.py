@@ -1,0 +1,165 @@
+"""ONNX Runtime's own operators, and the quantized ones, give what it gives."""
+
+import numpy as np
+import pytest
+from onnx_cases import (
+    assert_close,
+    assert_like_peer,
+    check_node,
+    fixed,
+    floats,
+    integers,
+    one_node,
+    parse,
+    peer,
+    run,
+)
+
+TOKENS = floats(2, 5, 32)
+BYTES = integers(np.uint8, 1, 4, 6, 6)
+
+
+def scaling(scale, zero_point, dtype=np.uint8):
+    return fixed(scale, np.float32), fixed(zero_point, dtype)
+
+
+def check(operator, *operands, **settings):
+    check_node("com.microsoft:" + operator, *operands, **settings)
+
+
+@pytest.mark.parametrize("operator", ["BiasGelu", "FastGelu"])
+def test_gelus_add_their_bias_first(operator):
+    check(operator, TOKENS, fixed(floats(32)))
+
+
+def test_fused_layers_apply_what_was_fused():
+    check("QuickGelu", TOKENS, alpha=1.5)
+    clip = {"activation": "Clip", "activation_params": [-1.0, 2.0]}
+    check("FusedConv", floats(1, 3, 5, 5), fixed(floats(4, 3, 3, 3)), fixed(floats(4)), **clip)
+    check("FusedMatMul", floats(2, 4, 3), floats(2, 5, 4), transA=1, transB=1, alpha=0.5)
+    check("FusedMatMul", floats(3, 2, 4), floats(2, 4, 5), transBatchA=1)
+
+
+def test_skip_norms_also_give_the_sum():
+    vectors = [fixed(floats(32, seed=seed)) for seed in range(3)]
+    settings = {"outputs": ["y", "", "", "sum"], "epsilon": 1e-5}
+    check("SkipLayerNormalization", TOKENS, floats(1, 5, 32), *vectors, **settings)
+    check("SkipSimplifiedLayerNormalization", TOKENS, TOKENS * 2, *vectors[:2], **settings)
+    check_node("SimplifiedLayerNormalization", TOKENS, vectors[0], epsilon=1e-5, axis=-1)
+
+
+def test_embeddings_are_summed_and_normalized():
+    words = integers(np.int32, 2, 3, low=0, high=9)
+    tables = [fixed(floats(*shape)) for shape in [(10, 8), (4, 8), (2, 8), (8,), (8,)]]
+    mask = np.array([[1, 1, 0], [1, 0, 0]], np.int32)
+    check("EmbedLayerNormalization", words, words % 2, *tables, mask, outputs=2)
+
+
+@pytest.mark.parametrize("mask", [None, [5, 3], [5, 4, 1, 2], [[1, 1, 1, 0, 1], [0, 1, 1, 1, 0]]])
+def test_attention_takes_each_form_of_mask(mask):
+    mask = None if mask is None else np.array(mask, np.int32)
+    check("Attention", TOKENS, fixed(floats(32, 48) / 6), fixed(floats(48)), mask, num_heads=4)
+
+
+def test_attention_stacks_its_keys_and_values_after_the_past():
+    weights = [fixed(floats(32, 48) / 6), fixed(floats(48))]
+    past = floats(2, 2, 4, 3, 4)
+    check("Attention", TOKENS, *weights, None, past, outputs=2, num_heads=4, unidirectional=1)
+
+
+def test_multi_head_attention_takes_biases_masks_and_a_cache():
+    key, value, bias = floats(2, 3, 32), floats(2, 3, 16), fixed(floats(80))
+    mask = np.array([[1, 0, 1], [1, 1, 1]], np.int32)
+    check("MultiHeadAttention", TOKENS, key, value, bias, mask, floats(1, 4, 5, 3), num_heads=4)
+    past = [floats(2, 4, 6, 8, seed=seed) for seed in range(2)]
+    operands = [TOKENS, TOKENS * 0.5, -TOKENS, None, None, None, *past]
+    check("MultiHeadAttention", *operands, outputs=3, num_heads=4, unidirectional=1)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"do_rotary": 1},
+        {"do_rotary": 1, "rotary_interleaved": 1, "local_window_size": 2},
+        {"softcap": 2.0, "scale": 0.5},
+    ],
+)
+@pytest.mark.parametrize(("tokens", "past"), [(4, 0), (1, 5), (3, 2)])
+@pytest.mark.parametrize("packed", [False, True])
+def test_group_query_attention_continues_from_its_cache(settings, tokens, past, packed):
+    parts = [floats(1, tokens, width, seed=i) for i, width in enumerate([64, 32, 32])]
+    parts = [np.concatenate(parts, 2), None, None] if packed else parts
+    cache = [floats(1, 2, past, 16, seed=seed) for seed in range(2)]
+    lengths = [np.array([past + tokens - 1], np.int32), np.array(past + tokens, np.int32)]
+    angles = floats(8, 8)
+    tables = [fixed(np.cos(angles)), fixed(np.sin(angles))] if "do_rotary" in settings else []
+    heads = {"num_heads": 4, "kv_num_heads": 2}
+    check("GroupQueryAttention", *parts, *cache, *lengths, *tables, outputs=3, **heads, **settings)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+@pytest.mark.parametrize("positions", [[2], [[0, 1, 2, 3, 4], [7, 5, 3, 1, 0]]])
+def test_rotary_positions_are_a_start_or_a_list(positions, interleaved):
+    tables = [fixed(np.cos(floats(8, 2))), fixed(np.sin(floats(8, 2)))]
+    settings = {"interleaved": interleaved, "num_heads": 4, "rotary_embedding_dim": 4}
+    check("RotaryEmbedding", TOKENS, np.array(positions), *tables, **settings)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("depth", [96, 70])
+@pytest.mark.parametrize("has_zero_points", [False, True])
+def test_n_bit_weights_unpack_block_by_block(bits, depth, has_zero_points):
+    weights = fixed(integers(np.uint8, 5, 3, 4 * bits))
+    zero_points = fixed(integers(np.uint8, 5, 2 if bits == 4 else 3)) if has_zero_points else None
+    operands = [floats(2, 3, depth), weights, fixed(floats(5, 3) / 100), zero_points]
+    check("MatMulNBits", *operands, K=depth, N=5, bits=bits, block_size=32, tolerance=1e-3)
+
+
+def test_block_quantized_tables_give_the_rows_that_are_asked_for():
+    table, scales = fixed(integers(np.uint8, 6, 16)), fixed(floats(6, 2))
+    check("GatherBlockQuantized", table, np.array([[5, 0, 2]]), scales, block_size=16)
+
+
+def test_operators_on_stored_integers_are_within_a_step():
+    x, y = scaling(0.02, 120), scaling(0.03, 100)
+    weights = [fixed(integers(np.uint8, 3, 4, 3, 3)), *scaling([0.001, 0.002, 0.003], [128] * 3)]
+    check_node("QLinearConv", BYTES, *x, *weights, *y, fixed([9, -900, 0], np.int32), tolerance=1)
+    check("QLinearAdd", BYTES, *x, fixed(BYTES[0, 0, 0]), *y, *y, tolerance=1)
+    check("QLinearConcat", *y, BYTES, *x, BYTES, *y, axis=1, tolerance=1)
+    check("QLinearSigmoid", BYTES, *x, *scaling(1 / 256, 0), tolerance=1)
+    check("QLinearAveragePool", BYTES, *x, *y, kernel_shape=[2, 2], tolerance=1)
+    check("QLinearGlobalAveragePool", BYTES, *x, *y, channels_last=1, tolerance=1)
+    check("QLinearWhere", BYTES > 99, BYTES, *x, 255 - BYTES, *x, *y, tolerance=1)
+
+
+@pytest.mark.parametrize("output", [(), scaling(0.5, 100)])
+@pytest.mark.parametrize("bias_shape", [(3,), (2, 3)])
+def test_quantized_gemm_gives_floats_or_integers(output, bias_shape):
+    a = [integers(np.uint8, 2, 9), *scaling(0.02, 120)]
+    b = [fixed(integers(np.uint8, 3, 9)), *scaling([0.1, 0.2, 0.3], [128] * 3)]
+    bias = fixed(integers(np.int32, *bias_shape, low=-999, high=999))
+    check("QGemm", *a, *b, bias, *output, transB=1, alpha=0.5, tolerance=1 if output else 1e-3)
+
+
+def test_scales_may_be_inputs():
+    operands = [floats(3, 4), np.array([0.1, 0.02, 0.3], np.float32), np.array([1, 0, -9], np.int8)]
+    check_node("QuantizeLinear", *operands, axis=0)
+    check_node("DequantizeLinear", integers(np.int8, 3, 4), *operands[1:], axis=0)
+
+
+def test_dynamic_quantization_gives_the_same_whether_fused_or_not():
+    weights = [fixed(integers(np.uint8, 32, 4)), *scaling([0.01, 0.02, 0.03, 0.04], [9, 8, 7, 6])]
+    fused = one_node("com.microsoft:DynamicQuantizeMatMul", [TOKENS, *weights])
+    expected = peer(*fused)
+    assert_close(run(*fused), expected)
+    spelled_out = parse("""
+        case (float[2,5,32] x0) => (float[2,5,4] y, int32[2,5,4] sums) {
+            q, scale, zero = DynamicQuantizeLinear (x0)
+            sums = MatMulInteger (q, x1, zero, x3)
+            real = Cast <to = 1> (sums)
+            step = Mul (scale, x2)
+            y = Mul (real, step)
+        }""")
+    spelled_out.graph.initializer.extend(fused[0].graph.initializer)
+    assert_like_peer(spelled_out, [TOKENS])
