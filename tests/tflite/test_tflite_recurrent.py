@@ -69,8 +69,16 @@ def test_sequence_rnn(run, model, graph, random, time_major, hybrid):
     run.agrees(model, RUNS, 0.03 if hybrid else 1e-5)
 
 
-@pytest.mark.parametrize("auxiliary", ["none", "weighted", "backward input"])
-@pytest.mark.parametrize(("time_major", "merge"), [(False, True), (True, False)])
+# LiteRT reads a backward input only if time is major.
+@pytest.mark.parametrize(
+    ("auxiliary", "time_major", "merge"),
+    [
+        ("none", False, True),
+        ("none", True, False),
+        ("weighted", False, False),
+        ("backward input", True, True),
+    ],
+)
 def test_bidirectional_rnn(run, model, graph, random, auxiliary, time_major, merge):
     inputs = [
         sequence(graph, random, time_major),
@@ -119,7 +127,8 @@ def test_sequence_lstm(run, model, graph, random, features, time_major):
 
 
 @pytest.mark.parametrize("features", ["", "coupled peepholes projection", "auxiliary", "hybrid"])
-@pytest.mark.parametrize(("time_major", "merge"), [(False, True), (True, False)])
+# LiteRT misplaces the state of merged outputs unless time is major.
+@pytest.mark.parametrize(("time_major", "merge"), [(False, False), (True, True)])
 def test_bidirectional_lstm(run, model, graph, random, features, time_major, merge):
     inputs = [sequence(graph, random, time_major)]
     inputs += lstm_weights(graph, random, features) + lstm_weights(graph, random, features)
