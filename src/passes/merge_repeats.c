@@ -5,7 +5,8 @@
 #include "passes/rules.h"
 
 enum {
-    MAX_COMPARED = 8 // Per node, however many share its hash.
+    MAX_COMPARED = 8, // Per node, however many share its bucket.
+    BUCKET_SPREAD = 61
 };
 
 typedef struct entry {
@@ -76,7 +77,8 @@ static bool same_work(const ulna_node *a, const ulna_node *b) {
     return same;
 }
 
-static entry **bucket_of(ulna_rewriter *rewriter, uint32_t hash) {
+// Nodes with neighbouring inputs get neighbouring buckets, so a large graph's table stays in cache.
+static entry **bucket_of(ulna_rewriter *rewriter, const ulna_node *node, uint32_t hash) {
     if (!rewriter->seen) {
         const size_t count = (size_t)rewriter->builder.graph->node_count;
         rewriter->seen =
@@ -86,12 +88,18 @@ static entry **bucket_of(ulna_rewriter *rewriter, uint32_t hash) {
         }
         rewriter->seen->bucket_count = count;
     }
-    return &rewriter->seen->buckets[hash % rewriter->seen->bucket_count];
+    int64_t newest = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const ulna_tensor *input = node->inputs[i];
+        newest = ulna_max(newest, input && !is_small_constant(input) ? input->id : 0);
+    }
+    return &rewriter->seen
+                ->buckets[((size_t)newest + hash % BUCKET_SPREAD) % rewriter->seen->bucket_count];
 }
 
 bool ulna_merge_repeat(ulna_rewriter *rewriter, ulna_node *node) {
     const uint32_t hash = hash_of(node);
-    entry **bucket = node->op->flags & ULNA_OP_CONTROL ? NULL : bucket_of(rewriter, hash);
+    entry **bucket = node->op->flags & ULNA_OP_CONTROL ? NULL : bucket_of(rewriter, node, hash);
     if (!bucket) {
         return false;
     }

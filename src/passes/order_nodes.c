@@ -79,8 +79,10 @@ static ulna_status close_chains(ulna_graph *graph, ulna_arena *scratch, ulna_err
 }
 
 static ulna_status order(ulna_graph *graph, ulna_arena *scratch, ulna_error *error) {
-    ULNA_TRY(gather_accesses(graph, &ulna_op_read_variable, scratch, error));
-    ULNA_TRY(gather_accesses(graph, &ulna_op_write_variable, scratch, error));
+    if (graph->model->variable_count > 0) {
+        ULNA_TRY(gather_accesses(graph, &ulna_op_read_variable, scratch, error));
+        ULNA_TRY(gather_accesses(graph, &ulna_op_write_variable, scratch, error));
+    }
     return close_chains(graph, scratch, error);
 }
 
