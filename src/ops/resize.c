@@ -13,6 +13,7 @@ static const char *const COORDINATE_NAMES[] = {
 };
 static const char *const ROUNDING_NAMES[] = {"floor", "ceil", "half_down", "half_up", NULL};
 static const char *const ASPECT_NAMES[] = {"stretch", "not_larger", "not_smaller", NULL};
+static const char *const ARITHMETIC_NAMES[] = {"exact", "times_step", "over_scale", NULL};
 
 static const ulna_field RESIZE_FIELDS[] = {
     ULNA_ENUM_FIELD(ulna_resize_attrs, mode, MODE_NAMES),
@@ -25,6 +26,7 @@ static const ulna_field RESIZE_FIELDS[] = {
     ULNA_FLOAT_FIELD(ulna_resize_attrs, extrapolation),
     ULNA_BOOL_FIELD(ulna_resize_attrs, exclude_outside),
     ULNA_BOOL_FIELD(ulna_resize_attrs, antialias),
+    ULNA_ENUM_FIELD(ulna_resize_attrs, arithmetic, ARITHMETIC_NAMES),
     {0},
 };
 
@@ -36,6 +38,7 @@ typedef struct stretch {
     double stretched;
     double region_start;
     double region_end;
+    float given_scale; // 0 if sizes were given.
 } stretch;
 
 static ulna_status check_resize(ulna_node *node, ulna_error *error) {
@@ -74,6 +77,7 @@ static ulna_status read_target(const ulna_node *node, int entry, stretch *axis, 
             return ulna_fail(error, ULNA_INVALID_MODEL, "a resize cannot have a scale of %g",
                              scale);
         }
+        axis->given_scale = (float)scale;
         // Rounded to float32, as exporters expect: 10 times 0.7f is 7.
         axis->stretched = scale == 1 ? (double)axis->input : (float)(scale * (double)axis->input);
         axis->output =
@@ -107,7 +111,7 @@ static ulna_status plan_stretches(const ulna_node *node, stretch out_stretches[U
         attrs->coordinates == ULNA_COORDINATES_TF_CROP_AND_RESIZE ? node->inputs[3] : NULL;
     for (int axis = 0; axis < ULNA_MAX_RANK; axis++) {
         const int64_t size = axis < x->rank ? x->dims[axis] : 1;
-        out_stretches[axis] = (stretch){size, size, (double)size, 0, 1};
+        out_stretches[axis] = (stretch){size, size, (double)size, 0, 1, 0};
     }
     ulna_list axes = {.count = attrs->axis_count ? attrs->axis_count : x->rank};
     for (int i = 0; i < axes.count; i++) {
@@ -142,16 +146,28 @@ static ulna_status infer_resize(ulna_node *node, ulna_error *error) {
     return ULNA_OK;
 }
 
-static double source_position(ulna_resize_coordinates coordinates, const stretch *axis,
+// Takes a distance along the output to the input, which have the lengths `output` and `input`.
+static double rescale(ulna_resize_arithmetic arithmetic, const stretch *axis, double distance,
+                      double input, double output) {
+    if (arithmetic == ULNA_POSITIONS_TIMES_STEP) {
+        return (float)distance * (float)(input / output);
+    }
+    if (arithmetic == ULNA_POSITIONS_OVER_SCALE && input == (double)axis->input) {
+        return (float)distance / (axis->given_scale ? axis->given_scale : (float)(output / input));
+    }
+    return distance * input / output;
+}
+
+static double source_position(const ulna_resize_attrs *attrs, const stretch *axis,
                               double position) {
     const double input = (double)axis->input;
     const double output = (double)axis->output;
-    const double centre = (position + 0.5) * input / axis->stretched;
-    switch (coordinates) {
+    const double centre = rescale(attrs->arithmetic, axis, position + 0.5, input, axis->stretched);
+    switch (attrs->coordinates) {
     case ULNA_COORDINATES_ASYMMETRIC:
-        return position * input / axis->stretched;
+        return rescale(attrs->arithmetic, axis, position, input, axis->stretched);
     case ULNA_COORDINATES_ALIGN_CORNERS:
-        return output > 1 ? position * (input - 1) / (output - 1) : 0;
+        return output > 1 ? rescale(attrs->arithmetic, axis, position, input - 1, output - 1) : 0;
     case ULNA_COORDINATES_HALF_PIXEL:
         return centre - 0.5;
     case ULNA_COORDINATES_HALF_PIXEL_SYMMETRIC:
@@ -234,7 +250,7 @@ ulna_status ulna_resize_axis_of(const ulna_node *node, int axis, ulna_arena *are
     ULNA_TRY_NEW(out_axis->positions, arena, own->output * taps, error);
     ULNA_TRY_NEW(out_axis->weights, arena, own->output * taps, error);
     for (int64_t o = 0; o < own->output; o++) {
-        const double position = source_position(attrs->coordinates, own, (double)o);
+        const double position = source_position(attrs, own, (double)o);
         if (attrs->coordinates == ULNA_COORDINATES_TF_CROP_AND_RESIZE &&
             !(position >= 0 && position <= input - 1)) {
             out_axis->positions[o * taps] = -1;

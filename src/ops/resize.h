@@ -34,6 +34,14 @@ typedef enum ulna_resize_aspect {
     ULNA_ASPECT_NOT_SMALLER,
 } ulna_resize_aspect;
 
+// How a position is worked out. Where it falls exactly on a boundary, the rounding of float32
+// decides which neighbour is the nearest, so each format asks for that of its own engine.
+typedef enum ulna_resize_arithmetic {
+    ULNA_POSITIONS_EXACT,
+    ULNA_POSITIONS_TIMES_STEP, // Multiplied by input / output, in float32.
+    ULNA_POSITIONS_OVER_SCALE, // Divided by output / input, in float32.
+} ulna_resize_arithmetic;
+
 typedef struct ulna_resize_attrs {
     ulna_resize_mode mode;
     ulna_resize_coordinates coordinates;
@@ -45,6 +53,7 @@ typedef struct ulna_resize_attrs {
     float extrapolation;
     bool exclude_outside;
     bool antialias;
+    ulna_resize_arithmetic arithmetic;
 } ulna_resize_attrs;
 
 // Inputs: x; then, with one entry per listed axis, either the new sizes or (as input 2) the scales;

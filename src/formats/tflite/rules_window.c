@@ -183,6 +183,9 @@ static ulna_tensor *pool_3d(ulna_tflite_layer *layer) {
 static ulna_tensor *resize(ulna_tflite_layer *layer) {
     ulna_resize_attrs attrs = {
         .mode = (ulna_resize_mode)layer->kind, .axis_count = 2, .axes = {1, 2}};
+    if (attrs.mode == ULNA_RESIZE_NEAREST) {
+        attrs.arithmetic = ULNA_POSITIONS_TIMES_STEP;
+    }
     if (layer->options->align_corners) {
         attrs.coordinates = ULNA_COORDINATES_ALIGN_CORNERS;
         attrs.rounding = ULNA_NEAREST_HALF_UP;

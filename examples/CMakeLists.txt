@@ -1,0 +1,19 @@
+# Each NAME.c is a program, example_NAME, that sees only the public headers.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(utf8proc IMPORTED_TARGET libutf8proc)
+
+file(GLOB programs CONFIGURE_DEPENDS *.c)
+if(NOT utf8proc_FOUND)
+  list(FILTER programs EXCLUDE REGEX "/embed_sentences\\.c$")
+endif()
+foreach(program ${programs})
+  get_filename_component(name ${program} NAME_WE)
+  add_executable(example_${name} ${program})
+  target_link_libraries(example_${name} PRIVATE ulna_static m)
+endforeach()
+if(utf8proc_FOUND)
+  target_link_libraries(example_embed_sentences PRIVATE PkgConfig::utf8proc)
+endif()
+
+add_test(NAME example_from_armnn COMMAND example_from_armnn)
+set_tests_properties(example_from_armnn PROPERTIES PASS_REGULAR_EXPRESSION "^rising 9, falling 4\n$")
