@@ -25,6 +25,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/library.cmake)
+include(cmake/opencl.cmake)
 
 if(ULNA_BUILD_COMMAND)
   add_subdirectory(cli)

@@ -4,7 +4,7 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB_RECURSE programs CONFIGURE_DEPENDS *_test.c)
 file(GLOB_RECURSE support CONFIGURE_DEPENDS *.c)
-list(FILTER support EXCLUDE REGEX "_test\\.c$")
+list(FILTER support EXCLUDE REGEX "(_test|/fake_driver)\\.c$")
 
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
@@ -22,3 +22,4 @@ endforeach()
 if(TARGET kernels_avx512 AND NOT ULNA_SANITIZE)
   include(cpu/emulation.cmake)
 endif()
+include(gpu/tests.cmake)

@@ -14,7 +14,9 @@ class _Error(ctypes.Structure):
     _fields_ = (("status", c_int), ("message", ctypes.c_char * 2044))
 
 
-# The result and the parameters of each function, as include/ulna/ulna.h declares them.
+_DEVICE_BUFFER = (c_size_t, c_void_p, c_size_t, c_size_t)
+
+# The result and the parameters of each function, as the headers of include/ulna declare them.
 _PROTOTYPES: dict[str, tuple[type, ...]] = {
     "ulna_options_create": (c_int, c_void_p, c_void_p),
     "ulna_options_set": (c_int, c_void_p, c_char_p, c_char_p, c_void_p),
@@ -25,6 +27,9 @@ _PROTOTYPES: dict[str, tuple[type, ...]] = {
     "ulna_session_create": (c_int, c_void_p, c_void_p, c_void_p, c_void_p),
     "ulna_session_resize_input": (c_int, c_void_p, c_size_t, c_void_p, c_int, c_void_p),
     "ulna_session_set_input": (c_int, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p),
+    "ulna_session_set_device_input": (c_int, c_void_p, *_DEVICE_BUFFER, c_void_p),
+    "ulna_session_set_device_output": (c_int, c_void_p, *_DEVICE_BUFFER, c_void_p),
+    "ulna_session_opencl_context": (c_void_p, c_void_p),
     "ulna_session_run": (c_int, c_void_p, c_void_p),
     "ulna_session_output": (c_void_p, c_void_p, c_size_t),
     "ulna_dtype_name": (c_char_p, c_int),
@@ -45,29 +50,30 @@ def _open_library() -> ctypes.CDLL:
     return library
 
 
-_LIBRARY = _open_library()
+LIBRARY = _open_library()
 
 
 def _dtype_name(tensor: int) -> str:
-    return str(_LIBRARY.ulna_dtype_name(_LIBRARY.ulna_tensor_dtype(tensor)).decode())
+    return str(LIBRARY.ulna_dtype_name(LIBRARY.ulna_tensor_dtype(tensor)).decode())
 
 
 def _shape(tensor: int) -> tuple[int, ...] | None:
-    rank = _LIBRARY.ulna_tensor_rank(tensor)
-    return tuple(_LIBRARY.ulna_tensor_dims(tensor)[:rank]) if rank >= 0 else None
+    rank = LIBRARY.ulna_tensor_rank(tensor)
+    return tuple(LIBRARY.ulna_tensor_dims(tensor)[:rank]) if rank >= 0 else None
 
 
 def _copy(tensor: int) -> Array:
-    data = ctypes.string_at(_LIBRARY.ulna_tensor_data(tensor), _LIBRARY.ulna_tensor_bytes(tensor))
+    data = ctypes.string_at(LIBRARY.ulna_tensor_data(tensor), LIBRARY.ulna_tensor_bytes(tensor))
     return np.frombuffer(data, _dtype_name(tensor)).reshape(_shape(tensor))
 
 
-class _Session:
-    def __init__(self, path: Path, inputs: Arrays, threads: int) -> None:
+class UlnaSession:
+    def __init__(self, path: Path, inputs: Arrays, settings: dict[str, str]) -> None:
         self._error = _Error()
         self._error_pointer = ctypes.byref(self._error)
         options = self._create("ulna_options_create")
-        self._call("ulna_options_set", options, b"threads", str(threads).encode())
+        for name, value in settings.items():
+            self._call("ulna_options_set", options, name.encode(), os.fsencode(value))
         model = self._create("ulna_model_load", os.fsencode(path), options)
         self._compiled = self._create("ulna_compile", model, options)
         self._session = self._create("ulna_session_create", self._compiled, options)
@@ -77,15 +83,15 @@ class _Session:
             self._set_input(index, values)
 
     def run(self) -> None:
-        if _LIBRARY.ulna_session_run(self._session, self._error_pointer):
+        if LIBRARY.ulna_session_run(self._session, self._error_pointer):
             raise self._failure()
 
     def outputs(self) -> Arrays:
-        count = _LIBRARY.ulna_compiled_output_count(self._compiled)
-        return [_copy(_LIBRARY.ulna_session_output(self._session, k)) for k in range(count)]
+        count = LIBRARY.ulna_compiled_output_count(self._compiled)
+        return [_copy(LIBRARY.ulna_session_output(self._session, k)) for k in range(count)]
 
     def _set_input(self, index: int, values: Array) -> None:
-        declared = _LIBRARY.ulna_compiled_input(self._compiled, index)
+        declared = LIBRARY.ulna_compiled_input(self._compiled, index)
         if not declared or _dtype_name(declared) != values.dtype.name:
             raise ValueError(f"the model has no input {index} of type {values.dtype.name}")
         if _shape(declared) != values.shape:
@@ -95,7 +101,7 @@ class _Session:
         self._call("ulna_session_set_input", self._session, index, data, values.nbytes)
 
     def _call(self, function: str, *arguments: object) -> None:
-        if getattr(_LIBRARY, function)(*arguments, self._error_pointer):
+        if getattr(LIBRARY, function)(*arguments, self._error_pointer):
             raise self._failure()
 
     def _create(self, function: str, *arguments: object) -> c_void_p:
@@ -108,4 +114,4 @@ class _Session:
 
 
 def load(model: Path, inputs: Arrays, threads: int) -> Session:
-    return _Session(model, inputs, threads)
+    return UlnaSession(model, inputs, {"threads": str(threads)})

@@ -93,6 +93,7 @@ typedef struct ulna_backend {
 
 extern const ulna_backend ulna_backend_ref;
 extern const ulna_backend ulna_backend_cpu;
+extern const ulna_backend ulna_backend_gpu;
 
 // What `open_queue` made for the session; NULL if the session does not use the back end.
 void *ulna_session_queue(const ulna_session *session, const ulna_backend *backend);

@@ -8,4 +8,7 @@
 // graphs their exact results.
 ulna_status ulna_optimize(ulna_model *model, ulna_error *error);
 
+// Has an optimized model's float32 layers work in float16. Its inputs and outputs keep their types.
+ulna_status ulna_narrow_to_half(ulna_model *model, ulna_error *error);
+
 #endif

@@ -48,6 +48,9 @@ static ulna_status optimize(ulna_compiled *compiled, const ulna_model *model, in
     if (ulna_options_flag(compiled->options, "optimize")) {
         ULNA_TRY(ulna_optimize(compiled->model, error));
     }
+    if (compiled->device == 0 && ulna_options_flag(compiled->options, "fp16")) {
+        ULNA_TRY(ulna_narrow_to_half(compiled->model, error));
+    }
     compiled->signature = &compiled->model->signatures[signature];
     const ulna_graph *declared = model->graphs[model->signatures[signature].graph];
     ULNA_TRY(describe(&compiled->arena, declared->inputs, compiled->signature->input_names,

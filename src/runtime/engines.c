@@ -6,6 +6,7 @@
 #include "runtime/compiled.h"
 
 static const ulna_backend *const BACKENDS[] = {
+    &ulna_backend_gpu,
     &ulna_backend_cpu,
     &ulna_backend_ref,
 };

@@ -1,0 +1,15 @@
+# A script that writes OUTPUT, a C file that holds the text of every file in FOLDER.
+file(GLOB names RELATIVE ${FOLDER} ${FOLDER}/*)
+set(entries "")
+foreach(name ${names})
+  file(READ ${FOLDER}/${name} text)
+  # Comments and indentation would only make the library larger.
+  string(REGEX REPLACE "//[^\n]*" "" text "${text}")
+  string(REGEX REPLACE "  +" " " text "${text}")
+  string(REPLACE "\\" "\\\\" text "${text}")
+  string(REPLACE "\"" "\\\"" text "${text}")
+  string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+  string(APPEND entries "{\"${name}\",\n\"${text}\"},\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include \"backends/opencl/sources.h\"\n\n"
+  "const ulna_gpu_source ulna_gpu_sources[] = {\n${entries}{0, 0},\n};\n")

@@ -1,0 +1,100 @@
+// Finds the OpenCL library and names its errors.
+#include "backends/opencl/api.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "base/arithmetic.h"
+
+#if UINTPTR_MAX > UINT32_MAX
+#define LIB "lib64"
+#else
+#define LIB "lib"
+#endif
+
+// The usual loader, then the places where Android's vendors keep their drivers.
+static const char *const libraries[] = {
+    "libOpenCL.so.1",
+    "libOpenCL.so",
+    "/vendor/" LIB "/libOpenCL.so",
+    "/system/vendor/" LIB "/libOpenCL.so",
+    "/vendor/" LIB "/egl/libGLES_mali.so",
+    "/system/vendor/" LIB "/egl/libGLES_mali.so",
+    "/vendor/" LIB "/libPVROCL.so",
+    "libmali.so",
+};
+
+static ulna_status open_library(void **out_library, ulna_error *error) {
+    const int mode = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
+    const char *named = getenv("ULNA_OPENCL_LIBRARY");
+    if (named && *named) {
+        *out_library = dlopen(named, mode);
+        return *out_library ? ULNA_OK
+                            : ulna_fail(error, ULNA_UNSUPPORTED,
+                                        "cannot open ULNA_OPENCL_LIBRARY: %s", dlerror());
+    }
+    for (size_t i = 0; i < ULNA_COUNT_OF(libraries); i++) {
+        *out_library = dlopen(libraries[i], mode);
+        if (*out_library) {
+            return ULNA_OK;
+        }
+    }
+    return ulna_fail(error, ULNA_UNSUPPORTED,
+                     "OpenCL is not installed: there is no %s (ULNA_OPENCL_LIBRARY names another)",
+                     libraries[0]);
+}
+
+static void *find_function(void *library, const char *name, const char **out_missing) {
+    void *function = dlsym(library, name);
+    if (!function) {
+        *out_missing = name;
+    }
+    return function;
+}
+
+ulna_status ulna_opencl_open(ulna_opencl *out_cl, ulna_error *error) {
+    void *library;
+    ULNA_TRY(open_library(&library, error));
+    const char *missing = NULL;
+#define FIND(name) out_cl->name = find_function(library, "cl" #name, &missing);
+    ULNA_OPENCL_FUNCTIONS(FIND)
+#undef FIND
+    dlclose(library);
+    return missing ? ulna_fail(error, ULNA_UNSUPPORTED, "the OpenCL library has no %s", missing)
+                   : ULNA_OK;
+}
+
+#define CODE(name, status)                                                                         \
+    { #name, name, status }
+
+static const struct {
+    const char *name;
+    cl_int code;
+    ulna_status status;
+} codes[] = {
+    CODE(CL_MEM_OBJECT_ALLOCATION_FAILURE, ULNA_OUT_OF_MEMORY),
+    CODE(CL_OUT_OF_HOST_MEMORY, ULNA_OUT_OF_MEMORY),
+    CODE(CL_INVALID_BUFFER_SIZE, ULNA_OUT_OF_MEMORY),
+    CODE(CL_OUT_OF_RESOURCES, ULNA_DEVICE_ERROR),
+    CODE(CL_DEVICE_NOT_AVAILABLE, ULNA_DEVICE_ERROR),
+    CODE(CL_COMPILER_NOT_AVAILABLE, ULNA_DEVICE_ERROR),
+    CODE(CL_BUILD_PROGRAM_FAILURE, ULNA_DEVICE_ERROR),
+    CODE(CL_MAP_FAILURE, ULNA_DEVICE_ERROR),
+    CODE(CL_INVALID_COMMAND_QUEUE, ULNA_DEVICE_ERROR),
+    CODE(CL_INVALID_CONTEXT, ULNA_DEVICE_ERROR),
+    CODE(CL_INVALID_MEM_OBJECT, ULNA_DEVICE_ERROR),
+    CODE(CL_INVALID_VALUE, ULNA_DEVICE_ERROR),
+    CODE(CL_INVALID_WORK_GROUP_SIZE, ULNA_DEVICE_ERROR),
+};
+
+ulna_status ulna_opencl_check(cl_int code, const char *action, ulna_error *error) {
+    if (code == CL_SUCCESS) {
+        return ULNA_OK;
+    }
+    for (size_t i = 0; i < ULNA_COUNT_OF(codes); i++) {
+        if (codes[i].code == code) {
+            return ulna_fail(error, codes[i].status, "cannot %s: %s", action, codes[i].name);
+        }
+    }
+    return ulna_fail(error, ULNA_DEVICE_ERROR, "cannot %s: OpenCL error %d", action, code);
+}

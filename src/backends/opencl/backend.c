@@ -1,0 +1,192 @@
+// The `gpu` back end: which layers it takes, and who plans each.
+#include "backends/opencl/layers/weights.h"
+
+#include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/elementwise.h"
+#include "ops/indexing.h"
+#include "ops/matmul.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+#include "ops/resize.h"
+#include "ops/signal.h"
+#include "ops/recurrent.h"
+#include "ops/detection.h"
+
+typedef struct layer {
+    const ulna_op *op;
+    ulna_gpu_planner *plan;
+    ulna_gpu_condition *condition; // May be NULL.
+    // The inputs that kernels need not compute with as they are stored, or ALL_MOVED.
+    uint32_t any_type;
+} layer;
+
+#define ALL_MOVED UINT32_MAX
+#define WEIGHTS_AND_BIAS (ULNA_INPUT(1) | ULNA_INPUT(2))
+
+static const layer layers[] = {
+    {&ulna_op_unary, ulna_gpu_plan_elementwise, ulna_gpu_supports_link, 0},
+    {&ulna_op_binary, ulna_gpu_plan_elementwise, ulna_gpu_supports_link, 0},
+    {&ulna_op_select, ulna_gpu_plan_elementwise, ulna_gpu_supports_link, 0},
+    {&ulna_op_convert, ulna_gpu_plan_elementwise, ulna_gpu_supports_link, 0},
+    {&ulna_op_lookup, ulna_gpu_plan_elementwise, ulna_gpu_supports_link, 0},
+    {&ulna_op_conv, ulna_gpu_plan_product, NULL, WEIGHTS_AND_BIAS},
+    {&ulna_op_conv_transpose, ulna_gpu_plan_product, NULL, WEIGHTS_AND_BIAS},
+    {&ulna_op_matmul, ulna_gpu_plan_product, NULL, WEIGHTS_AND_BIAS},
+    {&ulna_op_attention, ulna_gpu_plan_attention, ulna_gpu_supports_attention, 0},
+    {&ulna_op_pool, ulna_gpu_plan_pool, NULL, 0},
+    {&ulna_op_reduce, ulna_gpu_plan_reduce, NULL, 0},
+    {&ulna_op_cumulate, ulna_gpu_plan_cumulate, NULL, 0},
+    {&ulna_op_arg_reduce, ulna_gpu_plan_ranking, NULL, 0},
+    {&ulna_op_top_k, ulna_gpu_plan_ranking, NULL, 0},
+    {&ulna_op_softmax, ulna_gpu_plan_softmax, ulna_gpu_supports_normalization, 0},
+    {&ulna_op_normalize, ulna_gpu_plan_normalize, ulna_gpu_supports_normalization, 0},
+    {&ulna_op_local_response, ulna_gpu_plan_local_response, ulna_gpu_supports_normalization, 0},
+    {&ulna_op_resize, ulna_gpu_plan_resize, NULL, 0},
+    {&ulna_op_gather, ulna_gpu_plan_gather, ulna_gpu_supports_indexing, ALL_MOVED},
+    {&ulna_op_gather_nd, ulna_gpu_plan_gather, ulna_gpu_supports_indexing, ALL_MOVED},
+    {&ulna_op_gather_elements, ulna_gpu_plan_gather, ulna_gpu_supports_indexing, ALL_MOVED},
+    {&ulna_op_scatter_nd, ulna_gpu_plan_scatter, ulna_gpu_supports_indexing, ALL_MOVED},
+    {&ulna_op_scatter_elements, ulna_gpu_plan_scatter, ulna_gpu_supports_indexing, ALL_MOVED},
+    {&ulna_op_update_slice, ulna_gpu_plan_scatter, ulna_gpu_supports_indexing, ALL_MOVED},
+    {&ulna_op_reverse_sequence, ulna_gpu_plan_reverse_sequence, ulna_gpu_supports_indexing,
+     ALL_MOVED},
+    {&ulna_op_recurrent, ulna_gpu_plan_recurrent, ulna_gpu_supports_recurrent, 0},
+    {&ulna_op_non_max_suppression, ulna_gpu_plan_suppression, NULL, 0},
+    {&ulna_op_detection, ulna_gpu_plan_detection, NULL, 0},
+    {&ulna_op_fourier, ulna_gpu_plan_fourier, NULL, 0},
+};
+
+static const layer *find_layer(const ulna_op *op) {
+    static const layer copies = {NULL, ulna_gpu_plan_copies, NULL, ALL_MOVED};
+    for (size_t i = 0; i < ULNA_COUNT_OF(layers); i++) {
+        if (layers[i].op == op) {
+            return &layers[i];
+        }
+    }
+    return op->copies ? &copies : NULL;
+}
+
+static bool has_bit(uint32_t mask, int input) {
+    return input < 32 && mask & ULNA_INPUT(input);
+}
+
+static ulna_status supports_types(const layer *kind, const ulna_node *node, ulna_error *reason) {
+    if (kind->any_type == ALL_MOVED) {
+        const ulna_type *type = &node->outputs[0]->type;
+        return ulna_dtype_bits(type->dtype) >= 8
+                   ? ULNA_OK
+                   : ulna_fail(reason, ULNA_UNSUPPORTED, "it does not move %s",
+                               ulna_type_text(type).text);
+    }
+    for (int i = 0; i < node->input_count; i++) {
+        if (!has_bit(kind->any_type | node->op->shape_inputs, i)) {
+            ULNA_TRY(ulna_gpu_supports_type(node->inputs[i], reason));
+        }
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        ULNA_TRY(ulna_gpu_supports_type(node->outputs[i], reason));
+    }
+    return ULNA_OK;
+}
+
+static ulna_status supports(void *backend, const ulna_node *node, ulna_error *reason) {
+    const layer *kind = find_layer(node->op);
+    if (!kind) {
+        return ulna_fail(reason, ULNA_UNSUPPORTED, "it has no kernel for %s", node->op->name);
+    }
+    ULNA_TRY(supports_types(kind, node, reason));
+    return kind->condition ? kind->condition(backend, node, reason) : ULNA_OK;
+}
+
+static ulna_status pack_weights(ulna_gpu *gpu, ulna_node *node, const ulna_compile_context *context,
+                                ulna_tensor **out_weights, ulna_error *error) {
+    const ulna_gpu_weights form = ulna_gpu_weights_of(gpu, node);
+    ulna_tensor *packed;
+    ULNA_TRY_NEW(packed, context->arena, 1, error);
+    *packed = (ulna_tensor){.type.dtype = form.dtype, .shape = ulna_gpu_packed_shape(&form)};
+    ULNA_TRY(ulna_shape_check(&packed->shape, error));
+    ULNA_TRY(ulna_gpu_house(gpu, packed, &gpu->constants, &gpu->arena, error));
+
+    ulna_arena arena = {.memory = gpu->arena.memory};
+    ulna_gpu_step step = {.gpu = gpu,
+                          .queue = gpu->packing_queue,
+                          .arena = &arena,
+                          .node = node,
+                          .last = node,
+                          .error = error};
+    ulna_gpu_submit_packing(&step, &form, packed);
+    if (step.status == ULNA_OK) {
+        const ulna_run_context run = {.pool = context->pool};
+        ulna_gpu_check(&step, ulna_gpu_step_run(&step, &run, error));
+        ulna_gpu_check(&step, ulna_gpu_queue_wait(step.queue, step.status == ULNA_OK ? error : NULL));
+    }
+    ulna_gpu_step_release(&step);
+    ulna_arena_clear(&arena);
+    *out_weights = packed;
+    return step.status;
+}
+
+static ulna_status compile(void *backend, ulna_node *node, const ulna_compile_context *context,
+                           uint32_t *out_consumed, ulna_error *error) {
+    ulna_gpu *gpu = backend;
+    ulna_gpu_packed *packed;
+    ULNA_TRY_NEW(packed, context->arena, 1, error);
+    ULNA_TRY_NEW(packed->inputs, context->arena, node->input_count, error);
+    uint32_t skipped = node->op->shape_inputs;
+    if (ulna_gpu_is_product(node) && node->inputs[1]->is_constant) {
+        ULNA_TRY(pack_weights(gpu, node, context, &packed->weights, error));
+        *out_consumed = ULNA_INPUT(1);
+        skipped |= ULNA_INPUT(1);
+    }
+    for (int i = 0; i < node->input_count; i++) {
+        ulna_tensor *input = node->inputs[i];
+        if (input && input->is_constant && !has_bit(skipped, i)) {
+            if (!input->device_buffer) {
+                ULNA_TRY(ulna_gpu_house(gpu, input, &gpu->constants, &gpu->arena, error));
+            }
+            packed->inputs[i] = input->device_buffer;
+        }
+    }
+    node->packed = packed;
+    return ULNA_OK;
+}
+
+static ulna_status plan(void *backend, ulna_node *node, const ulna_plan_context *context,
+                        ulna_step_spec *out_step, ulna_error *error) {
+    ulna_gpu_step *step;
+    ULNA_TRY_NEW(step, context->arena, 1, error);
+    *step = (ulna_gpu_step){.gpu = backend,
+                            .queue = context->queue,
+                            .arena = context->arena,
+                            .planner = context->planner,
+                            .node = node,
+                            .last = node,
+                            .end = context->end,
+                            .label = "in place",
+                            .error = error};
+    find_layer(node->op)->plan(step);
+    if (step->status != ULNA_OK) {
+        ulna_gpu_step_release(step);
+        return step->status;
+    }
+    out_step->kernel = step->label;
+    out_step->run = step->calls ? ulna_gpu_step_run : NULL;
+    out_step->release = ulna_gpu_step_release;
+    out_step->state = step;
+    out_step->last = step->last;
+    return ULNA_OK;
+}
+
+const ulna_backend ulna_backend_gpu = {
+    .name = "gpu",
+    .alias = "GpuAcc",
+    .open = ulna_gpu_open,
+    .close = ulna_gpu_close,
+    .supports = supports,
+    .compile = compile,
+    .plan = plan,
+    .open_queue = ulna_gpu_queue_open,
+    .close_queue = ulna_gpu_queue_close,
+    .device = &ulna_gpu_device_interface,
+};

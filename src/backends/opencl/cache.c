@@ -1,0 +1,116 @@
+// One file per entry, named by a hash. It holds a checksum, the whole key, and the contents.
+#include "backends/opencl/cache.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "backends/opencl/sources.h"
+
+// FNV-1a.
+static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * UINT64_C(0x100000001B3);
+    }
+    return hash;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text) {
+    return hash_bytes(hash, text, strlen(text) + 1);
+}
+
+ulna_status ulna_gpu_cache_open(const char *folder, const ulna_device_info *device,
+                                ulna_arena *arena, ulna_gpu_cache *out_cache, ulna_error *error) {
+    uint64_t identity = hash_text(UINT64_C(0xCBF29CE484222325), device->platform);
+    identity = hash_text(hash_text(identity, device->name), device->driver);
+    for (const ulna_gpu_source *source = ulna_gpu_sources; source->name; source++) {
+        identity = hash_text(identity, source->text);
+    }
+    *out_cache = (ulna_gpu_cache){.identity = identity};
+
+    const char *suffix = "";
+    if (!folder) {
+        const char *caches = getenv("XDG_CACHE_HOME");
+        const bool has_caches = caches && *caches;
+        folder = has_caches ? caches : getenv("HOME");
+        suffix = has_caches ? "/ulna" : "/.cache/ulna";
+    }
+    if (!folder || !*folder) {
+        return ULNA_OK;
+    }
+    char *path;
+    const size_t size = strlen(folder) + strlen(suffix) + 1;
+    ULNA_TRY_NEW(path, arena, size, error);
+    snprintf(path, size, "%s%s", folder, suffix);
+    out_cache->folder = path;
+    return ULNA_OK;
+}
+
+static bool entry_path(const ulna_gpu_cache *cache, const char *kind, const char *key,
+                       const char *suffix, char out_path[PATH_MAX]) {
+    return cache->folder && snprintf(out_path, PATH_MAX, "%s/%016" PRIx64 ".%s%s", cache->folder,
+                                     hash_text(cache->identity, key), kind, suffix) < PATH_MAX;
+}
+
+static uint64_t checksum(const ulna_gpu_cache *cache, const char *key, const void *bytes,
+                         size_t size) {
+    return hash_bytes(hash_text(cache->identity, key), bytes, size);
+}
+
+bool ulna_gpu_cache_read(const ulna_gpu_cache *cache, const char *kind, const char *key,
+                         ulna_gpu_entry *out_entry) {
+    char path[PATH_MAX];
+    ulna_mapping file;
+    if (!entry_path(cache, kind, key, "", path) ||
+        ulna_mapping_open(path, &file, NULL) != ULNA_OK) {
+        return false;
+    }
+    const size_t key_bytes = strlen(key) + 1;
+    const size_t header_bytes = sizeof(uint64_t) + key_bytes;
+    if (file.size > header_bytes && memcmp(file.bytes + sizeof(uint64_t), key, key_bytes) == 0) {
+        *out_entry = (ulna_gpu_entry){file.bytes + header_bytes, file.size - header_bytes, file};
+        const uint64_t sum = checksum(cache, key, out_entry->bytes, out_entry->size);
+        if (memcmp(file.bytes, &sum, sizeof sum) == 0) {
+            return true;
+        }
+    }
+    ulna_mapping_close(&file);
+    return false;
+}
+
+// They are private, since a binary from the cache is code that will run.
+static void make_folders_above(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, S_IRWXU);
+        *slash = '/';
+    }
+}
+
+void ulna_gpu_cache_write(const ulna_gpu_cache *cache, const char *kind, const char *key,
+                          const void *bytes, size_t size) {
+    char path[PATH_MAX];
+    char draft[PATH_MAX];
+    if (!entry_path(cache, kind, key, "", path) ||
+        !entry_path(cache, kind, key, ".XXXXXX", draft)) {
+        return;
+    }
+    make_folders_above(path);
+    const int descriptor = mkostemp(draft, O_CLOEXEC);
+    if (descriptor < 0) {
+        return;
+    }
+    uint64_t sum = checksum(cache, key, bytes, size);
+    const struct iovec parts[] = {
+        {&sum, sizeof sum}, {(void *)key, strlen(key) + 1}, {(void *)bytes, size}};
+    const bool is_whole =
+        (size_t)writev(descriptor, parts, 3) == sizeof sum + parts[1].iov_len + size;
+    if (close(descriptor) != 0 || !is_whole || rename(draft, path) != 0) {
+        unlink(draft);
+    }
+}

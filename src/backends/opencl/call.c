@@ -1,0 +1,177 @@
+// Binds a launch's tensors to buffers, and enqueues it.
+#include "backends/opencl/call.h"
+
+#include <string.h>
+
+#include "base/arithmetic.h"
+
+// The arguments after the buffers.
+enum {
+    PLACES_ARGUMENT = ULNA_GPU_BUFFERS,
+    WORDS_ARGUMENT,
+    PARAMETERS_ARGUMENT,
+};
+
+static void *const no_buffer = NULL;
+static const size_t no_offset = 0;
+
+// The copy that was made when the model was compiled, if there is one.
+static const cl_mem *find_packed(const ulna_gpu_step *step, const ulna_tensor *constant) {
+    for (const ulna_node *node = step->node; node != step->last->next; node = node->next) {
+        const ulna_gpu_packed *packed = node->packed;
+        for (int i = 0; packed && i < node->input_count; i++) {
+            if (node->inputs[i] == constant && packed->inputs[i]) {
+                return &packed->inputs[i];
+            }
+        }
+    }
+    return NULL;
+}
+
+// A constant that only a plan knows goes to the device now, and is released with the step. A table
+// is the step's own; any other may outlive it, so a copy is what holds the buffer.
+static void *const *house_constant(ulna_gpu_step *step, const ulna_tensor *constant) {
+    ulna_tensor *own = (ulna_tensor *)constant;
+    if (constant->id != ULNA_GPU_STEP_TENSOR) {
+        own = ulna_arena_copy(step->arena, constant, 1, sizeof *own, step->error);
+        if (!ulna_gpu_check(step, own ? ULNA_OK : ULNA_OUT_OF_MEMORY)) {
+            return &no_buffer;
+        }
+        own->device_buffer = NULL;
+    }
+    if (!own->device_buffer) {
+        ulna_gpu_check(step,
+                       ulna_gpu_house(step->gpu, own, &step->tables, step->arena, step->error));
+    }
+    return &own->device_buffer;
+}
+
+static ulna_gpu_binding bind(ulna_gpu_step *step, const ulna_tensor *tensor) {
+    if (!tensor || step->status != ULNA_OK) {
+        return (ulna_gpu_binding){&no_buffer, &no_offset, false};
+    }
+    const int64_t count = ulna_shape_count(&tensor->shape);
+    if (count > INT32_MAX) {
+        ulna_gpu_check(step, ulna_fail(step->error, ULNA_LIMIT_EXCEEDED,
+                                       "a tensor has %" PRId64 " elements, and the GPU's limit is %d",
+                                       count, INT32_MAX));
+    }
+    if (count == 0 || count > INT32_MAX) {
+        // Kernels may read element 0 of anything.
+        return (ulna_gpu_binding){(void *const *)&step->queue->fault, &no_offset, false};
+    }
+    if (tensor->is_constant) {
+        const cl_mem *packed = find_packed(step, tensor);
+        return (ulna_gpu_binding){packed ? (void *const *)packed : house_constant(step, tensor),
+                                  &no_offset, false};
+    }
+    const bool is_scratch = tensor->id == ULNA_GPU_STEP_TENSOR;
+    return (ulna_gpu_binding){is_scratch ? (void *const *)&step->queue->scratch
+                                         : &tensor->device_buffer,
+                              &tensor->device_offset_bytes, true};
+}
+
+static ulna_status request_program(const ulna_gpu_launch *launch, ulna_gpu_program **out_program,
+                                   ulna_error *error) {
+    ulna_gpu *gpu = launch->step->gpu;
+    ulna_gpu_text source = launch->defines;
+    ulna_gpu_append(&source, "#define GROUP %d\n#define USE_PTX %d\n#include \"%s.cl\"\n",
+                    launch->group_size, gpu->uses_ptx, launch->kernel);
+    if (source.length >= sizeof source.text) {
+        return ulna_fail(error, ULNA_LIMIT_EXCEEDED, "the kernel's defines are too long");
+    }
+    return ulna_gpu_program_request(gpu, source.text, out_program, error);
+}
+
+static ulna_status make_call(const ulna_gpu_launch *launch, const void *parameters, size_t bytes,
+                             ulna_gpu_call **out_call, ulna_error *error) {
+    ulna_gpu_step *step = launch->step;
+    if (launch->groups > UINT32_MAX / launch->group_size) {
+        return ulna_fail(error, ULNA_LIMIT_EXCEEDED, "%" PRId64 " work-groups are too many",
+                         launch->groups);
+    }
+    ulna_gpu_call *call;
+    ULNA_TRY_NEW(call, step->arena, 1, error);
+    *call = (ulna_gpu_call){
+        .groups = (size_t)launch->groups,
+        .group_size = (size_t)launch->group_size,
+        .may_fault = launch->may_fault,
+        .words = launch->words,
+        .parameters = ulna_arena_copy(step->arena, parameters, bytes, 1, error),
+        .parameter_bytes = bytes,
+        .variant = ulna_arena_text(step->arena, launch->variant, strlen(launch->variant), error),
+    };
+    if (!call->parameters || !call->variant) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    for (int slot = 0; slot < ULNA_GPU_BUFFERS; slot++) {
+        call->bindings[slot] = bind(step, launch->buffers[slot]);
+    }
+    ULNA_TRY(step->status);
+    if (launch->may_fault) {
+        call->bindings[ULNA_GPU_INPUTS].buffer = (void *const *)&step->queue->fault;
+    }
+    ULNA_TRY(request_program(launch, &call->program, error));
+    *out_call = call;
+    return ULNA_OK;
+}
+
+ulna_gpu_call *ulna_gpu_call_of(const ulna_gpu_launch *launch, const void *parameters,
+                                size_t bytes) {
+    ulna_gpu_step *step = launch->step;
+    ulna_gpu_call *call = NULL;
+    if (step->status == ULNA_OK && launch->groups > 0) {
+        ulna_gpu_check(step, make_call(launch, parameters, bytes, &call, step->error));
+    }
+    return call;
+}
+
+// A buffer that may move is set in every run: a new one can have the handle of one that is gone.
+static cl_int set_arguments(const ulna_opencl *cl, const ulna_gpu_call *call, bool is_first) {
+    cl_int code = CL_SUCCESS;
+    ulna_gpu_places places;
+    for (cl_uint slot = 0; slot < ULNA_GPU_BUFFERS && code == CL_SUCCESS; slot++) {
+        const ulna_gpu_binding *binding = &call->bindings[slot];
+        places.bytes[slot] = (int64_t)*binding->offset_bytes;
+        if (is_first || binding->may_move) {
+            code = cl->SetKernelArg(call->kernel, slot, sizeof(cl_mem), binding->buffer);
+        }
+    }
+    const struct {
+        cl_uint index;
+        size_t bytes;
+        const void *value;
+    } values[] = {
+        {PLACES_ARGUMENT, sizeof places, &places},
+        {WORDS_ARGUMENT, sizeof call->words, &call->words},
+        {PARAMETERS_ARGUMENT, call->parameter_bytes, call->parameters},
+    };
+    for (size_t i = 0; i < (is_first ? ULNA_COUNT_OF(values) : 1) && code == CL_SUCCESS; i++) {
+        code = cl->SetKernelArg(call->kernel, values[i].index, values[i].bytes, values[i].value);
+    }
+    return code;
+}
+
+ulna_status ulna_gpu_call_run(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_pool *pool,
+                              ulna_error *error) {
+    ulna_gpu *gpu = queue->gpu;
+    const bool is_first = !call->kernel;
+    if (is_first) {
+        ULNA_TRY(ulna_gpu_program_kernel(gpu, call->program, call->group_size, pool, &call->kernel,
+                                         error));
+    }
+    const cl_int code = set_arguments(&gpu->cl, call, is_first);
+    if (code != CL_SUCCESS) {
+        ulna_gpu_call_release(gpu, call);
+        return ulna_opencl_check(code, "set a kernel's arguments", error);
+    }
+    queue->may_have_fault |= call->may_fault;
+    return ulna_gpu_queue_launch(queue, call->kernel, call->groups, call->group_size, error);
+}
+
+void ulna_gpu_call_release(const ulna_gpu *gpu, ulna_gpu_call *call) {
+    if (call->kernel) {
+        gpu->cl.ReleaseKernel(call->kernel);
+        call->kernel = NULL;
+    }
+}

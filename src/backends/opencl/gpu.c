@@ -1,0 +1,107 @@
+// Opens and closes a device, and makes buffers on it.
+#include "backends/opencl/gpu.h"
+
+#include <string.h>
+
+#include "backends/opencl/program.h"
+#include "backends/opencl/queue.h"
+#include "base/arithmetic.h"
+
+static bool option_is(const ulna_options *options, const char *name, const char *value) {
+    const char *text = ulna_options_get(options, name);
+    return text && strcmp(text, value) == 0;
+}
+
+// Mali's larger kernels may have no more than 64 work-items in a group.
+static int usual_group_size(const ulna_gpu_device *device) {
+    size_t size = device->has_fast_local_memory ? 128 : 64;
+    while (size > 1 && size > device->max_group_size) {
+        size /= 2;
+    }
+    return (int)size;
+}
+
+static ulna_status start(ulna_gpu *gpu, const ulna_options *options, ulna_error *error) {
+    ULNA_TRY(ulna_opencl_open(&gpu->cl, error));
+    ULNA_TRY(ulna_gpu_device_choose(&gpu->cl, ulna_options_get(options, "device"), &gpu->arena,
+                                    &gpu->device, error));
+    ULNA_TRY(ulna_gpu_cache_open(ulna_options_get(options, "cache"), &gpu->device.info, &gpu->arena,
+                                 &gpu->cache, error));
+    gpu->group_size = usual_group_size(&gpu->device);
+    gpu->uses_ptx = gpu->device.info.has_tensor_cores && !option_is(options, "ptx", "false");
+    gpu->tunes = option_is(options, "tune", "true");
+
+    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                                (cl_context_properties)gpu->device.platform, 0};
+    cl_int code;
+    gpu->context = gpu->cl.CreateContext(properties, 1, &gpu->device.id, NULL, NULL, &code);
+    ULNA_TRY(ulna_opencl_check(code, "open the device", error));
+    return ulna_gpu_queue_open(gpu, (void **)&gpu->packing_queue, error);
+}
+
+ulna_status ulna_gpu_open(const ulna_options *options, ulna_memory *memory, void **out_backend,
+                          ulna_error *error) {
+    ulna_gpu *gpu;
+    ULNA_TRY_ALLOCATE(gpu, memory, 1, error);
+    *gpu = (ulna_gpu){.lock = PTHREAD_MUTEX_INITIALIZER, .arena.memory = memory};
+    const ulna_status status = start(gpu, options, error);
+    if (status != ULNA_OK) {
+        ulna_gpu_close(gpu);
+        return status;
+    }
+    *out_backend = gpu;
+    return ULNA_OK;
+}
+
+void ulna_gpu_close(void *backend) {
+    ulna_gpu *gpu = backend;
+    if (gpu->packing_queue) {
+        ulna_gpu_queue_close(gpu->packing_queue);
+    }
+    ulna_gpu_release_all(gpu, gpu->constants);
+    ulna_gpu_release_programs(gpu);
+    if (gpu->context) {
+        gpu->cl.ReleaseContext(gpu->context);
+    }
+    pthread_mutex_destroy(&gpu->lock);
+    ulna_arena_clear(&gpu->arena);
+    ulna_memory_free(gpu->arena.memory, gpu);
+}
+
+ulna_status ulna_gpu_allocate(const ulna_gpu *gpu, cl_mem_flags flags, size_t bytes,
+                              const void *contents, cl_mem *out_buffer, ulna_error *error) {
+    if (bytes > gpu->device.max_buffer_bytes) {
+        return ulna_fail(error, ULNA_OUT_OF_MEMORY,
+                         "a buffer of %zu bytes is needed, and the largest on %s has %" PRIu64,
+                         bytes, gpu->device.info.name, gpu->device.max_buffer_bytes);
+    }
+    // OpenCL has no empty buffers.
+    void *copied = bytes ? (void *)contents : NULL;
+    cl_int code;
+    *out_buffer = gpu->cl.CreateBuffer(gpu->context, flags | (copied ? CL_MEM_COPY_HOST_PTR : 0),
+                                       bytes ? bytes : 1, copied, &code);
+    const ulna_status status = ulna_opencl_check(code, "allocate device memory", error);
+    if (status != ULNA_OK) {
+        ulna_error_append(error, ", for %zu bytes", bytes);
+    }
+    return status;
+}
+
+ulna_status ulna_gpu_house(const ulna_gpu *gpu, ulna_tensor *tensor, ulna_gpu_owned **list,
+                           ulna_arena *arena, ulna_error *error) {
+    ulna_gpu_owned *owned;
+    ULNA_TRY_NEW(owned, arena, 1, error);
+    ULNA_TRY(ulna_gpu_allocate(gpu, CL_MEM_READ_WRITE, ulna_tensor_bytes(tensor), tensor->data,
+                               &owned->buffer, error));
+    owned->next = *list;
+    *list = owned;
+    tensor->device_buffer = owned->buffer;
+    tensor->device_offset_bytes = 0;
+    return ULNA_OK;
+}
+
+void ulna_gpu_release_all(const ulna_gpu *gpu, const ulna_gpu_owned *list) {
+    for (; list; list = list->next) {
+        gpu->cl.ReleaseMemObject(list->buffer);
+    }
+}

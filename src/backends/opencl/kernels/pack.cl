@@ -1,0 +1,49 @@
+// Lays out the weights in buffer 1 as the product kernels read them, with zeros in the padding.
+// Quantized ones lose their zero points (buffer 2), and with DEQUANTIZE take their scales (3).
+#include "chain.cl"
+
+INLINE VALUE(INPUT) read_weight(tensor weights, uint index) {
+#if NIBBLES
+    const int shift = index % 2 ? 0 : 4;
+    return ROUNDED(INPUT, weights[index / 2] << shift) >> 4;
+#else
+    return LOAD(INPUT, weights, index);
+#endif
+}
+
+INLINE uint scale_index(const ulna_gpu_pack *p, uint index) {
+    const uint inner = peel(&index, p->inner);
+    const uint block = divide(peel(&index, p->axis), p->block);
+    return index * p->scale_strides[0] + block * p->scale_strides[1] + inner * p->scale_strides[2];
+}
+
+KERNEL(ulna_gpu_pack) {
+    const uint item = get_global_id(0);
+    if (item >= p.count) {
+        return;
+    }
+    uint rest = item;
+    uint column = peel(&rest, p.padded_columns);
+    const uint input = peel(&rest, p.inputs);
+    const uint tap = peel(&rest, p.taps);
+#if INTERLEAVED
+    // A tensor core gives a work-item two columns of every eight. In this order its pairs from four
+    // such tiles are eight neighbours in the output.
+    column = (column & ~30U) | (column & 6) << 2 | (column & 24) >> 2;
+#endif
+    VALUE(START) value = 0;
+    if (column < p.columns) {
+        const uint index = rest * p.matrix_stride + tap * p.tap_stride + input * p.input_stride +
+                           column * p.column_stride;
+        VALUE(INPUT) weight = read_weight(BUFFER(1), index);
+#if QUANTIZED
+        weight -= LOAD(i32, BUFFER(2), scale_index(&p, index));
+#endif
+        value = weight;
+#if DEQUANTIZE
+        value *= LOAD(f32, BUFFER(3), scale_index(&p, index));
+#endif
+    }
+    const chain ending = CHAIN;
+    finish_one(&ending, item, value);
+}

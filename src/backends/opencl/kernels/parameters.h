@@ -1,0 +1,275 @@
+// What the host hands to kernels by value. This file is both C and OpenCL C, so its members have
+// types that are the same in both. Sizes and strides count elements, and are below 2^31.
+#ifndef ULNA_BACKENDS_OPENCL_KERNELS_PARAMETERS_H
+#define ULNA_BACKENDS_OPENCL_KERNELS_PARAMETERS_H
+
+#ifdef __OPENCL_VERSION__
+typedef long ulna_gpu_int64;
+#else
+#include <stdint.h>
+typedef int64_t ulna_gpu_int64;
+#endif
+
+// Every kernel has the same buffers: the output, its own inputs, and its chain's operands.
+enum {
+    ULNA_GPU_INPUTS = 5,
+    ULNA_GPU_OPERANDS = 6,
+    ULNA_GPU_BUFFERS = 1 + ULNA_GPU_INPUTS + ULNA_GPU_OPERANDS,
+    ULNA_GPU_WORDS = 96,
+    ULNA_GPU_COPY_AXES = 16,
+    ULNA_GPU_AXES = 8,
+};
+
+// Where each tensor starts in its buffer.
+typedef struct ulna_gpu_places {
+    ulna_gpu_int64 bytes[ULNA_GPU_BUFFERS];
+} ulna_gpu_places;
+
+// The numbers of a chain: scales, bounds and the like.
+typedef struct ulna_gpu_words {
+    unsigned word[ULNA_GPU_WORDS];
+} ulna_gpu_words;
+
+// The first index that was out of range.
+typedef struct ulna_gpu_fault {
+    ulna_gpu_int64 index;
+    int is_set;
+    int layer;
+    int size;
+    int padding;
+} ulna_gpu_fault;
+
+// Division by `value`, as a multiplication and a shift.
+typedef struct ulna_gpu_divisor {
+    unsigned value;
+    unsigned multiplier;
+    unsigned shift;
+} ulna_gpu_divisor;
+
+// One axis of a walk through one or two tensors. Lists of them start with the innermost.
+typedef struct ulna_gpu_axis {
+    ulna_gpu_divisor size;
+    int strides[2];
+} ulna_gpu_axis;
+
+typedef struct ulna_gpu_walk {
+    int rank;
+    ulna_gpu_axis axes[ULNA_GPU_AXES];
+} ulna_gpu_walk;
+
+// As ulna_window_axis.
+typedef struct ulna_gpu_window_axis {
+    ulna_gpu_divisor output;
+    ulna_gpu_divisor taps;
+    ulna_gpu_divisor stride;
+    int input;
+    int dilation;
+    int pad_before;
+    int pad_after;
+} ulna_gpu_window_axis;
+
+typedef struct ulna_gpu_window {
+    ulna_gpu_window_axis z;
+    ulna_gpu_window_axis y;
+    ulna_gpu_window_axis x;
+} ulna_gpu_window;
+
+typedef struct ulna_gpu_map {
+    unsigned count;
+} ulna_gpu_map;
+
+typedef struct ulna_gpu_copy {
+    unsigned count;
+    int offsets[2]; // The source's, then the target's; and so are the strides.
+    int rank;
+    ulna_gpu_axis axes[ULNA_GPU_COPY_AXES];
+} ulna_gpu_copy;
+
+// Weights are packed as [matrices, depth, padded columns], where depth is taps by inputs.
+typedef struct ulna_gpu_pack {
+    unsigned count;
+    unsigned columns;
+    ulna_gpu_divisor padded_columns;
+    ulna_gpu_divisor inputs;
+    ulna_gpu_divisor taps;
+    unsigned matrix_stride;
+    unsigned tap_stride;
+    unsigned input_stride;
+    unsigned column_stride;
+    // An element's scale follows from its position before, along and after the quantized axis.
+    ulna_gpu_divisor inner;
+    ulna_gpu_divisor axis;
+    ulna_gpu_divisor block;
+    unsigned scale_strides[3];
+} ulna_gpu_pack;
+
+// A batch of matrix products. A convolution has one per group, with a row per output pixel.
+typedef struct ulna_gpu_product {
+    unsigned rows;
+    unsigned columns;
+    unsigned depth;
+    unsigned padded_columns;
+    unsigned row_stride; // Of the input; for a convolution, between its pixels.
+    unsigned depth_stride;
+    unsigned output_row_stride;
+    unsigned output_matrix_stride;
+    unsigned channel_matrix_stride; // How far each matrix moves along the output's channels.
+    int zero_point;
+    ulna_gpu_divisor row_tiles;
+    ulna_gpu_divisor column_tiles;
+    ulna_gpu_divisor inputs; // The channels of one tap.
+    ulna_gpu_walk matrices;  // Through the input and the packed weights.
+    ulna_gpu_window window;
+} ulna_gpu_product;
+
+// A window over each channel apart: a depthwise convolution, or pooling.
+typedef struct ulna_gpu_stencil {
+    unsigned count;
+    unsigned channels; // Of the input.
+    unsigned padded_columns;
+    int zero_point;
+    float scale;
+    ulna_gpu_divisor packets; // Of the output's channels.
+    ulna_gpu_divisor multiplier;
+    ulna_gpu_divisor row_tiles;
+    ulna_gpu_divisor column_tiles;
+    ulna_gpu_window window;
+} ulna_gpu_stencil;
+
+// A tensor as lines of elements, each line the work of `lanes` work-items.
+typedef struct ulna_gpu_lines {
+    unsigned count;
+    unsigned length;
+    unsigned lanes;
+    unsigned lane_step; // How far apart a line's work-items are in their group.
+    int zero_point;
+    float scale;
+    float factor; // The kernel says what these two are.
+    unsigned amount;
+    ulna_gpu_walk across;
+    ulna_gpu_walk along;
+} ulna_gpu_lines;
+
+// The elements that a gather takes from x, or that a scatter puts there.
+typedef struct ulna_gpu_picks {
+    unsigned count;
+    int layer;
+    ulna_gpu_walk walk; // Through x, and through the indexes' lists of coordinates.
+    int sizes[ULNA_GPU_AXES]; // For each coordinate of a list.
+    int strides[ULNA_GPU_AXES];
+    // The picks as [outer, turns, inner]. Only those in one run of turns can be the same element.
+    ulna_gpu_divisor turns;
+    ulna_gpu_divisor inner;
+    int zero_point;
+    float scale;
+} ulna_gpu_picks;
+
+typedef struct ulna_gpu_resized_axis {
+    ulna_gpu_divisor inner; // The output's elements in each position.
+    ulna_gpu_divisor size;
+    unsigned taps;
+    unsigned first; // Its place in the tables of positions and weights.
+    unsigned stride;
+} ulna_gpu_resized_axis;
+
+typedef struct ulna_gpu_resize {
+    unsigned count;
+    ulna_gpu_walk others; // Along the axes that stay as they are.
+    ulna_gpu_resized_axis axes[ULNA_GPU_AXES]; // The outermost first.
+} ulna_gpu_resize;
+
+typedef struct ulna_gpu_local_response {
+    unsigned count;
+    unsigned window_count;
+    ulna_gpu_divisor inner; // The elements within the window's innermost axis.
+    ulna_gpu_walk window;   // An axis's second stride is the window's size along it.
+    int before;
+    int zero_point;
+    float scale;
+    float k;
+    float alpha;
+    float beta;
+} ulna_gpu_local_response;
+
+typedef struct ulna_gpu_attention {
+    unsigned queries;
+    unsigned keys;
+    float scale;
+    ulna_gpu_divisor query_tiles;
+    ulna_gpu_divisor heads;
+    ulna_gpu_divisor heads_per_key;
+    // Between batch entries, heads and tokens; and for the mask, keys.
+    unsigned query_strides[3];
+    unsigned key_strides[3];
+    unsigned value_strides[3];
+    unsigned output_strides[3];
+    unsigned mask_strides[4];
+} ulna_gpu_attention;
+
+// A recurrent layer's vectors are all in one table, which also has a scale and a zero point for each
+// row of each matrix.
+enum {
+    ULNA_GPU_INPUT_BIAS,
+    ULNA_GPU_HIDDEN_BIAS,
+    ULNA_GPU_PEEPHOLES,
+    ULNA_GPU_NORM_SCALES,
+    ULNA_GPU_PROJECTION_BIAS,
+    ULNA_GPU_INPUT_SCALES,
+    ULNA_GPU_HIDDEN_SCALES,
+    ULNA_GPU_PROJECTION_SCALES,
+    ULNA_GPU_RECURRENT_PARTS,
+};
+
+typedef struct ulna_gpu_scaling {
+    float scale;
+    int zero_point;
+    float low; // The range of steps.
+    float high;
+} ulna_gpu_scaling;
+
+// As ulna_recurrent_sizes and ulna_recurrent_attrs. A clip is infinite if there is none.
+typedef struct ulna_gpu_recurrent {
+    unsigned steps;
+    unsigned depth;
+    unsigned units;
+    unsigned width;
+    unsigned step_stride;
+    unsigned batch_stride;
+    unsigned work_size; // For each batch entry.
+    int layer;
+    unsigned parts[ULNA_GPU_RECURRENT_PARTS];
+    ulna_gpu_scaling input;
+    ulna_gpu_scaling hidden;
+    ulna_gpu_scaling cell;
+    ulna_gpu_scaling unprojected;
+    float alphas[3];
+    float betas[3];
+    float gate_clip;
+    float cell_clip;
+    float projection_clip;
+} ulna_gpu_recurrent;
+
+// For both operators of ops/detection.h.
+typedef struct ulna_gpu_detection {
+    unsigned boxes;
+    unsigned box_stride;
+    unsigned classes;
+    unsigned columns; // Of the scores.
+    unsigned most;    // To keep in one suppression.
+    unsigned max_detections;
+    unsigned classes_per_detection;
+    float score_threshold;
+    float overlap_threshold;
+    float scales[4];
+} ulna_gpu_detection;
+
+// The tensors as [outer, bins, inner, parts].
+typedef struct ulna_gpu_fourier {
+    unsigned count;
+    unsigned length;
+    unsigned input_bins;
+    ulna_gpu_divisor output_bins;
+    ulna_gpu_divisor inner;
+} ulna_gpu_fourier;
+
+#endif

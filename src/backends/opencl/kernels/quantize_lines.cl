@@ -1,0 +1,28 @@
+// Quantizes each line by its own range, as ulna_dynamic_range_of does, for a hybrid product. The
+// results have their zero point taken off, and the lines' scales go to buffer 2.
+#include "chain.cl"
+
+#include "lines.cl"
+
+#define ELEMENT(k) LOAD(INPUT, BUFFER(1), element_of(&p, own, k))
+
+KERNEL(ulna_gpu_lines) {
+    local float2 partials[GROUP];
+    const line own = find_line(&p);
+    float2 reach = 0; // Below zero, and above.
+    FOR_EACH_ELEMENT(k, own) {
+        reach = fmax(reach, (float2)(-ELEMENT(k), ELEMENT(k)));
+    }
+    MERGE_LANES(reach, fmax, partials, own);
+    const float step = exact_divide(reach.x + reach.y, 255);
+    const float scale = step > 0 && isfinite(step) ? step : 1;
+    const int zero_point = round_steps(exact_divide(reach.x, scale), 0, 255, 0);
+    if (own.is_first) {
+        AT(f32, 1, BUFFER(2), own.number) = scale;
+    }
+    const chain ending = CHAIN;
+    FOR_EACH_ELEMENT(k, own) {
+        finish_one(&ending, element_of(&p, own, k),
+                   round_steps(exact_divide(ELEMENT(k), scale), -zero_point, 255 - zero_point, 0));
+    }
+}

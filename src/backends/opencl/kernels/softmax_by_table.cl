@@ -1,0 +1,28 @@
+// The 8-bit softmax of ops/normalize.h. Buffer 2 is its table, and `factor` the output's steps in 1.
+#include "chain.cl"
+
+#include "lines.cl"
+
+#define ELEMENT(k) LOAD(INPUT, BUFFER(1), element_of(&p, own, k))
+#define SHARE(k) LOAD(i32, BUFFER(2), largest - ELEMENT(k))
+
+KERNEL(ulna_gpu_lines) {
+    local long partials[GROUP];
+    const line own = find_line(&p);
+    long largest = INT_MIN;
+    FOR_EACH_ELEMENT(k, own) {
+        largest = max(largest, (long)ELEMENT(k));
+    }
+    MERGE_LANES(largest, max, partials, own);
+    long total = 0;
+    FOR_EACH_ELEMENT(k, own) {
+        total += SHARE(k);
+    }
+    MERGE_LANES(total, ADD, partials, own);
+
+    const chain ending = CHAIN;
+    const float steps = exact_divide(p.factor, total);
+    FOR_EACH_ELEMENT(k, own) {
+        finish_one(&ending, element_of(&p, own, k), (float)SHARE(k) * steps);
+    }
+}

@@ -1,0 +1,52 @@
+// Sums, products and extremes, as in ops/tally.h.
+//
+// The host defines KIND as sum, product, max or min; TALLY as the type that is kept, with LOWEST
+// and HIGHEST; IS_REAL if that is a float; and IS_MEAN and OF_SQUARES.
+#include "chain.cl"
+
+typedef VALUE(TALLY) tally;
+
+#define EMPTY_sum 0
+#define EMPTY_product 1
+#define EMPTY_max LOWEST
+#define EMPTY_min HIGHEST
+#define EMPTY_TALLY ((tally)PASTE(EMPTY_, KIND))
+
+#if IS_REAL
+#define MERGE_sum real_add
+#define MERGE_product real_mul
+#define MERGE_max real_max
+#define MERGE_min real_min
+#else
+#define MERGE_sum integer_add
+#define MERGE_product integer_mul
+#define MERGE_max max
+#define MERGE_min min
+#endif
+
+INLINE tally merge(tally a, tally b) {
+    return PASTE(MERGE_, KIND)(a, b);
+}
+
+// For a quantized product `scale` is the input's; else it is that over the output's.
+INLINE tally term_of(STORED(INPUT) stored, int zero_point, float scale) {
+    tally term = DECODE(INPUT, stored);
+#if QUANTIZED
+    term = IS_REAL ? (term - zero_point) * (tally)scale : term - zero_point;
+#endif
+    return OF_SQUARES ? term * term : term;
+}
+
+// A quantized result, unless it is a product, is in steps of the output's scale.
+INLINE VALUE(START) result_of(tally total, uint count, float scale) {
+    const uint divisor = IS_MEAN ? max(count, 1U) : 1;
+#if IS_REAL
+    const float value = IS_MEAN ? total / count : total;
+    return OF_SQUARES ? sqrt(value) : value;
+#elif QUANTIZED
+    return OF_SQUARES ? exact_sqrt(exact_divide(total, divisor)) * scale
+                      : (float)total * (IS_MEAN ? exact_divide(scale, divisor) : scale);
+#else
+    return total / (tally)divisor;
+#endif
+}

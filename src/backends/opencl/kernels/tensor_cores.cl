@@ -1,0 +1,181 @@
+// A float16 matrix product on the tensor cores of NVIDIA's GPUs, from Ampere on, in inline PTX.
+// Here a worker is a warp. Tiles travel to local memory by asynchronous copies, STAGES - 1 ahead.
+#include "product.cl"
+
+#define WARP 32
+#define TILE_DEPTH (STEP * SLICES)
+
+// Everything moves in chunks of eight halves.
+#define CHUNK 8
+#define INPUT_CHUNKS (TILE_DEPTH / CHUNK)
+#define INPUT_PASS (GROUP / INPUT_CHUNKS)
+#define INPUT_PASSES ((TILE_ROWS + INPUT_PASS - 1) / INPUT_PASS)
+#define WEIGHT_CHUNKS (TILE_COLUMNS / CHUNK)
+#define WEIGHT_PASS (GROUP / WEIGHT_CHUNKS)
+#define WEIGHT_PASSES ((TILE_DEPTH + WEIGHT_PASS - 1) / WEIGHT_PASS)
+
+// One instruction makes 16 by 8 sums, of which a work-item has two columns in each of two rows.
+#define ROW_BLOCKS (ITEM_ROWS / 16)
+#define SUM_COLUMNS (ITEM_COLUMNS / 4)
+
+typedef struct stage {
+    uint4 input[TILE_ROWS * INPUT_CHUNKS];
+    uint4 weights[TILE_DEPTH * WEIGHT_CHUNKS];
+} stage;
+
+// Shuffles each row's chunks, so that any one chunk of eight rows in a run covers all the banks.
+INLINE uint swizzle(uint row, uint chunk, uint row_chunks) {
+    return row * row_chunks + (chunk ^ (row_chunks >= 8 ? row % 8 : row % 8 * row_chunks / 8));
+}
+
+INLINE uint address_of(local const uint4 *chunk) {
+    return (uint)(ulong)chunk;
+}
+
+INLINE void start_copy(local uint4 *target, tensor base, uint index, bool is_inside) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"(address_of(target)), "l"((ulong)base + 2 * (ulong)index),
+                   "r"(is_inside ? 16 : 0)
+                 : "memory");
+}
+
+// An input whose pixels are not whole chunks, as a picture's are not, comes through registers.
+INLINE void copy_input(const ulna_gpu_product *p, tensor input, position row, uint depth,
+                       local uint4 *target) {
+    uint index;
+#if INPUT_WIDTH == CHUNK
+    const bool is_inside = locate(p, row, depth_position(p, depth), &index);
+    start_copy(target, input, index, is_inside);
+#else
+    uint halves[CHUNK];
+    ULNA_UNROLL
+    for (int k = 0; k < CHUNK; k += INPUT_WIDTH) {
+        const bool is_inside = locate(p, row, depth_position(p, depth + k), &index);
+        input_packet packet;
+        packet.whole = AT(INPUT, INPUT_WIDTH, input, index);
+        ULNA_UNROLL
+        for (int lane = 0; lane < INPUT_WIDTH; lane++) {
+            halves[k + lane] = is_inside ? packet.lanes[lane] : 0;
+        }
+    }
+    *target = (uint4)(halves[0] | halves[1] << 16, halves[2] | halves[3] << 16,
+                      halves[4] | halves[5] << 16, halves[6] | halves[7] << 16);
+#endif
+}
+
+// Always closes a batch of copies, if only an empty one, since waiting counts them.
+INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor weights,
+                  const position *rows, uint depth, local stage *target) {
+    const uint item = get_local_id(0);
+    if (depth < p->depth) {
+        ULNA_UNROLL
+        for (int i = 0; i < INPUT_PASSES; i++) {
+            const uint row = item / INPUT_CHUNKS + i * INPUT_PASS;
+            const uint chunk = item % INPUT_CHUNKS;
+            if (TILE_ROWS % INPUT_PASS == 0 || row < TILE_ROWS) {
+                copy_input(p, input, rows[i], depth + chunk * CHUNK,
+                           &target->input[swizzle(row, chunk, INPUT_CHUNKS)]);
+            }
+        }
+        ULNA_UNROLL
+        for (int i = 0; i < WEIGHT_PASSES; i++) {
+            const uint k = item / WEIGHT_CHUNKS + i * WEIGHT_PASS;
+            const uint chunk = item % WEIGHT_CHUNKS;
+            if (TILE_DEPTH % WEIGHT_PASS == 0 || k < TILE_DEPTH) {
+                start_copy(&target->weights[swizzle(k, chunk, WEIGHT_CHUNKS)], weights,
+                           weights_index(p, t, depth + k, chunk * CHUNK, CHUNK), true);
+            }
+        }
+    }
+    asm volatile("cp.async.commit_group;" : : : "memory");
+}
+
+// Four 8 by 8 matrices, of which each work-item of the warp names one row.
+#define LOAD_MATRICES(manner, registers, row)                                                      \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" manner ".shared.b16 {%0, %1, %2, %3}, [%4];"      \
+                 : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]), "=r"(registers[3])  \
+                 : "r"(address_of(row))                                                            \
+                 : "memory")
+
+INLINE void multiply_block(const uint *a, const uint *b, float *upper, float *lower) {
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+INLINE void multiply(local const stage *source, uint depth, uint row, uint column, float *sums) {
+    const uint line = get_local_id(0) % 16;
+    const uint side = get_local_id(0) % WARP / 16;
+    uint a[ROW_BLOCKS][4];
+    ULNA_UNROLL
+    for (int i = 0; i < ROW_BLOCKS; i++) {
+        const uint place = swizzle(row + 16 * i + line, depth / CHUNK + side, INPUT_CHUNKS);
+        LOAD_MATRICES("", a[i], &source->input[place]);
+    }
+    ULNA_UNROLL
+    for (int j = 0; j < ITEM_COLUMNS / 16; j++) {
+        uint b[4];
+        const uint place = swizzle(depth + line, column / CHUNK + 2 * j + side, WEIGHT_CHUNKS);
+        LOAD_MATRICES(".trans", b, &source->weights[place]);
+        ULNA_UNROLL
+        for (int i = 0; i < ROW_BLOCKS; i++) {
+            float *upper = sums + 2 * i * SUM_COLUMNS + 4 * j;
+            multiply_block(a[i], b, upper, upper + SUM_COLUMNS);
+            multiply_block(a[i], b + 2, upper + 2, upper + SUM_COLUMNS + 2);
+        }
+    }
+}
+
+KERNEL(ulna_gpu_product) {
+    local union {
+        stage stages[STAGES];
+        sum partials[PARTIAL_SUMS];
+    } memory;
+    const uint item = get_local_id(0);
+    const uint column = item / WARP % GROUP_COLUMNS * ITEM_COLUMNS;
+    const uint row = item / WARP / GROUP_COLUMNS % GROUP_ROWS * ITEM_ROWS;
+    const uint slice = SLICES > 1 ? item / (WARP * GROUP_COLUMNS * GROUP_ROWS) : 0;
+    const tile t = find_tile(&p);
+
+    position rows[INPUT_PASSES];
+    ULNA_UNROLL
+    for (int i = 0; i < INPUT_PASSES; i++) {
+        rows[i] = row_position(&p, &t, item / INPUT_CHUNKS + i * INPUT_PASS);
+    }
+    ULNA_UNROLL
+    for (int i = 0; i < STAGES - 1; i++) {
+        fetch(&p, &t, BUFFER(1), BUFFER(2), rows, i * TILE_DEPTH, &memory.stages[i]);
+    }
+    float sums[2 * ROW_BLOCKS * SUM_COLUMNS] = {0};
+    uint vacant = STAGES - 1;
+    for (uint depth = 0; depth < p.depth; depth += TILE_DEPTH) {
+        asm volatile("cp.async.wait_group %0;" : : "n"(STAGES - 2) : "memory");
+        barrier(CLK_LOCAL_MEM_FENCE);
+        fetch(&p, &t, BUFFER(1), BUFFER(2), rows, depth + (STAGES - 1) * TILE_DEPTH,
+              &memory.stages[vacant]);
+        vacant = vacant == STAGES - 1 ? 0 : vacant + 1;
+        ULNA_UNROLL
+        for (int k = 0; k < STEP; k += 16) {
+            multiply(&memory.stages[vacant], slice * STEP + k, row, column, sums);
+        }
+    }
+#if SLICES > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+    add_slices(memory.partials, sums, 2 * ROW_BLOCKS * SUM_COLUMNS);
+#endif
+    if (slice == 0) {
+        const chain ending = CHAIN;
+        const int blocks = ROW_BLOCKS > 1 ? 2 : 1; // To store at once.
+        ULNA_UNROLL
+        for (int j = 0; j < ITEM_COLUMNS / 32; j++) {
+            ULNA_UNROLL
+            for (int i = 0; i < ROW_BLOCKS; i += blocks) {
+                store_rows(&p, &ending, &t, row + 16 * i + item % WARP / 4, 8, 2 * blocks,
+                           column + 32 * j + item % 4 * 8, 8, sums + 2 * i * SUM_COLUMNS + 8 * j,
+                           SUM_COLUMNS);
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+// A matrix product through local memory. While a group multiplies one pair of tiles, the next pair
+// is on its way to registers, and from there it goes to the other half of local memory.
+#include "product.cl"
+
+#define TILE_DEPTH (STEP * SLICES)
+
+// A work-item's rows and columns come in fours, and its neighbours' fours lie between them.
+#define ROW_QUADS (ITEM_ROWS / 4)
+#define COLUMN_QUADS (ITEM_COLUMNS / 4)
+
+// A work-item always fetches the same part of the input's depth, and the same columns of weights.
+#define INPUT_FETCHERS (TILE_DEPTH / INPUT_WIDTH)
+#define INPUT_PASS (GROUP / INPUT_FETCHERS)
+#define INPUT_PASSES ((TILE_ROWS + INPUT_PASS - 1) / INPUT_PASS)
+#define WEIGHT_FETCHERS (TILE_COLUMNS / 4)
+#define WEIGHT_PASS (GROUP / WEIGHT_FETCHERS)
+#define WEIGHT_PASSES ((TILE_DEPTH + WEIGHT_PASS - 1) / WEIGHT_PASS)
+
+typedef VECTOR(START, 4) sum4;
+typedef PACKET(START, 4) quad;
+
+// The input is transposed here, and its rows padded to spread the writes over the banks.
+typedef struct stage {
+    sum4 input[TILE_DEPTH][TILE_ROWS / 4 + 1];
+    sum4 weights[TILE_DEPTH][TILE_COLUMNS / 4];
+} stage;
+
+typedef struct fetched {
+    input_packet input[INPUT_PASSES];
+    bool is_inside[INPUT_PASSES];
+    PACKET(WEIGHTS, 4) weights[WEIGHT_PASSES];
+} fetched;
+
+INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor weights,
+                  const position *rows, uint depth, fetched *next) {
+    const uint item = get_local_id(0);
+    const position along = depth_position(p, depth + item % INPUT_FETCHERS * INPUT_WIDTH);
+    ULNA_UNROLL
+    for (int i = 0; i < INPUT_PASSES; i++) {
+        uint index;
+        next->is_inside[i] = locate(p, rows[i], along, &index);
+        next->input[i].whole = AT(INPUT, INPUT_WIDTH, input, index);
+    }
+    ULNA_UNROLL
+    for (int i = 0; i < WEIGHT_PASSES; i++) {
+        const uint k = depth + item / WEIGHT_FETCHERS + i * WEIGHT_PASS;
+        next->weights[i].whole =
+            AT(WEIGHTS, 4, weights, weights_index(p, t, k, item % WEIGHT_FETCHERS * 4, 4));
+    }
+}
+
+INLINE void deposit(const ulna_gpu_product *p, const fetched *next, local stage *target) {
+    const uint item = get_local_id(0);
+    ULNA_UNROLL
+    for (int n = 0; n < INPUT_PASSES * INPUT_WIDTH; n++) {
+        const int i = n / INPUT_WIDTH;
+        const uint row = item / INPUT_FETCHERS + i * INPUT_PASS;
+        const uint k = item % INPUT_FETCHERS * INPUT_WIDTH + n % INPUT_WIDTH;
+        if (TILE_ROWS % INPUT_PASS == 0 || row < TILE_ROWS) {
+            ((local sum *)target->input[k])[row] =
+                input_term(next->input[i].lanes[n % INPUT_WIDTH], next->is_inside[i], p->zero_point);
+        }
+    }
+    ULNA_UNROLL
+    for (int i = 0; i < WEIGHT_PASSES; i++) {
+        const uint k = item / WEIGHT_FETCHERS + i * WEIGHT_PASS;
+        quad terms;
+        ULNA_UNROLL
+        for (int lane = 0; lane < 4; lane++) {
+            terms.lanes[lane] = DECODE(WEIGHTS, next->weights[i].lanes[lane]);
+        }
+        if (TILE_DEPTH % WEIGHT_PASS == 0 || k < TILE_DEPTH) {
+            target->weights[k][item % WEIGHT_FETCHERS] = terms.whole;
+        }
+    }
+}
+
+INLINE void multiply(local const stage *source, uint slice, uint y, uint x, sum *sums) {
+    ULNA_UNROLL
+    for (int k = 0; k < STEP; k++) {
+        quad a[ROW_QUADS];
+        quad b[COLUMN_QUADS];
+        ULNA_UNROLL
+        for (int i = 0; i < ROW_QUADS; i++) {
+            a[i].whole = source->input[slice * STEP + k][y + i * GROUP_ROWS];
+        }
+        ULNA_UNROLL
+        for (int j = 0; j < COLUMN_QUADS; j++) {
+            b[j].whole = source->weights[slice * STEP + k][x + j * GROUP_COLUMNS];
+        }
+        ULNA_UNROLL
+        for (int n = 0; n < ITEM_ROWS * ITEM_COLUMNS; n++) {
+            const int i = n / ITEM_COLUMNS;
+            const int j = n % ITEM_COLUMNS;
+            sums[n] = multiply_add(a[i / 4].lanes[i % 4], b[j / 4].lanes[j % 4], sums[n]);
+        }
+    }
+}
+
+KERNEL(ulna_gpu_product) {
+    local union {
+        stage stages[2];
+        sum partials[PARTIAL_SUMS];
+    } memory;
+    const uint item = get_local_id(0);
+    const uint x = item % GROUP_COLUMNS;
+    const uint y = item / GROUP_COLUMNS % GROUP_ROWS;
+    const uint slice = SLICES > 1 ? item / (GROUP_COLUMNS * GROUP_ROWS) : 0;
+    const tile t = find_tile(&p);
+
+    position rows[INPUT_PASSES];
+    ULNA_UNROLL
+    for (int i = 0; i < INPUT_PASSES; i++) {
+        rows[i] = row_position(&p, &t, item / INPUT_FETCHERS + i * INPUT_PASS);
+    }
+    sum sums[ITEM_ROWS * ITEM_COLUMNS] = {0};
+    fetched next;
+    fetch(&p, &t, BUFFER(1), BUFFER(2), rows, 0, &next);
+    for (uint depth = 0, side = 0; depth < p.depth; depth += TILE_DEPTH, side ^= 1) {
+        deposit(&p, &next, &memory.stages[side]);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (depth + TILE_DEPTH < p.depth) {
+            fetch(&p, &t, BUFFER(1), BUFFER(2), rows, depth + TILE_DEPTH, &next);
+        }
+        multiply(&memory.stages[side], slice, y, x, sums);
+    }
+#if SLICES > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+    add_slices(memory.partials, sums, ITEM_ROWS * ITEM_COLUMNS);
+#endif
+    if (slice == 0) {
+        const chain ending = CHAIN;
+        ULNA_UNROLL
+        for (int n = 0; n < ROW_QUADS * COLUMN_QUADS; n++) {
+            const int i = n % ROW_QUADS;
+            const int j = n / ROW_QUADS;
+            store_rows(&p, &ending, &t, 4 * (y + i * GROUP_ROWS), 1, 4, 4 * (x + j * GROUP_COLUMNS),
+                       4, sums + 4 * i * ITEM_COLUMNS + 4 * j, ITEM_COLUMNS);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+// Element types, and what else every kernel starts from.
+//
+// A type is a token such as f16. STORED(f16) is how it lies in memory, VALUE(f16) is what kernels
+// compute with, and DECODE and ENCODE go between the two.
+#include "parameters.h"
+
+// Quantized results must not depend on where a compiler finds a multiply-add.
+#pragma OPENCL FP_CONTRACT OFF
+
+#define INLINE static inline __attribute__((always_inline))
+#define ULNA_UNROLL _Pragma("unroll")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(unroll count)
+#define PASTE_EXPANDED(a, b) a##b
+#define PASTE(a, b) PASTE_EXPANDED(a, b)
+
+#define STORED(type) PASTE(STORED_, type)
+#define STORED_f32 float
+#define STORED_f16 ushort
+#define STORED_bf16 ushort
+#define STORED_i8 char
+#define STORED_u8 uchar
+#define STORED_i16 short
+#define STORED_u16 ushort
+#define STORED_i32 int
+#define STORED_u32 uint
+#define STORED_i64 long
+
+#define VALUE(type) PASTE(value_, type)
+#define DECODE(type, stored) PASTE(decode_, type)(stored)
+#define ENCODE(type, value) PASTE(encode_, type)(value)
+
+// Encoding an integer keeps its low bits.
+#define DEFINE_TYPE(type, value_type, decoded, encoded)                                            \
+    typedef value_type value_##type;                                                               \
+    INLINE value_type decode_##type(STORED(type) x) {                                              \
+        return decoded;                                                                            \
+    }                                                                                              \
+    INLINE STORED(type) encode_##type(value_type x) {                                              \
+        return encoded;                                                                            \
+    }
+
+#ifdef cl_khr_fp16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+
+INLINE float half_to_float(ushort bits) {
+#if defined(cl_khr_fp16)
+    return (float)as_half(bits);
+#elif USE_PTX
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+#else
+    return vload_half(0, (const half *)&bits);
+#endif
+}
+
+INLINE ushort half_from_float(float value) {
+    ushort bits;
+#if defined(cl_khr_fp16)
+    bits = as_ushort(convert_half_rte(value));
+#elif USE_PTX
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    vstore_half_rte(value, 0, (half *)&bits);
+#endif
+    return bits;
+}
+
+INLINE ushort bfloat_from_float(float value) {
+    const uint bits = as_uint(value);
+    return isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+DEFINE_TYPE(f32, float, x, x)
+DEFINE_TYPE(f16, float, half_to_float(x), half_from_float(x))
+DEFINE_TYPE(bf16, float, as_float((uint)x << 16), bfloat_from_float(x))
+DEFINE_TYPE(i8, int, x, x)
+DEFINE_TYPE(u8, int, x, x)
+DEFINE_TYPE(i16, int, x, x)
+DEFINE_TYPE(u16, int, x, x)
+DEFINE_TYPE(i32, int, x, x)
+DEFINE_TYPE(u32, long, x, x)
+DEFINE_TYPE(i64, long, x, x)
+
+// Only for the few quantized results that the reference kernels work out in float64.
+#if PRECISE
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double value_f64;
+typedef double real;
+#else
+typedef float real;
+#endif
+
+// A packet is 1, 4 or 8 neighbouring elements that move as one. Its place is a multiple of that.
+#define VECTOR_1(scalar) scalar
+#define VECTOR_4(scalar) PASTE(scalar, 4)
+#define VECTOR_8(scalar) PASTE(scalar, 8)
+#define VECTOR(type, count) PASTE(VECTOR_, count)(STORED(type))
+#define PACKET(type, count)                                                                        \
+    union {                                                                                        \
+        VECTOR(type, count) whole;                                                                 \
+        STORED(type) lanes[count];                                                                 \
+    }
+#define AT(type, count, base, index)                                                               \
+    (*(global VECTOR(type, count) *)((global STORED(type) *)(base) + (index)))
+#define LOAD(type, base, index) DECODE(type, AT(type, 1, base, index))
+
+// Every program has one kernel, which the host launches in one dimension.
+#define KERNEL(parameters_type)                                                                    \
+    kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void run(                            \
+        global uchar *restrict buffer_0, global uchar *restrict buffer_1,                          \
+        global uchar *restrict buffer_2, global uchar *restrict buffer_3,                          \
+        global uchar *restrict buffer_4, global uchar *restrict buffer_5,                          \
+        global uchar *restrict buffer_6, global uchar *restrict buffer_7,                          \
+        global uchar *restrict buffer_8, global uchar *restrict buffer_9,                          \
+        global uchar *restrict buffer_10, global uchar *restrict buffer_11,                        \
+        const ulna_gpu_places places, const ulna_gpu_words words, const parameters_type p)
+#define BUFFER(slot) (buffer_##slot + places.bytes[slot])
+
+typedef global const uchar *tensor;
+
+// The value that an element of the type INPUT stands for.
+#if QUANTIZED
+#define REAL_INPUT(base, index, p) ((float)(LOAD(INPUT, base, index) - (p).zero_point) * (p).scale)
+#else
+#define REAL_INPUT(base, index, p) LOAD(INPUT, base, index)
+#endif
+
+INLINE uint divide(uint value, ulna_gpu_divisor divisor) {
+    return (mul_hi(value, divisor.multiplier) + value) >> divisor.shift;
+}
+
+// Takes the innermost coordinate off a flat index.
+INLINE uint peel(uint *index, ulna_gpu_divisor size) {
+    const uint rest = divide(*index, size);
+    const uint coordinate = *index - rest * size.value;
+    *index = rest;
+    return coordinate;
+}
+
+// The offsets in two tensors of a flat index. `capacity` is a constant, so that the loop unrolls.
+INLINE int2 walk_axes(const ulna_gpu_axis *axes, int rank, int capacity, uint index) {
+    int2 offsets = 0;
+    ULNA_UNROLL
+    for (int k = 0; k < capacity; k++) {
+        if (k < rank) {
+            offsets += (int)peel(&index, axes[k].size) *
+                       (int2)(axes[k].strides[0], axes[k].strides[1]);
+        }
+    }
+    return offsets;
+}
+
+INLINE int2 walk(const ulna_gpu_walk *route, uint index) {
+    return walk_axes(route->axes, route->rank, ULNA_GPU_AXES, index);
+}
+
+// Keeps the first index that is out of range, for the host to report.
+INLINE void report_fault(global uchar *buffer, int layer, long index, int size) {
+    global ulna_gpu_fault *fault = (global ulna_gpu_fault *)buffer;
+    if (atomic_cmpxchg(&fault->is_set, 0, 1) == 0) {
+        fault->index = index;
+        fault->layer = layer;
+        fault->size = size;
+    }
+}

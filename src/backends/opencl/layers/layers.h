@@ -1,0 +1,76 @@
+// The planners, which turn a step's first node into launches, and what they share.
+#ifndef ULNA_BACKENDS_OPENCL_LAYERS_LAYERS_H
+#define ULNA_BACKENDS_OPENCL_LAYERS_LAYERS_H
+
+#include "backends/opencl/chain.h"
+#include "base/arithmetic.h"
+#include "ops/element.h"
+#include "ops/reduce.h"
+#include "ops/window.h"
+
+typedef void ulna_gpu_planner(ulna_gpu_step *step);
+
+ulna_gpu_planner ulna_gpu_plan_elementwise;
+ulna_gpu_planner ulna_gpu_plan_copies;
+ulna_gpu_planner ulna_gpu_plan_product;
+ulna_gpu_planner ulna_gpu_plan_pool;
+ulna_gpu_planner ulna_gpu_plan_reduce;
+ulna_gpu_planner ulna_gpu_plan_cumulate;
+ulna_gpu_planner ulna_gpu_plan_ranking;
+ulna_gpu_planner ulna_gpu_plan_softmax;
+ulna_gpu_planner ulna_gpu_plan_normalize;
+ulna_gpu_planner ulna_gpu_plan_local_response;
+ulna_gpu_planner ulna_gpu_plan_attention;
+ulna_gpu_planner ulna_gpu_plan_resize;
+ulna_gpu_planner ulna_gpu_plan_gather;
+ulna_gpu_planner ulna_gpu_plan_scatter;
+ulna_gpu_planner ulna_gpu_plan_reverse_sequence;
+ulna_gpu_planner ulna_gpu_plan_recurrent;
+ulna_gpu_planner ulna_gpu_plan_suppression;
+ulna_gpu_planner ulna_gpu_plan_detection;
+ulna_gpu_planner ulna_gpu_plan_fourier;
+
+// What some layers ask beyond types that kernels can compute with.
+typedef ulna_status ulna_gpu_condition(const ulna_gpu *gpu, const ulna_node *node,
+                                       ulna_error *reason);
+
+ulna_gpu_condition ulna_gpu_supports_normalization;
+ulna_gpu_condition ulna_gpu_supports_attention;
+ulna_gpu_condition ulna_gpu_supports_indexing;
+ulna_gpu_condition ulna_gpu_supports_recurrent;
+
+// ---- Shared by the planners ---------------------------------------------------------------------
+
+// The type as which kernels move elements of any `dtype` that has whole bytes.
+ulna_dtype ulna_gpu_moved_as(ulna_dtype dtype);
+// Submits a chain alone, whose inputs are all operands.
+void ulna_gpu_submit_map(ulna_gpu_chain *chain);
+// Submits a copy of a whole tensor, or if `source` is NULL of real zeros, that nothing is fused with.
+void ulna_gpu_submit_copy(ulna_gpu_step *step, const ulna_tensor *source, ulna_tensor *target);
+
+// Adds an axis outside those of a walk, as one with the last if it can be.
+void ulna_gpu_walk_add(ulna_gpu_walk *walk, int64_t size, int64_t stride, int64_t second_stride);
+// Fails the step if the window's positions do not fit kernels' integers.
+ulna_gpu_window ulna_gpu_window_of(ulna_gpu_step *step, const ulna_window *window);
+
+// The lines of `input` along the axes in `mask`. This sizes the launch, for lines that are shared
+// among work-items or, if `is_serial`, have one each.
+ulna_gpu_lines ulna_gpu_lines_of(ulna_gpu_launch *launch, const ulna_tensor *input, uint32_t mask,
+                                 bool is_serial);
+// The mask of two axes, which may be negative, and all between.
+uint32_t ulna_gpu_axis_mask(const ulna_tensor *tensor, int first, int last);
+
+// A use of kernels/tally.cl on buffer 1.
+typedef struct ulna_gpu_tally {
+    ulna_reduce_kind kind;
+    bool of_squares;
+    int64_t max_terms;
+    const ulna_clamp *clamp; // May be NULL.
+} ulna_gpu_tally;
+
+// Defines it, and returns the chain that takes its result to the output of the step's node.
+// `out_scale` is the kernel's `scale`.
+ulna_gpu_chain ulna_gpu_tally_start(ulna_gpu_launch *launch, const ulna_gpu_tally *tally,
+                                    float *out_scale);
+
+#endif

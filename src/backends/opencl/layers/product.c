@@ -1,0 +1,217 @@
+// Convolutions and matmuls. All but the depthwise convolution are batches of matrix products.
+#include "backends/opencl/layers/tiles.h"
+
+#include "ops/conv.h"
+#include "ops/matmul.h"
+
+// What the kernels read, whatever was done to get it.
+typedef struct operands {
+    ulna_gpu_weights form;
+    const ulna_tensor *input;
+    const ulna_tensor *weights;
+    const ulna_tensor *input_scales; // If the input is quantized as it comes.
+} operands;
+
+// The axes of a hybrid layer's input that share a scale, and the scales' shape against the output.
+static uint32_t scaled_axes(const ulna_node *node, ulna_hybrid hybrid, ulna_shape *out_shape) {
+    const ulna_tensor *input = node->inputs[0];
+    *out_shape = input->shape;
+    if (hybrid == ULNA_HYBRID_TENSOR || input->shape.rank == 1) {
+        *out_shape = (ulna_shape){0};
+        return ulna_gpu_axis_mask(input, 0, -1);
+    }
+    if (node->op != &ulna_op_matmul) {
+        for (int axis = 1; axis < input->shape.rank; axis++) {
+            out_shape->dims[axis] = 1;
+        }
+        return ulna_gpu_axis_mask(input, 1, -1);
+    }
+    const int depth_axis = ((const ulna_matmul_attrs *)node->attrs)->transpose_a ? -2 : -1;
+    out_shape->dims[input->shape.rank - 2] = ulna_tensor_dim(input, -3 - depth_axis);
+    out_shape->dims[input->shape.rank - 1] = 1;
+    out_shape->rank -= node->inputs[1]->shape.rank == 1;
+    return ulna_gpu_axis_mask(input, depth_axis, depth_axis);
+}
+
+static void quantize_input(ulna_gpu_step *step, operands *all) {
+    ulna_shape scales;
+    const uint32_t mask = scaled_axes(step->node, all->form.hybrid, &scales);
+    ulna_gpu_launch launch = ulna_gpu_launch_of(step, "quantize_lines", all->input);
+    const ulna_gpu_lines lines = ulna_gpu_lines_of(&launch, all->input, mask, false);
+    all->input = ulna_gpu_scratch(step, ULNA_INT16, &all->input->shape);
+    launch.buffers[2] = all->input_scales = ulna_gpu_scratch(step, ULNA_FLOAT32, &scales);
+    ulna_gpu_chain chain = ulna_gpu_chain_start(step, ULNA_INT16, all->input);
+    ulna_gpu_chain_end(&chain, &launch, 1, 1);
+    ulna_gpu_submit(&launch, &lines, sizeof lines);
+}
+
+static operands prepare(ulna_gpu_step *step) {
+    const ulna_gpu_packed *packed = step->node->packed;
+    operands all = {.form = ulna_gpu_weights_of(step->gpu, step->node),
+                    .input = step->node->inputs[0],
+                    .weights = packed->weights};
+    if (!all.weights) {
+        const ulna_shape shape = ulna_gpu_packed_shape(&all.form);
+        all.weights = ulna_gpu_scratch(step, all.form.dtype, &shape);
+        ulna_gpu_submit_packing(step, &all.form, all.weights);
+    }
+    if (all.form.hybrid != ULNA_HYBRID_FLOAT) {
+        quantize_input(step, &all);
+    }
+    return all;
+}
+
+// Each output channel's scale, times the input's and over the output's.
+static ulna_gpu_term channel_scale(ulna_gpu_chain *chain, const ulna_node *node) {
+    const ulna_type *weights = &node->inputs[1]->type;
+    const int64_t count = weights->quantization->count;
+    ulna_tensor *table = ulna_gpu_table(chain->step, ULNA_FLOAT32, &ULNA_SHAPE(count));
+    for (int64_t i = 0; table && i < count; i++) {
+        ((float *)table->data)[i] =
+            ulna_combined_scale(ulna_type_scale(&node->inputs[0]->type, 0),
+                                ulna_type_scale(weights, i),
+                                ulna_type_scale(&node->outputs[0]->type, 0));
+    }
+    return ulna_gpu_element(chain, table);
+}
+
+// The bias has one element for each output channel, in any shape.
+static void link_bias(ulna_gpu_chain *chain, ulna_dtype sum, const ulna_tensor *bias) {
+    if (bias) {
+        const ulna_gpu_term term = ulna_gpu_channel_element(chain, bias);
+        ulna_gpu_link(chain, sum, "%s_add(%s, %s)", sum == ULNA_FLOAT32 ? "real" : "integer",
+                      chain->value.text, term.text);
+    }
+}
+
+// From the sums to the output, as ops/product.h has it.
+static ulna_gpu_chain start_chain(ulna_gpu_step *step, const operands *all) {
+    const ulna_node *node = step->node;
+    const ulna_tensor *output = node->outputs[0];
+    const ulna_clamp *clamp = node->op == &ulna_op_matmul
+                                  ? &((const ulna_matmul_attrs *)node->attrs)->clamp
+                                  : &((const ulna_conv_attrs *)node->attrs)->clamp;
+    ulna_gpu_chain chain = ulna_gpu_chain_start(step, all->form.sum, output);
+    chain.knows_channel = node->inputs[1]->shape.rank > 1;
+    if (all->input_scales) {
+        const ulna_gpu_term row_scale = ulna_gpu_element(&chain, all->input_scales);
+        ulna_gpu_link(&chain, ULNA_FLOAT32, "(float)v0 * (%s * %s)", row_scale.text,
+                      channel_scale(&chain, node).text);
+    }
+    link_bias(&chain, all->input_scales ? ULNA_FLOAT32 : all->form.sum, node->inputs[2]);
+    if (output->type.quantization) {
+        ulna_gpu_link(&chain, ULNA_FLOAT32, "(float)%s * %s", chain.value.text,
+                      channel_scale(&chain, node).text);
+        ulna_gpu_link_steps(&chain, &output->type, clamp);
+    } else {
+        ulna_gpu_link_result(&chain, &output->type, clamp);
+    }
+    return chain;
+}
+
+// The kernel is named when a tile is chosen.
+static ulna_gpu_launch start_launch(ulna_gpu_step *step, const operands *all) {
+    ulna_gpu_launch launch = ulna_gpu_launch_of(step, NULL, all->input);
+    launch.buffers[2] = all->weights;
+    ulna_gpu_define_type(&launch, "WEIGHTS", all->form.dtype);
+    return launch;
+}
+
+static int spatial_axes(const ulna_node *node) {
+    return node->inputs[0]->shape.rank == 5 ? 3 : 2;
+}
+
+static void plan_depthwise(ulna_gpu_step *step, const operands *all) {
+    const ulna_window window = ulna_conv_window(step->node);
+    const int64_t channels = ulna_tensor_dim(all->input, -1);
+    const int64_t multiplier = all->form.columns / channels;
+    ulna_gpu_launch launch = start_launch(step, all);
+    ulna_gpu_define(&launch, "SPATIAL_AXES", spatial_axes(step->node));
+    ulna_gpu_chain chain = start_chain(step, all);
+    const int width = ulna_gpu_chain_end(&chain, &launch, multiplier == 1 ? channels : 1, 4);
+    ulna_gpu_stencil stencil = {
+        .channels = (unsigned)channels,
+        .padded_columns = (unsigned)all->form.padded_columns,
+        .zero_point = ulna_type_zero_point(&all->input->type, 0),
+        .packets = ulna_gpu_divisor_of(all->form.columns / width),
+        .multiplier = ulna_gpu_divisor_of(multiplier),
+        .window = ulna_gpu_window_of(step, &window),
+    };
+    ulna_gpu_submit_depthwise(&launch, window.batch, width, &stencil);
+}
+
+// Returns the count of matrices, and in `out_axes` the kernel's SPATIAL_AXES.
+static int64_t describe_conv(ulna_gpu_step *step, const ulna_gpu_weights *form,
+                             ulna_gpu_product *product, int *out_axes) {
+    const ulna_window window = ulna_conv_window(step->node);
+    int64_t rows = window.batch;
+    bool is_pointwise = true;
+    for (int i = 0; i < ULNA_MAX_SPATIAL; i++) {
+        const ulna_window_axis *axis = &window.axes[i];
+        rows *= axis->output;
+        is_pointwise &= axis->taps == 1 && axis->stride == 1 && axis->pad_before == 0 &&
+                        axis->input == axis->output;
+    }
+    *out_axes = is_pointwise ? 0 : spatial_axes(step->node);
+    product->rows = (unsigned)rows;
+    product->row_stride = (unsigned)(form->matrices * form->inputs);
+    product->depth_stride = 1;
+    product->output_row_stride = (unsigned)(form->matrices * form->columns);
+    product->output_matrix_stride = product->channel_matrix_stride = (unsigned)form->columns;
+    product->window = ulna_gpu_window_of(step, &window);
+    ulna_gpu_walk_add(&product->matrices, form->matrices, form->inputs,
+                      (int64_t)product->depth * form->padded_columns);
+    return form->matrices;
+}
+
+// Returns the count of matrices. A batch of inputs with the same weights is one tall matrix.
+static int64_t describe_matmul(const ulna_node *node, const ulna_gpu_weights *form,
+                               ulna_gpu_product *product) {
+    const ulna_matmul_geometry geometry = ulna_matmul_geometry_of(node);
+    const int64_t batch = ulna_shape_count(&geometry.batch);
+    const bool is_tall = form->matrices == 1 && geometry.a_row_stride == geometry.depth;
+    product->rows = (unsigned)(geometry.rows * (is_tall ? batch : 1));
+    product->row_stride = (unsigned)geometry.a_row_stride;
+    product->depth_stride = (unsigned)geometry.a_depth_stride;
+    product->output_row_stride = (unsigned)form->columns;
+    product->output_matrix_stride = (unsigned)(geometry.rows * form->columns);
+    for (int axis = geometry.batch.rank - 1; axis >= 0 && !is_tall; axis--) {
+        ulna_gpu_walk_add(&product->matrices, geometry.batch.dims[axis],
+                          geometry.a_batch_strides[axis],
+                          geometry.b_batch_strides[axis] / form->columns * form->padded_columns);
+    }
+    return is_tall ? 1 : batch;
+}
+
+static void plan_matrices(ulna_gpu_step *step, const operands *all) {
+    const ulna_gpu_weights *form = &all->form;
+    ulna_gpu_product product = {
+        .columns = (unsigned)form->columns,
+        .depth = (unsigned)(form->taps * form->inputs),
+        .padded_columns = (unsigned)form->padded_columns,
+        .zero_point = ulna_type_zero_point(&all->input->type, 0),
+        .inputs = ulna_gpu_divisor_of(form->inputs),
+    };
+    int axes = 0;
+    const int64_t matrices = step->node->op == &ulna_op_matmul
+                                 ? describe_matmul(step->node, form, &product)
+                                 : describe_conv(step, form, &product, &axes);
+    const int max_width = form->is_for_tensor_cores ? 8 : 4;
+    const int input_width =
+        ulna_gpu_packet_width(product.depth_stride == 1 ? form->inputs : 1, max_width);
+    ulna_gpu_launch launch = start_launch(step, all);
+    ulna_gpu_define(&launch, "SPATIAL_AXES", axes);
+    ulna_gpu_define(&launch, "TRANSPOSED", axes > 0 && step->node->op == &ulna_op_conv_transpose);
+    ulna_gpu_define(&launch, "BATCHED", matrices > 1);
+    ulna_gpu_define(&launch, "INPUT_WIDTH", input_width);
+    ulna_gpu_chain chain = start_chain(step, all);
+    ulna_gpu_chain_end(&chain, &launch, form->columns, max_width);
+    ulna_gpu_submit_matrices(&launch, form, matrices, input_width, &product);
+}
+
+void ulna_gpu_plan_product(ulna_gpu_step *step) {
+    const operands all = prepare(step);
+    if (step->status == ULNA_OK) {
+        (all.form.is_depthwise ? plan_depthwise : plan_matrices)(step, &all);
+    }
+}

@@ -1,0 +1,148 @@
+// Pooling, reductions, running totals and rankings.
+#include "backends/opencl/layers/layers.h"
+
+#include <stdio.h>
+
+#include "ops/pool.h"
+
+enum {
+    MAX_TERMS_IN_32_BITS = 1 << 15, // Even if they are the squares of 8-bit steps.
+    MAX_SERIAL_WINDOW = 32,         // A pool over a whole input with more pixels is a reduction.
+};
+
+static void define_limits(ulna_gpu_launch *launch, const ulna_type *input, ulna_dtype kept) {
+    const ulna_dtype range = input->quantization ? kept : input->dtype;
+    char lowest[32] = "-INFINITY";
+    char highest[32] = "INFINITY";
+    if (kept != ULNA_FLOAT32) {
+        snprintf(lowest, sizeof lowest, "(%" PRId64 "L - 1)", ulna_dtype_min(range) + 1);
+        snprintf(highest, sizeof highest, "%" PRId64 "L", ulna_dtype_max(range));
+    }
+    ulna_gpu_define_text(launch, "LOWEST", lowest);
+    ulna_gpu_define_text(launch, "HIGHEST", highest);
+}
+
+ulna_gpu_chain ulna_gpu_tally_start(ulna_gpu_launch *launch, const ulna_gpu_tally *tally,
+                                    float *out_scale) {
+    static const char *const kinds[] = {[ULNA_REDUCE_SUM] = "sum",
+                                        [ULNA_REDUCE_MEAN] = "sum",
+                                        [ULNA_REDUCE_PRODUCT] = "product",
+                                        [ULNA_REDUCE_MAX] = "max",
+                                        [ULNA_REDUCE_MIN] = "min"};
+    const ulna_type *input = &launch->buffers[1]->type;
+    const ulna_tensor *output = launch->step->node->outputs[0];
+    const bool is_in_steps = input->quantization && tally->kind != ULNA_REDUCE_PRODUCT;
+    const bool is_real = input->quantization ? !is_in_steps : ulna_dtype_is_float(input->dtype);
+    const bool is_narrow = ulna_type_is_q8(input) && tally->max_terms <= MAX_TERMS_IN_32_BITS;
+    const ulna_dtype kept = is_real ? ULNA_FLOAT32 : is_narrow ? ULNA_INT32 : ULNA_INT64;
+    ulna_gpu_define_text(launch, "KIND", kinds[tally->kind]);
+    ulna_gpu_define_type(launch, "TALLY", kept);
+    ulna_gpu_define(launch, "IS_REAL", is_real);
+    ulna_gpu_define(launch, "IS_MEAN", tally->kind == ULNA_REDUCE_MEAN);
+    ulna_gpu_define(launch, "OF_SQUARES", tally->of_squares);
+    define_limits(launch, input, kept);
+
+    ulna_gpu_chain chain =
+        ulna_gpu_chain_start(launch->step, is_in_steps ? ULNA_FLOAT32 : kept, output);
+    (is_in_steps ? ulna_gpu_link_steps : ulna_gpu_link_result)(&chain, &output->type, tally->clamp);
+    *out_scale = ulna_combined_scale(ulna_type_scale(input, 0), 1,
+                                     is_in_steps ? ulna_type_scale(&output->type, 0) : 1);
+    return chain;
+}
+
+// A quantized product is rounded at each turn, so it must be taken in order.
+static void submit_tallied_lines(ulna_gpu_launch *launch, ulna_gpu_tally tally, uint32_t mask,
+                                 bool is_serial) {
+    const ulna_tensor *input = launch->buffers[1];
+    is_serial |= input->type.quantization && tally.kind == ULNA_REDUCE_PRODUCT;
+    ulna_gpu_lines lines = ulna_gpu_lines_of(launch, input, mask, is_serial);
+    tally.max_terms = lines.length;
+    ulna_gpu_chain chain = ulna_gpu_tally_start(launch, &tally, &lines.scale);
+    ulna_gpu_chain_end(&chain, launch, 1, 1);
+    ulna_gpu_submit(launch, &lines, sizeof lines);
+}
+
+void ulna_gpu_plan_reduce(ulna_gpu_step *step) {
+    const ulna_reduce_attrs *attrs = step->node->attrs;
+    uint32_t mask = 0;
+    ulna_reduce_axes(step->node, &mask);
+    ulna_gpu_launch launch = ulna_gpu_launch_of(step, "reduce", step->node->inputs[0]);
+    submit_tallied_lines(&launch, (ulna_gpu_tally){.kind = attrs->kind}, mask, false);
+}
+
+void ulna_gpu_plan_cumulate(ulna_gpu_step *step) {
+    const ulna_node *node = step->node;
+    const ulna_cumulate_attrs *attrs = node->attrs;
+    const int axis = (int)ulna_get_index(node->inputs[1], 0);
+    ulna_gpu_launch launch = ulna_gpu_launch_of(step, "cumulate", node->inputs[0]);
+    ulna_gpu_define(&launch, "REVERSE", attrs->reverse);
+    ulna_gpu_define(&launch, "EXCLUSIVE", attrs->exclusive);
+    const ulna_gpu_tally tally = {.kind = attrs->is_product ? ULNA_REDUCE_PRODUCT : ULNA_REDUCE_SUM};
+    submit_tallied_lines(&launch, tally, ulna_gpu_axis_mask(node->inputs[0], axis, axis), true);
+}
+
+static bool covers_input(const ulna_window_axis *axis) {
+    return axis->output == 1 && axis->taps == axis->input && axis->dilation == 1 &&
+           axis->pad_before == 0;
+}
+
+void ulna_gpu_plan_pool(ulna_gpu_step *step) {
+    const ulna_pool_attrs *attrs = step->node->attrs;
+    const ulna_tensor *input = step->node->inputs[0];
+    const ulna_window window = ulna_pool_window(step->node);
+    ulna_gpu_tally tally = {.kind = attrs->kind == ULNA_POOL_MAX ? ULNA_REDUCE_MAX
+                                                                 : ULNA_REDUCE_MEAN,
+                            .of_squares = attrs->kind == ULNA_POOL_L2,
+                            .max_terms = 1,
+                            .clamp = &attrs->clamp};
+    bool is_global = true;
+    for (int i = 0; i < ULNA_MAX_SPATIAL; i++) {
+        tally.max_terms *= ulna_min(window.axes[i].taps, window.axes[i].input);
+        is_global &= covers_input(&window.axes[i]);
+    }
+    if (is_global && tally.max_terms > MAX_SERIAL_WINDOW) {
+        ulna_gpu_launch launch = ulna_gpu_launch_of(step, "reduce", input);
+        submit_tallied_lines(&launch, tally, ulna_gpu_axis_mask(input, 1, -2), false);
+        return;
+    }
+
+    const int64_t channels = ulna_tensor_dim(input, -1);
+    ulna_gpu_stencil stencil = {.channels = (unsigned)channels,
+                                .zero_point = ulna_type_zero_point(&input->type, 0),
+                                .window = ulna_gpu_window_of(step, &window)};
+    ulna_gpu_launch launch = ulna_gpu_launch_of(step, "pool", input);
+    ulna_gpu_define(&launch, "COUNTS_PADDING", attrs->count_padding);
+    ulna_gpu_chain chain = ulna_gpu_tally_start(&launch, &tally, &stencil.scale);
+    const int max_width = ulna_dtype_bits(input->type.dtype) > 16 ? 4 : 8;
+    const int width = ulna_gpu_chain_end(&chain, &launch, channels, max_width);
+    stencil.packets = ulna_gpu_divisor_of(channels / width);
+    stencil.count = (unsigned)(ulna_shape_count(&chain.output->shape) / width);
+    ulna_gpu_cover(&launch, stencil.count);
+    ulna_gpu_submit(&launch, &stencil, sizeof stencil);
+}
+
+// An arg-reduction is the top one, without its value.
+void ulna_gpu_plan_ranking(ulna_gpu_step *step) {
+    const ulna_node *node = step->node;
+    const ulna_tensor *input = node->inputs[0];
+    const bool is_top_k = node->op == &ulna_op_top_k;
+    const ulna_top_k_attrs *top = node->attrs;
+    const ulna_arg_reduce_attrs attrs =
+        is_top_k ? (ulna_arg_reduce_attrs){.axis = top->axis, .is_min = top->smallest}
+                 : *(const ulna_arg_reduce_attrs *)node->attrs;
+    const ulna_tensor *positions = node->outputs[is_top_k];
+
+    ulna_gpu_launch launch = ulna_gpu_launch_of(step, "ranking", input);
+    launch.buffers[2] = is_top_k ? node->outputs[0] : NULL;
+    ulna_gpu_define(&launch, "WITH_VALUES", is_top_k);
+    ulna_gpu_define(&launch, "IS_REAL", ulna_dtype_is_float(input->type.dtype));
+    ulna_gpu_define(&launch, "SMALLEST", attrs.is_min);
+    ulna_gpu_define(&launch, "LAST_ON_TIES", attrs.last_on_ties);
+    ulna_gpu_lines lines =
+        ulna_gpu_lines_of(&launch, input, ulna_gpu_axis_mask(input, attrs.axis, attrs.axis), false);
+    lines.amount = is_top_k ? (unsigned)ulna_tensor_dim(positions, attrs.axis) : 1;
+    ulna_gpu_chain chain = ulna_gpu_chain_start(step, ULNA_INT32, positions);
+    ulna_gpu_link_result(&chain, &positions->type, NULL);
+    ulna_gpu_chain_end(&chain, &launch, 1, 1);
+    ulna_gpu_submit(&launch, &lines, sizeof lines);
+}

@@ -1,0 +1,234 @@
+// The tiles of the matrix kernels and of the depthwise one.
+#include "backends/opencl/layers/tiles.h"
+
+#include <stdio.h>
+
+#include "backends/opencl/tune.h"
+
+typedef enum family {
+    DIRECT,
+    TILED,
+    TENSOR_CORES,
+} family;
+
+static const char *const kernels[] = {"direct", "tiled", "tensor_cores"};
+
+// kernels/product.cl explains these. `step` is the depth that a slice takes between barriers; or for
+// the direct kernel, how far its loop is unrolled.
+typedef struct tile {
+    family family;
+    int item_rows;
+    int item_columns;
+    int group_rows;
+    int group_columns;
+    int slices;
+    int step;
+    int stages;
+} tile;
+
+static const tile tiles[] = {
+    {DIRECT, 1, 4, 1, 1, 1, 1, 0},
+    {DIRECT, 4, 4, 8, 8, 1, 1, 0},
+    {DIRECT, 4, 8, 16, 4, 1, 1, 0},
+    {DIRECT, 4, 4, 32, 2, 1, 1, 0},
+    {DIRECT, 1, 4, 1, 8, 8, 2, 0},
+    {DIRECT, 2, 4, 16, 8, 1, 4, 0},
+    {DIRECT, 2, 4, 4, 8, 4, 2, 0},
+    {DIRECT, 2, 4, 4, 4, 16, 2, 0},
+    {DIRECT, 4, 4, 4, 4, 16, 2, 0},
+    {DIRECT, 1, 4, 1, 4, 32, 4, 0},
+    {TILED, 8, 8, 16, 16, 1, 8, 2},
+    {TILED, 8, 8, 16, 16, 1, 16, 2},
+    {TILED, 8, 8, 16, 8, 1, 16, 2},
+    {TILED, 8, 8, 8, 16, 1, 16, 2},
+    {TILED, 8, 8, 8, 8, 2, 16, 2},
+    {TILED, 8, 8, 8, 8, 2, 8, 2},
+    {TILED, 8, 4, 8, 16, 1, 16, 2},
+    {TILED, 8, 4, 16, 8, 1, 16, 2},
+    {TILED, 8, 4, 16, 8, 1, 8, 2},
+    {TILED, 4, 4, 16, 8, 1, 16, 2},
+    {TILED, 4, 4, 32, 4, 1, 16, 2},
+    {TILED, 8, 4, 8, 8, 4, 8, 2},
+    {TILED, 4, 4, 8, 8, 4, 16, 2},
+    {TILED, 4, 4, 4, 8, 8, 8, 2},
+    {TILED, 4, 4, 4, 4, 16, 8, 2},
+    {TENSOR_CORES, 64, 64, 2, 2, 1, 32, 3},
+    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 3},
+    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 2},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 32, 3},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 64, 2},
+    {TENSOR_CORES, 32, 64, 2, 2, 1, 32, 3},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 4},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 64, 3},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 2},
+    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 2},
+    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 3},
+    {TENSOR_CORES, 16, 32, 4, 1, 1, 32, 3},
+    {TENSOR_CORES, 16, 32, 2, 2, 2, 32, 3},
+    {TENSOR_CORES, 32, 32, 1, 1, 4, 16, 5},
+    {TENSOR_CORES, 16, 32, 1, 1, 4, 32, 3},
+    {TENSOR_CORES, 16, 32, 1, 1, 4, 16, 6},
+    {TENSOR_CORES, 16, 32, 1, 1, 8, 16, 4},
+};
+
+typedef struct problem {
+    const ulna_gpu *gpu;
+    const ulna_gpu_weights *weights;
+    int64_t matrices;
+    int64_t rows;
+    int64_t depth;
+    int input_width;
+} problem;
+
+static int group_size(const tile *t) {
+    return t->group_rows * t->group_columns * t->slices * (t->family == TENSOR_CORES ? 32 : 1);
+}
+
+static int64_t tile_rows(const tile *t) {
+    return t->item_rows * t->group_rows;
+}
+
+static int64_t tile_columns(const tile *t) {
+    return t->item_columns * t->group_columns;
+}
+
+static int64_t local_bytes(const problem *job, const tile *t) {
+    const int64_t sum_bytes = ulna_dtype_bits(job->weights->sum) / 8;
+    const int64_t sides = tile_rows(t) + tile_columns(t);
+    const int64_t depth_bytes = t->family == TILED ? (sides + 4) * sum_bytes : sides * 2;
+    return ulna_max(t->stages * t->step * t->slices * depth_bytes,
+                    (t->slices - 1) * tile_rows(t) * tile_columns(t) * sum_bytes);
+}
+
+static bool suits(const problem *job, const tile *t) {
+    const ulna_gpu_device *device = &job->gpu->device;
+    const bool is_for_tensor_cores = job->weights->is_for_tensor_cores && job->depth > 0;
+    const size_t max_group_size =
+        device->has_fast_local_memory ? device->max_group_size : (size_t)job->gpu->group_size;
+    return (t->family == TENSOR_CORES) == is_for_tensor_cores &&
+           (t->family != TILED || (device->has_fast_local_memory && job->depth > 0)) &&
+           (size_t)group_size(t) <= max_group_size &&
+           (uint64_t)local_bytes(job, t) <= device->local_bytes;
+}
+
+static int64_t count_groups(const problem *job, const tile *t) {
+    return job->matrices * ulna_divide_up(job->rows, tile_rows(t)) *
+           ulna_divide_up(job->weights->columns, tile_columns(t));
+}
+
+static double estimate(const problem *job, const tile *t) {
+    const int64_t turn = (t->family == DIRECT ? job->input_width : t->step) * t->slices;
+    const double waves = ceil((double)count_groups(job, t) / job->gpu->device.info.compute_units);
+    const double area = tile_rows(t) * tile_columns(t) * (t->family == TENSOR_CORES ? 0.1 : 1);
+    const double sides = (tile_rows(t) + tile_columns(t)) * (t->family == DIRECT ? 60 : 12);
+    const double turns = ulna_divide_up(job->depth, turn);
+    return waves * ((turns + 1) * turn * (area + sides)) / ulna_min(128, group_size(t)) +
+           turns * 300;
+}
+
+static bool apply_tile(const void *context, int index, ulna_gpu_launch *launch, void *parameters) {
+    const problem *job = context;
+    const tile *t = &tiles[index];
+    if (!suits(job, t)) {
+        return false;
+    }
+    ulna_gpu_product *product = parameters;
+    product->row_tiles = ulna_gpu_divisor_of(ulna_divide_up(job->rows, tile_rows(t)));
+    product->column_tiles = ulna_gpu_divisor_of(ulna_divide_up(product->columns, tile_columns(t)));
+    launch->kernel = kernels[t->family];
+    launch->group_size = group_size(t);
+    launch->groups = count_groups(job, t);
+    ulna_gpu_define(launch, "ITEM_ROWS", t->item_rows);
+    ulna_gpu_define(launch, "ITEM_COLUMNS", t->item_columns);
+    ulna_gpu_define(launch, "GROUP_ROWS", t->group_rows);
+    ulna_gpu_define(launch, "GROUP_COLUMNS", t->group_columns);
+    ulna_gpu_define(launch, "SLICES", t->slices);
+    ulna_gpu_define(launch, "STEP", t->step);
+    ulna_gpu_define(launch, "STAGES", t->stages);
+    snprintf(launch->variant, sizeof launch->variant, "%dx%d by %dx%dx%d, depth %dx%d",
+             t->item_rows, t->item_columns, t->group_rows, t->group_columns, t->slices, t->step,
+             t->stages);
+    return true;
+}
+
+void ulna_gpu_submit_matrices(const ulna_gpu_launch *launch, const ulna_gpu_weights *weights,
+                              int64_t matrices, int input_width, ulna_gpu_product *product) {
+    const problem job = {launch->step->gpu, weights,        matrices,
+                         product->rows,     product->depth, input_width};
+    char sizes[128];
+    snprintf(sizes, sizeof sizes, "%" PRId64 " of %u x %u x %u, %" PRId64 " taps", matrices,
+             product->rows, product->columns, product->depth, weights->taps);
+    ulna_gpu_variants variants = {ULNA_COUNT_OF(tiles), 0, apply_tile, &job, sizes};
+    double least = INFINITY;
+    for (int i = 0; i < variants.count; i++) {
+        const double cost = suits(&job, &tiles[i]) ? estimate(&job, &tiles[i]) : INFINITY;
+        if (cost < least) {
+            least = cost;
+            variants.guess = i;
+        }
+    }
+    ulna_gpu_submit_best(launch, &variants, product, sizeof *product);
+}
+
+// ---- Depthwise ----------------------------------------------------------------------------------
+
+enum {
+    MAX_UNROLLED_TAPS = 7,
+    MAX_UNROLLED_STRIDE = 2,
+    BUSY_ITEMS_PER_UNIT = 512,
+};
+
+// The rows and columns of pixels that a work-item makes, fewest first.
+static const int patches[][2] = {{1, 1}, {1, 2}, {2, 2}, {1, 4}, {2, 4}, {4, 2}, {4, 1}};
+
+typedef struct depthwise {
+    int64_t planes;
+    bool is_unrolled;
+} depthwise;
+
+static int64_t count_items(const depthwise *job, const ulna_gpu_stencil *stencil, int index) {
+    return job->planes * stencil->packets.value *
+           ulna_divide_up(stencil->window.y.output.value, patches[index][0]) *
+           ulna_divide_up(stencil->window.x.output.value, patches[index][1]);
+}
+
+static bool apply_patch(const void *context, int index, ulna_gpu_launch *launch, void *parameters) {
+    const depthwise *job = context;
+    ulna_gpu_stencil *stencil = parameters;
+    const int *patch = patches[index];
+    stencil->count = (unsigned)count_items(job, stencil, index);
+    stencil->row_tiles = ulna_gpu_divisor_of(ulna_divide_up(stencil->window.y.output.value, patch[0]));
+    stencil->column_tiles =
+        ulna_gpu_divisor_of(ulna_divide_up(stencil->window.x.output.value, patch[1]));
+    launch->kernel = "depthwise";
+    ulna_gpu_cover(launch, stencil->count);
+    ulna_gpu_define(launch, "ITEM_ROWS", patch[0]);
+    ulna_gpu_define(launch, "ITEM_COLUMNS", patch[1]);
+    snprintf(launch->variant, sizeof launch->variant, "%dx%d", patch[0], patch[1]);
+    return job->is_unrolled || index == 0;
+}
+
+static bool is_usual(const ulna_gpu_window_axis *x, const ulna_gpu_window_axis *y) {
+    return x->taps.value == y->taps.value && x->taps.value <= MAX_UNROLLED_TAPS &&
+           x->stride.value == y->stride.value && x->stride.value <= MAX_UNROLLED_STRIDE &&
+           x->dilation == 1 && y->dilation == 1;
+}
+
+void ulna_gpu_submit_depthwise(const ulna_gpu_launch *launch, int64_t batch, int width,
+                               ulna_gpu_stencil *stencil) {
+    const ulna_gpu_window *window = &stencil->window;
+    const depthwise job = {batch * window->z.output.value, is_usual(&window->x, &window->y)};
+    ulna_gpu_launch common = *launch;
+    if (job.is_unrolled) {
+        ulna_gpu_define(&common, "TAPS(axis)", window->x.taps.value);
+        ulna_gpu_define(&common, "STRIDE(axis)", window->x.stride.value);
+        ulna_gpu_define(&common, "DILATION(axis)", 1);
+    }
+    char sizes[128];
+    snprintf(sizes, sizeof sizes, "%" PRId64 " of %u x %u x %u", job.planes, window->y.output.value,
+             window->x.output.value, stencil->packets.value * width);
+    const int64_t busy = (int64_t)launch->step->gpu->device.info.compute_units * BUSY_ITEMS_PER_UNIT;
+    const int guess = job.is_unrolled && count_items(&job, stencil, 2) >= busy ? 2 : 0;
+    const ulna_gpu_variants variants = {ULNA_COUNT_OF(patches), guess, apply_patch, &job, sizes};
+    ulna_gpu_submit_best(&common, &variants, stencil, sizeof *stencil);
+}

@@ -1,0 +1,34 @@
+// The weights of convolutions and matmuls, in the one layout that their kernels read. A kernel
+// packs them: once if they are constant, and else in every run.
+#ifndef ULNA_BACKENDS_OPENCL_LAYERS_WEIGHTS_H
+#define ULNA_BACKENDS_OPENCL_LAYERS_WEIGHTS_H
+
+#include "backends/opencl/layers/layers.h"
+#include "ops/product.h"
+
+// All this follows from the types and the weights' shape, so it holds for any input.
+typedef struct ulna_gpu_weights {
+    ulna_dtype dtype; // Once packed.
+    ulna_dtype sum;   // What products are added up in.
+    ulna_hybrid hybrid; // ULNA_HYBRID_FLOAT unless the input is quantized as it comes.
+    bool is_depthwise;  // Then there is one matrix, with a row for each tap.
+    bool is_for_tensor_cores;
+    int64_t matrices;
+    int64_t taps;
+    int64_t inputs;
+    int64_t columns;
+    int64_t padded_columns;
+    // Before they are packed.
+    int64_t matrix_stride;
+    int64_t tap_stride;
+    int64_t input_stride;
+    int64_t column_stride;
+} ulna_gpu_weights;
+
+bool ulna_gpu_is_product(const ulna_node *node);
+ulna_gpu_weights ulna_gpu_weights_of(const ulna_gpu *gpu, const ulna_node *node);
+ulna_shape ulna_gpu_packed_shape(const ulna_gpu_weights *weights);
+void ulna_gpu_submit_packing(ulna_gpu_step *step, const ulna_gpu_weights *weights,
+                             const ulna_tensor *packed);
+
+#endif

@@ -1,0 +1,282 @@
+// Enqueues kernels and transfers, and waits for them.
+#include "backends/opencl/queue.h"
+
+#include <string.h>
+
+#include "backends/opencl/kernels/parameters.h"
+#include "base/arithmetic.h"
+
+// A large upload goes in pieces of this size, so that one travels while the next is staged.
+#define PIECE_BYTES ((size_t)1 << 20)
+
+// What is left to do when a command has finished. The command's data, if any, follows it.
+typedef struct ulna_gpu_errand {
+    struct ulna_gpu_errand *next;
+    cl_event event;
+    double *seconds;
+    void *destination;
+    size_t bytes;
+} errand;
+
+static void *data_of(const errand *task) {
+    return (char *)task + ULNA_GPU_ALIGNMENT;
+}
+
+static cl_command_queue commands_of(const ulna_gpu_queue *queue) {
+    return queue->seconds ? queue->timed_commands : queue->commands;
+}
+
+static cl_event *event_of(errand *task) {
+    return task && task->seconds ? &task->event : NULL;
+}
+
+static cl_int add_time(const ulna_opencl *cl, const errand *task) {
+    cl_ulong start = 0;
+    cl_ulong end = 0;
+    cl_int code = cl->GetEventProfilingInfo(task->event, CL_PROFILING_COMMAND_START, sizeof start,
+                                            &start, NULL);
+    if (code == CL_SUCCESS) {
+        code = cl->GetEventProfilingInfo(task->event, CL_PROFILING_COMMAND_END, sizeof end, &end,
+                                         NULL);
+    }
+    *task->seconds += code == CL_SUCCESS ? 1e-9 * (double)(end - start) : 0;
+    return code;
+}
+
+ulna_status ulna_gpu_queue_wait(ulna_gpu_queue *queue, ulna_error *error) {
+    const ulna_opencl *cl = &queue->gpu->cl;
+    cl_int code = cl->Finish(commands_of(queue));
+    for (const errand *task = queue->errands; task; task = task->next) {
+        if (task->destination && code == CL_SUCCESS) {
+            memcpy(task->destination, data_of(task), task->bytes);
+        }
+        if (task->event) {
+            code = code == CL_SUCCESS ? add_time(cl, task) : code;
+            cl->ReleaseEvent(task->event);
+        }
+    }
+    queue->errands = NULL;
+    queue->staging_used = 0;
+    return ulna_opencl_check(code, "finish the device's work", error);
+}
+
+static void release_staging(ulna_gpu_queue *queue) {
+    const ulna_opencl *cl = &queue->gpu->cl;
+    if (queue->staging_bytes) {
+        cl->EnqueueUnmapMemObject(queue->commands, queue->staging, queue->staging_bytes, 0, NULL,
+                                  NULL);
+        cl->Finish(queue->commands);
+    }
+    if (queue->staging) {
+        cl->ReleaseMemObject(queue->staging);
+    }
+    queue->staging = NULL;
+    queue->staging_bytes = NULL;
+    queue->staging_size = 0;
+}
+
+static ulna_status replace_staging(ulna_gpu_queue *queue, size_t size, ulna_error *error) {
+    ULNA_TRY(ulna_gpu_queue_wait(queue, error));
+    release_staging(queue);
+    ULNA_TRY(ulna_gpu_allocate(queue->gpu, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, size, NULL,
+                               &queue->staging, error));
+    cl_int code;
+    queue->staging_bytes =
+        queue->gpu->cl.EnqueueMapBuffer(queue->commands, queue->staging, CL_TRUE,
+                                        CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, NULL, NULL, &code);
+    queue->staging_size = code == CL_SUCCESS ? size : 0;
+    return ulna_opencl_check(code, "map pinned memory", error);
+}
+
+// Staging grows until a whole run fits, so only the first runs wait here. Past a bound it is reused.
+static ulna_status add_errand(ulna_gpu_queue *queue, size_t bytes, errand **out_task,
+                              ulna_error *error) {
+    const size_t bound = (size_t)ulna_min(256 << 20, queue->gpu->device.max_buffer_bytes / 2);
+    const size_t size = ULNA_GPU_ALIGNMENT + (size_t)ulna_round_up(bytes, ULNA_GPU_ALIGNMENT);
+    if (queue->staging_used + size > queue->staging_size) {
+        const size_t wanted = ulna_max(ulna_min(2 * (queue->staging_used + size), bound), size);
+        ULNA_TRY(wanted > queue->staging_size
+                     ? replace_staging(queue, wanted, error)
+                     : ulna_gpu_queue_wait(queue, error));
+    }
+    errand *task = (errand *)(queue->staging_bytes + queue->staging_used);
+    *task = (errand){.next = queue->errands, .seconds = queue->seconds, .bytes = bytes};
+    queue->errands = task;
+    queue->staging_used += size;
+    *out_task = task;
+    return ULNA_OK;
+}
+
+ulna_status ulna_gpu_queue_launch(ulna_gpu_queue *queue, cl_kernel kernel, size_t groups,
+                                  size_t group_size, ulna_error *error) {
+    errand *task = NULL;
+    if (queue->seconds) {
+        ULNA_TRY(add_errand(queue, 0, &task, error));
+    }
+    const size_t items = groups * group_size;
+    return ulna_opencl_check(queue->gpu->cl.EnqueueNDRangeKernel(commands_of(queue), kernel, 1, NULL,
+                                                                 &items, &group_size, 0, NULL,
+                                                                 event_of(task)),
+                             "launch a kernel", error);
+}
+
+static ulna_status upload(void *opaque_queue, const ulna_tensor *tensor, ulna_error *error) {
+    ulna_gpu_queue *queue = opaque_queue;
+    const size_t total = ulna_tensor_bytes(tensor);
+    for (size_t done = 0; done < total; done += PIECE_BYTES) {
+        errand *task;
+        ULNA_TRY(add_errand(queue, ulna_min(PIECE_BYTES, total - done), &task, error));
+        memcpy(data_of(task), (const char *)tensor->data + done, task->bytes);
+        const cl_int code = queue->gpu->cl.EnqueueWriteBuffer(
+            commands_of(queue), tensor->device_buffer, CL_FALSE, tensor->device_offset_bytes + done,
+            task->bytes, data_of(task), 0, NULL, event_of(task));
+        ULNA_TRY(ulna_opencl_check(code, "copy to the device", error));
+    }
+    return ULNA_OK;
+}
+
+static ulna_status fetch(ulna_gpu_queue *queue, cl_mem buffer, size_t offset, size_t bytes,
+                         void *destination, ulna_error *error) {
+    if (bytes == 0) {
+        return ULNA_OK;
+    }
+    errand *task;
+    ULNA_TRY(add_errand(queue, bytes, &task, error));
+    const cl_int code = queue->gpu->cl.EnqueueReadBuffer(
+        commands_of(queue), buffer, CL_FALSE, offset, bytes, data_of(task), 0, NULL, event_of(task));
+    task->destination = code == CL_SUCCESS ? destination : NULL;
+    return ulna_opencl_check(code, "copy from the device", error);
+}
+
+static ulna_status download(void *queue, ulna_tensor *tensor, ulna_error *error) {
+    return fetch(queue, tensor->device_buffer, tensor->device_offset_bytes,
+                 ulna_tensor_bytes(tensor), tensor->data, error);
+}
+
+ulna_status ulna_gpu_queue_time(ulna_gpu_queue *queue, double *out_seconds, ulna_error *error) {
+    const ulna_gpu *gpu = queue->gpu;
+    if (out_seconds && !queue->timed_commands) {
+        cl_int code;
+        queue->timed_commands = gpu->cl.CreateCommandQueue(gpu->context, gpu->device.id,
+                                                           CL_QUEUE_PROFILING_ENABLE, &code);
+        ULNA_TRY(ulna_opencl_check(code, "make a command queue", error));
+    }
+    const bool changes_queue = !out_seconds != !queue->seconds;
+    const ulna_status status = changes_queue ? ulna_gpu_queue_wait(queue, error) : ULNA_OK;
+    queue->seconds = out_seconds;
+    return status;
+}
+
+static ulna_status report_fault(ulna_gpu_queue *queue, const ulna_gpu_fault *fault,
+                                ulna_error *error) {
+    const ulna_gpu_fault none = {0};
+    ULNA_TRY(ulna_opencl_check(queue->gpu->cl.EnqueueWriteBuffer(queue->commands, queue->fault,
+                                                                 CL_TRUE, 0, sizeof none, &none, 0,
+                                                                 NULL, NULL),
+                               "copy to the device", error));
+    return ulna_fail(error, ULNA_RUN_FAILED,
+                     "layer %d: index %" PRId64 " is out of range for a size of %d", fault->layer,
+                     fault->index, fault->size);
+}
+
+static ulna_status finish(void *opaque_queue, ulna_error *error) {
+    ulna_gpu_queue *queue = opaque_queue;
+    ulna_gpu_fault fault = {0};
+    const ulna_status asked =
+        fetch(queue, queue->fault, 0, queue->may_have_fault ? sizeof fault : 0, &fault, error);
+    const ulna_status waited = ulna_gpu_queue_wait(queue, error);
+    queue->may_have_fault = false;
+    queue->seconds = NULL;
+    ULNA_TRY(waited);
+    ULNA_TRY(asked);
+    return fault.is_set ? report_fault(queue, &fault, error) : ULNA_OK;
+}
+
+static size_t alignment(void *queue) {
+    (void)queue;
+    return ULNA_GPU_ALIGNMENT;
+}
+
+static ulna_status allocate(void *queue, size_t bytes, void **out_buffer, ulna_error *error) {
+    return ulna_gpu_allocate(((ulna_gpu_queue *)queue)->gpu, CL_MEM_READ_WRITE, bytes, NULL,
+                             (cl_mem *)out_buffer, error);
+}
+
+static void release(void *queue, void *buffer) {
+    if (buffer) {
+        ((ulna_gpu_queue *)queue)->gpu->cl.ReleaseMemObject(buffer);
+    }
+}
+
+static ulna_status mark(void *queue, double *out_seconds, ulna_error *error) {
+    return ulna_gpu_queue_time(queue, out_seconds, error);
+}
+
+const ulna_device_interface ulna_gpu_device_interface = {
+    .alignment = alignment,
+    .allocate = allocate,
+    .release = release,
+    .upload = upload,
+    .download = download,
+    .mark = mark,
+    .finish = finish,
+};
+
+ulna_status ulna_gpu_queue_reserve_scratch(ulna_gpu_queue *queue, size_t bytes, ulna_error *error) {
+    if (bytes > queue->scratch_size) {
+        void *larger;
+        ULNA_TRY(allocate(queue, bytes, &larger, error));
+        release(queue, queue->scratch);
+        queue->scratch = larger;
+        queue->scratch_size = bytes;
+    }
+    return ULNA_OK;
+}
+
+static ulna_status start(ulna_gpu_queue *queue, ulna_error *error) {
+    const ulna_gpu *gpu = queue->gpu;
+    cl_int code;
+    queue->commands = gpu->cl.CreateCommandQueue(gpu->context, gpu->device.id, 0, &code);
+    ULNA_TRY(ulna_opencl_check(code, "make a command queue", error));
+    const char zeros[ULNA_GPU_ALIGNMENT] = {0};
+    return ulna_gpu_allocate(gpu, CL_MEM_READ_WRITE, sizeof zeros, zeros, &queue->fault, error);
+}
+
+ulna_status ulna_gpu_queue_open(void *backend, void **out_queue, ulna_error *error) {
+    ulna_gpu *gpu = backend;
+    ulna_gpu_queue *queue;
+    ULNA_TRY_ALLOCATE(queue, gpu->arena.memory, 1, error);
+    *queue = (ulna_gpu_queue){.gpu = gpu};
+    const ulna_status status = start(queue, error);
+    if (status != ULNA_OK) {
+        ulna_gpu_queue_close(queue);
+        return status;
+    }
+    *out_queue = queue;
+    return ULNA_OK;
+}
+
+void ulna_gpu_queue_close(void *opaque_queue) {
+    ulna_gpu_queue *queue = opaque_queue;
+    const ulna_opencl *cl = &queue->gpu->cl;
+    release_staging(queue);
+    release(queue, queue->scratch);
+    release(queue, queue->fault);
+    if (queue->timed_commands) {
+        cl->ReleaseCommandQueue(queue->timed_commands);
+    }
+    if (queue->commands) {
+        cl->ReleaseCommandQueue(queue->commands);
+    }
+    ulna_memory_free(queue->gpu->arena.memory, queue);
+}
+
+void *ulna_session_opencl_context(const ulna_session *session) {
+    const ulna_gpu_queue *queue = ulna_session_queue(session, &ulna_backend_gpu);
+    return queue ? queue->gpu->context : NULL;
+}
+
+void *ulna_session_opencl_queue(const ulna_session *session) {
+    const ulna_gpu_queue *queue = ulna_session_queue(session, &ulna_backend_gpu);
+    return queue ? queue->commands : NULL;
+}

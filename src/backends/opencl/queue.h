@@ -1,0 +1,56 @@
+// One session's command queue, with the memory that its steps and transfers share.
+#ifndef ULNA_BACKENDS_OPENCL_QUEUE_H
+#define ULNA_BACKENDS_OPENCL_QUEUE_H
+
+#include "backends/opencl/gpu.h"
+
+// Every tensor starts at a multiple of this, so that kernels can read vectors of eight of any type.
+enum {
+    ULNA_GPU_ALIGNMENT = 64
+};
+
+typedef struct ulna_gpu_queue {
+    ulna_gpu *gpu;
+    cl_command_queue commands;
+    // Timing slows a queue down, so it has a second one, made when first wanted. While `seconds`
+    // is set, commands go there and add their times to it.
+    cl_command_queue timed_commands;
+    double *seconds;
+
+    // Pinned host memory, for the data in transit and the list of what to do after the next wait.
+    cl_mem staging;
+    char *staging_bytes;
+    size_t staging_size;
+    size_t staging_used;
+    struct ulna_gpu_errand *errands;
+
+    // For what a step's kernels hand to each other.
+    cl_mem scratch;
+    size_t scratch_size;
+
+    // Where a kernel reports an index out of range. It is read only if `may_have_fault`. It also
+    // stands in for empty tensors.
+    cl_mem fault;
+    bool may_have_fault;
+} ulna_gpu_queue;
+
+extern const ulna_device_interface ulna_gpu_device_interface;
+
+// These two are the back end's `open_queue` and `close_queue`.
+ulna_status ulna_gpu_queue_open(void *backend, void **out_queue, ulna_error *error);
+void ulna_gpu_queue_close(void *opaque_queue);
+
+// May replace `scratch`.
+ulna_status ulna_gpu_queue_reserve_scratch(ulna_gpu_queue *queue, size_t bytes, ulna_error *error);
+
+ulna_status ulna_gpu_queue_launch(ulna_gpu_queue *queue, cl_kernel kernel, size_t groups,
+                                  size_t group_size, ulna_error *error);
+
+// Times the commands up to the next call, whose `out_seconds` may be NULL. Their times are added to it by
+// the next wait.
+ulna_status ulna_gpu_queue_time(ulna_gpu_queue *queue, double *out_seconds, ulna_error *error);
+
+// Waits for every command, and delivers downloads and times.
+ulna_status ulna_gpu_queue_wait(ulna_gpu_queue *queue, ulna_error *error);
+
+#endif

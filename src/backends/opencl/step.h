@@ -1,0 +1,91 @@
+// A step on the GPU is a list of kernel launches. A layer's planner describes each as a
+// ulna_gpu_launch, and submits it.
+//
+// Failure is sticky, as in the graph's builder: the first one is kept in the step, later calls do
+// nothing, and one that returns a pointer returns NULL. A NULL tensor binds as no buffer.
+#ifndef ULNA_BACKENDS_OPENCL_STEP_H
+#define ULNA_BACKENDS_OPENCL_STEP_H
+
+#include "backends/opencl/kernels/parameters.h"
+#include "backends/opencl/queue.h"
+
+// The id of a table or a scratch tensor.
+enum {
+    ULNA_GPU_STEP_TENSOR = -1
+};
+
+// A node's `packed`: its constants on the device.
+typedef struct ulna_gpu_packed {
+    cl_mem *inputs;       // One per input, NULL unless that is a constant that kernels read as it is.
+    ulna_tensor *weights; // Input 1 in the product kernels' layout, or NULL.
+} ulna_gpu_packed;
+
+typedef struct ulna_gpu_step {
+    ulna_gpu *gpu;
+    ulna_gpu_queue *queue;
+    ulna_arena *arena;
+    ulna_planner *planner;
+    ulna_node *node;
+    ulna_node *last;      // Of the nodes that the step has taken on.
+    const ulna_node *end; // The first that it may not take.
+    const char *label;
+
+    struct ulna_gpu_call *calls;
+    struct ulna_gpu_call *last_call;
+    ulna_gpu_owned *tables;
+    size_t scratch_bytes;
+
+    ulna_status status;
+    ulna_error *error;
+} ulna_gpu_step;
+
+typedef struct ulna_gpu_text {
+    char text[3072];
+    size_t length; // Counts what did not fit, too.
+} ulna_gpu_text;
+
+typedef struct ulna_gpu_launch {
+    ulna_gpu_step *step;
+    const char *kernel; // A file of kernels/, without ".cl".
+    char variant[48];   // For people, and to name the winner of a tuning.
+    ulna_gpu_text defines;
+    const ulna_tensor *buffers[ULNA_GPU_BUFFERS];
+    ulna_gpu_words words;
+    int group_size;
+    int64_t groups;
+    bool may_fault; // Its last input is the queue's ulna_gpu_fault.
+} ulna_gpu_launch;
+
+void ulna_gpu_append(ulna_gpu_text *text, const char *format, ...) ULNA_PRINTF(2);
+
+// The token for a dtype in kernels/types.cl, or NULL if it has none.
+const char *ulna_gpu_type_name(ulna_dtype dtype);
+// A divisor below 1 counts as 1.
+ulna_gpu_divisor ulna_gpu_divisor_of(int64_t value);
+
+// Takes the status of a call that was given `step->error`. Returns whether all is still well.
+bool ulna_gpu_check(ulna_gpu_step *step, ulna_status status);
+// A constant of zeros, for the planner to fill in before it is submitted with a launch.
+ulna_tensor *ulna_gpu_table(ulna_gpu_step *step, ulna_dtype dtype, const ulna_shape *shape);
+// A tensor that lasts while the step runs.
+ulna_tensor *ulna_gpu_scratch(ulna_gpu_step *step, ulna_dtype dtype, const ulna_shape *shape);
+
+// A launch with the usual group size, and `input`, unless it is NULL, in buffer 1. That defines
+// INPUT as its type, and QUANTIZED.
+ulna_gpu_launch ulna_gpu_launch_of(ulna_gpu_step *step, const char *kernel,
+                                   const ulna_tensor *input);
+// No text of the model's may get into a define.
+void ulna_gpu_define(ulna_gpu_launch *launch, const char *name, int64_t value);
+void ulna_gpu_define_text(ulna_gpu_launch *launch, const char *name, const char *text);
+void ulna_gpu_define_type(ulna_gpu_launch *launch, const char *name, ulna_dtype dtype);
+// Sets `groups` to hold `items` work-items.
+void ulna_gpu_cover(ulna_gpu_launch *launch, int64_t items);
+
+// Adds a launch to its step. The parameters are copied.
+void ulna_gpu_submit(const ulna_gpu_launch *launch, const void *parameters, size_t bytes);
+
+// These two are a ulna_step_spec's `run` and `release`.
+ulna_status ulna_gpu_step_run(void *state, const ulna_run_context *context, ulna_error *error);
+void ulna_gpu_step_release(void *state);
+
+#endif
