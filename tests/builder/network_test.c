@@ -1,6 +1,8 @@
 // The builder's own rules: errors, attributes, bodies, state, and the support query.
 #include "builder/rig.h"
 
+#include <stdlib.h>
+
 #include "harness/harness.h"
 #include "ulna/inspect.h"
 
@@ -211,8 +213,8 @@ TEST(the_support_query_gives_the_reason_with_the_layer_name) {
     assert_ok(ulna_options_set(options, "backends", "cpu,ref", &error));
     assert_ok(ulna_network_layer_supported(rig_network(), options, &error));
     ulna_options_free(options);
-    rig_expect(y, "float64[1,1,1,1]", "6");
-    rig_check();
+    assert_non_null(y);
+    rig_check_refused("the network has no output");
 }
 
 TEST(a_fused_step_lists_its_layers_with_their_ids_parameters_and_shapes) {
@@ -254,6 +256,76 @@ TEST(reshape_transpose_reshape_becomes_one_channel_shuffle) {
     ulna_session_free(session);
 }
 
+// The context counts down the allocations that may still succeed.
+static void *allocate_until_spent(void *context, size_t bytes, size_t alignment) {
+    return (*(int *)context)-- > 0 ? aligned_alloc(alignment, ulna_round_up(bytes, alignment))
+                                   : NULL;
+}
+
+static void free_block(void *context, void *block, size_t bytes) {
+    (void)context, (void)bytes;
+    free(block);
+}
+
+static ulna_status build_with(const ulna_options *options, ulna_error *error) {
+    static const float ZEROS[1000] = {0};
+    ulna_network *network;
+    ULNA_TRY(ulna_network_create(options, &network, error));
+    const ulna_type *f32 = ulna_network_type(network, ULNA_FLOAT32);
+    const ulna_tensor *x = ulna_network_input(network, "x", f32, ULNA_DIMS(1, 10, 1, 1, 10));
+    for (int i = 0; i < 12; i++) {
+        const ulna_tensor *weights =
+            ulna_network_constant(network, f32, ULNA_DIMS(1, 1, 10, 10, 10), ZEROS, sizeof ZEROS);
+        x = ULNA_LAYER(network, "convolution_3d", ULNA_INPUTS(x, weights),
+                       ULNA_TEXT("layout", "ncdhw"), ULNA_TEXT("padding", "same_upper"));
+        x = ULNA_LAYER(network, "mean",
+                       ULNA_INPUTS(ULNA_LAYER(network, "stack", ULNA_INPUTS(x, x))),
+                       ULNA_INTS("axes", 0));
+    }
+    ulna_network_output(network, "y", x);
+    ulna_model *model;
+    const ulna_status status = ulna_network_finish(network, &model, error);
+    ulna_model_free(model);
+    ulna_network_free(network);
+    return status;
+}
+
+TEST(running_out_of_memory_at_any_point_is_an_error) {
+    ulna_status status = ULNA_OUT_OF_MEMORY;
+    int allowed = 0;
+    for (; status == ULNA_OUT_OF_MEMORY; allowed++) {
+        int left = allowed;
+        ulna_options *options;
+        assert_ok(ulna_options_create(&options, &error));
+        status = ulna_options_set_allocator(
+            options, &(ulna_allocator){allocate_until_spent, free_block, &left}, NULL);
+        status = status ? status : build_with(options, NULL);
+        ulna_options_free(options);
+    }
+    assert_int_equal(status, ULNA_OK);
+    assert_true(allowed > 24);
+}
+
+TEST(the_producers_of_a_concat_write_straight_into_their_parts) {
+    ulna_network *network = start();
+    const ulna_tensor *x = ulna_network_input(
+        network, "x", ulna_network_type(network, ULNA_FLOAT32), ULNA_DIMS(1, 16));
+    const ulna_tensor *parts[] = {ULNA_LAYER(network, "exp", ULNA_INPUTS(x)),
+                                  ULNA_LAYER(network, "sin", ULNA_INPUTS(x))};
+    ulna_network_output(
+        network, "y",
+        ULNA_LAYER(network, "concat", ULNA_INPUTS(parts[0], parts[1]), ULNA_INTS("axis", 1)));
+    ulna_session *session = open_on(network, "cpu");
+    const float zeros[16] = {0};
+    assert_ok(ulna_session_set_input(session, 0, zeros, sizeof zeros, &error));
+    assert_ok(ulna_session_run(session, &error));
+    const float *joined = ulna_tensor_data(ulna_session_output(session, 0));
+    assert_ptr_equal(ulna_step_output(ulna_session_step(session, 0), 0)->data, joined);
+    assert_ptr_equal(ulna_step_output(ulna_session_step(session, 1), 0)->data, joined + 16);
+    assert_true(joined[15] == 1 && joined[16] == 0);
+    ulna_session_free(session);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_error_sticks_and_names_its_layer),
@@ -270,6 +342,8 @@ int main(void) {
         cmocka_unit_test(the_support_query_gives_the_reason_with_the_layer_name),
         cmocka_unit_test(a_fused_step_lists_its_layers_with_their_ids_parameters_and_shapes),
         cmocka_unit_test(reshape_transpose_reshape_becomes_one_channel_shuffle),
+        cmocka_unit_test(running_out_of_memory_at_any_point_is_an_error),
+        cmocka_unit_test(the_producers_of_a_concat_write_straight_into_their_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

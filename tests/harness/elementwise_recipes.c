@@ -72,6 +72,12 @@ static void convert(trial *t) {
                  trial_input_in(t, &from, any_shape(t), (trial_range){-reach, reach}));
 }
 
+static void special_values(trial *t) {
+    static void (*const RECIPES[])(trial *) = {unary, unary, binary, binary, convert};
+    t->has_specials = true;
+    RECIPES[trial_int(t, 0, ULNA_COUNT_OF(RECIPES) - 1)](t);
+}
+
 static void lookup(trial *t) {
     const ulna_type from = trial_quantized_type(t, TRIAL_PICK(t, ULNA_INT8, ULNA_UINT8));
     const ulna_type to = trial_type(t, trial_one_in(t, 4) ? ULNA_MOVABLE : ULNA_QUANTIZED);
@@ -190,6 +196,7 @@ const trial_recipe elementwise_recipes[] = {
     {"binary", binary, 10},
     {"select", select_values, 1},
     {"convert", convert, 4},
+    {"special_values", special_values, 8},
     {"lookup", lookup, 1},
     {"reduce", reduce, 5},
     {"arg_reduce", arg_reduce, 1},
