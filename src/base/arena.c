@@ -36,6 +36,20 @@ static char *add_block(ulna_arena *arena, size_t bytes, ulna_error *error) {
     return (char *)block + ULNA_ALIGNMENT;
 }
 
+ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_bytes,
+                               ulna_error *error) {
+    if (arena->next && -(uintptr_t)arena->next % ULNA_ALIGNMENT + bytes <= arena->left_bytes) {
+        return ULNA_OK;
+    }
+    char *room = add_block(arena, block_bytes, error);
+    if (!room) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    arena->next = room;
+    arena->left_bytes = block_bytes;
+    return ULNA_OK;
+}
+
 void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {
     size_t bytes;
     if (ulna_multiply_overflows(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX) {
@@ -51,12 +65,9 @@ void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_e
         if (bytes > block_bytes / 4) {
             return add_block(arena, bytes, error);
         }
-        char *room = add_block(arena, block_bytes, error);
-        if (!room) {
+        if (ulna_arena_reserve(arena, bytes, block_bytes, error) != ULNA_OK) {
             return NULL;
         }
-        arena->next = room;
-        arena->left_bytes = block_bytes;
         padding = 0;
     }
     char *start = arena->next + padding;

@@ -16,6 +16,11 @@ typedef struct ulna_arena {
 // Frees everything; the arena can then be used again.
 void ulna_arena_clear(ulna_arena *arena);
 
+// Makes sure that the next `bytes` come from one block, starting one of `block_bytes`, which is no
+// less, if need be.
+ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_bytes,
+                               ulna_error *error);
+
 // Returns `count` zeroed items; or NULL, with ULNA_OUT_OF_MEMORY in `error`. Zero items are not
 // NULL. Anything of a cache line or more starts on one.
 void *ulna_arena_allocate(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error);

@@ -13,6 +13,13 @@ enum {
     WINOGRAD_SUM_LIMIT = 1 << 25
 };
 
+// Page faults are most of the time that packing takes, so all but a small model's filters share
+// slabs that are large enough for huge pages.
+enum {
+    SMALL_MODEL_BYTES = 256 << 10,
+    SLAB_BYTES = 8 << 20
+};
+
 static bool has_float_input(const ulna_operands *operands) {
     return !operands->input->type.quantization;
 }
@@ -248,6 +255,10 @@ ulna_status ulna_filter_compile(const ulna_cpu *cpu, const ulna_operands *operan
                                 const ulna_compile_context *context, ulna_filter *out_filter,
                                 ulna_error *error) {
     ulna_filter filter = ulna_filter_describe(cpu, operands);
+    const int64_t bytes = operands->sets * filter.set_bytes;
+    if (bytes < SLAB_BYTES && bytes + (int64_t)context->arena->total_bytes > SMALL_MODEL_BYTES) {
+        ULNA_TRY(ulna_arena_reserve(context->arena, bytes, SLAB_BYTES, error));
+    }
     filter.data = ulna_arena_take(context->arena, operands->sets, filter.set_bytes, error);
     if (!filter.data) {
         return ULNA_OUT_OF_MEMORY;

@@ -14,6 +14,8 @@ typedef struct pack_job {
     const ulna_operands *operands;
     char *scratch;
     char *data;
+    ulna_stage_kind stage;
+    int source_bytes; // Of a weight that `stage` converts.
     int64_t set_strips;
     int64_t task_count;
 } pack_job;
@@ -40,7 +42,8 @@ static int64_t row_bytes(const ulna_filter *filter) {
 int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter) {
     // Rows, and for float16 the strip of float32 that they first become.
     const int copies = filter->coding.bits == 16 ? 2 : 1;
-    return ulna_round_up(copies * cpu->kernels.lanes * row_bytes(filter), ULNA_ALIGNMENT);
+    return ulna_round_up(copies * cpu->kernels.lanes * row_bytes(filter), ULNA_ALIGNMENT) +
+           ULNA_ALIGNMENT;
 }
 
 // The kernels that take int8 weights see uint8 ones less 128; the others, less their zero point.
@@ -50,6 +53,11 @@ static int32_t weight_offset(const pack_job *job, int64_t channel) {
         return ulna_type_zero_point(type, channel);
     }
     return type->dtype == ULNA_UINT8 ? 128 : 0;
+}
+
+// Whether the kernel takes the weights' real values.
+static bool is_dequantized(const pack_job *job) {
+    return job->filter->kind == ULNA_GEMM_FLOAT && !job->operands->input->type.quantization;
 }
 
 static int32_t stored_weight(const ulna_tensor *weights, int64_t index) {
@@ -73,7 +81,7 @@ static void gather_run(const pack_job *job, int64_t channel, int64_t index, int6
         for (int64_t i = 0; i < count; i++) {
             memcpy(out_run + i * 4, source + i * stride * 4, 4);
         }
-    } else if (job->filter->kind == ULNA_GEMM_FLOAT && !job->operands->input->type.quantization) {
+    } else if (is_dequantized(job)) {
         for (int64_t i = 0; i < count; i++) {
             ((float *)out_run)[i] = (float)ulna_get_real(weights, index + i * stride);
         }
@@ -92,19 +100,53 @@ static void gather_run(const pack_job *job, int64_t channel, int64_t index, int6
     }
 }
 
-static void gather_rows(const pack_job *job, const strip_source *source, char *out_rows) {
+// The kernel that converts neighbouring weights to the filter's type; or ULNA_STAGE_KINDS.
+static ulna_stage_kind find_stage(const pack_job *job) {
+    const ulna_dtype dtype = job->operands->weights->type.dtype;
+    if (dtype == ULNA_FLOAT32 || dtype == ULNA_FLOAT16) {
+        return dtype == ULNA_FLOAT32 ? ULNA_STAGE_FLOATS : ULNA_STAGE_HALVES_TO_FLOATS;
+    }
+
+    if (ulna_dtype_bits(dtype) != 8 || is_dequantized(job)) {
+        return ULNA_STAGE_KINDS;
+    }
+    const int bytes = weight_bytes(job->filter);
+    return bytes == 1   ? ULNA_STAGE_BYTES
+           : bytes == 2 ? ULNA_STAGE_BYTES_TO_WORDS
+                        : ULNA_STAGE_BYTES_TO_FLOATS;
+}
+
+// Converts `rows`, which start at a weight of `channel`.
+static void stage_weights(const pack_job *job, int64_t channel, int64_t index, ulna_rows *rows) {
+    const ulna_tensor *weights = job->operands->weights;
+    rows->source = (const char *)weights->data + index * job->source_bytes;
+    rows->flip = ulna_input_flip(weights) ^ (job->stage == ULNA_STAGE_BYTES ? 0x80 : 0);
+    rows->zero_point = ulna_type_zero_point(&weights->type, channel) + ulna_input_flip(weights);
+    job->cpu->kernels.product.stage[job->stage](rows);
+}
+
+// Goes in order of address, since the staging kernels write past their end.
+static void gather_row(const pack_job *job, int64_t channel, int64_t first_weight, char *out_row) {
     const ulna_filter *filter = job->filter;
     const ulna_operands *operands = job->operands;
-    memset(out_rows, 0, source->columns * row_bytes(filter));
-    const int64_t taps = operands->is_blank ? 0 : ulna_operands_tap_count(operands);
-    for (int64_t tap = 0; tap < taps; tap++) {
-        const int64_t first = source->first_weight + ulna_operands_tap(operands, tap);
-        char *run = out_rows + tap / filter->segment_taps * filter->steps * step_bytes(filter) +
-                    tap % filter->segment_taps * operands->group_inputs * weight_bytes(filter);
-        for (int c = 0; c < source->columns; c++) {
-            gather_run(job, source->first_channel + c, first + c * operands->output_stride,
-                       operands->input_stride, operands->group_inputs, run + c * row_bytes(filter));
+    const int64_t run_bytes = operands->group_inputs * weight_bytes(filter);
+    const int64_t segment_bytes = filter->steps * step_bytes(filter);
+    for (int64_t segment = 0; segment < filter->segments; segment++, out_row += segment_bytes) {
+        int64_t index = first_weight + ulna_operands_tap(operands, segment * filter->segment_taps);
+        const int64_t taps = operands->is_blank ? 0 : filter->segment_taps;
+        for (int64_t tap = 0; tap < taps; tap++, index += operands->tap_strides[ULNA_WIDTH]) {
+            char *run = out_row + tap * run_bytes;
+            if (job->stage != ULNA_STAGE_KINDS && operands->input_stride == 1 &&
+                operands->group_inputs > 4) {
+                stage_weights(
+                    job, channel, index,
+                    &(ulna_rows){.rows = 1, .columns = operands->group_inputs, .target = run});
+            } else {
+                gather_run(job, channel, index, operands->input_stride, operands->group_inputs,
+                           run);
+            }
         }
+        memset(out_row + taps * run_bytes, 0, segment_bytes - taps * run_bytes);
     }
 }
 
@@ -126,26 +168,35 @@ static bool holds_rows(const pack_job *job) {
            length * weight_bytes(job->filter) == row_bytes(job->filter);
 }
 
-// Floats whose columns are neighbours already, as a matmul's usually are, need only be copied.
+// Weights whose columns are neighbours already, as a depthwise filter's and often a matmul's are,
+// need no interleaving to become a strip of floats.
 static bool copy_columns(const pack_job *job, const strip_source *source, char *out_strip) {
     const ulna_operands *operands = job->operands;
+    const ulna_type *type = &operands->weights->type;
     const int lanes = job->cpu->kernels.lanes;
-    if (!has_kernel_type(job) || job->filter->kind != ULNA_GEMM_FLOAT ||
-        operands->output_stride != 1 || source->columns != lanes) {
-        return false;
+    bool can = job->stage != ULNA_STAGE_KINDS && job->filter->kind == ULNA_GEMM_FLOAT &&
+               !operands->is_blank && operands->output_stride == 1 && source->columns == lanes;
+    for (int c = 1; can && c < lanes; c++) {
+        can = ulna_type_zero_point(type, source->first_channel + c) ==
+              ulna_type_zero_point(type, source->first_channel);
     }
-    for (int64_t tap = 0; tap < ulna_operands_tap_count(operands); tap++) {
-        const int64_t first = source->first_weight + ulna_operands_tap(operands, tap);
-        job->cpu->kernels.product.stage[ULNA_STAGE_FLOATS](&(ulna_rows){
-            .rows = operands->group_inputs,
-            .columns = lanes,
-            .source = (const char *)operands->weights->data + first * 4,
-            .source_stride_bytes = operands->input_stride * 4,
-            .target = out_strip + tap * operands->group_inputs * lanes * 4,
-            .target_stride_bytes = lanes * 4,
-        });
+    // With one input channel, a line's taps take the place of the rows.
+    const bool by_taps = operands->group_inputs == 1;
+    const int64_t call_taps = by_taps ? operands->taps[ULNA_WIDTH] : 1;
+    ulna_rows rows = {
+        .rows = by_taps ? call_taps : operands->group_inputs,
+        .columns = lanes,
+        .source_stride_bytes =
+            (by_taps ? operands->tap_strides[ULNA_WIDTH] : operands->input_stride) *
+            job->source_bytes,
+        .target_stride_bytes = lanes * 4,
+    };
+    for (int64_t tap = 0; can && tap < ulna_operands_tap_count(operands); tap += call_taps) {
+        rows.target = out_strip + tap * operands->group_inputs * lanes * 4;
+        stage_weights(job, source->first_channel,
+                      source->first_weight + ulna_operands_tap(operands, tap), &rows);
     }
-    return true;
+    return can;
 }
 
 // In blocks that vectorize.
@@ -290,7 +341,11 @@ static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, ch
                    (source.first_weight + operands->first_weight) * weight_bytes(filter);
             stride_bytes = operands->output_stride * weight_bytes(filter);
         } else {
-            gather_rows(job, &source, scratch);
+            for (int c = 0; c < source.columns; c++) {
+                gather_row(job, source.first_channel + c,
+                           source.first_weight + c * operands->output_stride,
+                           scratch + c * stride_bytes);
+            }
         }
         job->cpu->kernels.product.interleave(rows, stride_bytes, source.columns,
                                              filter->segments * filter->steps, step_bytes(filter),
@@ -325,14 +380,16 @@ void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna
                filter->set_bytes - filter->bias_at);
     }
     const double bytes = (double)operands->sets * (double)filter->set_bytes;
-    const pack_job job = {
+    pack_job job = {
         .cpu = cpu,
         .filter = filter,
         .operands = operands,
         .scratch = scratch,
         .data = out_data,
+        .source_bytes = ulna_dtype_bits(operands->weights->type.dtype) / 8,
         .set_strips = filter->group_strips * (filter->is_depthwise ? 1 : operands->groups),
         .task_count = ulna_cpu_task_count(bytes / 4, ulna_pool_threads(pool)),
     };
+    job.stage = find_stage(&job);
     ulna_pool_run(pool, pack_part, &job, job.task_count);
 }
