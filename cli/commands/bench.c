@@ -5,12 +5,17 @@
 #include "report/describe.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <string.h>
 
+// getrusage would count the parent's memory too, as it was before exec. 0 where there is no /proc.
 static double peak_memory_bytes(void) {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return 1024.0 * (double)usage.ru_maxrss;
+    static const char key[] = "VmHWM:";
+    content status = {0};
+    ulna_error error;
+    const char *line = file_read("/proc/self/status", &status, &error) ? strstr((char *)status.bytes, key) : NULL;
+    const double bytes = line ? 1024 * strtod(line + strlen(key), NULL) : 0;
+    free(status.bytes);
+    return bytes;
 }
 
 static void print_text(const inputs *feed, const measurement *times) {
