@@ -17,8 +17,10 @@ static int compare_keys(const void *left, const void *right) {
 }
 
 void index_add(string_index *index, const char *key, size_t number) {
-if (index_find(index, key, NULL)) {return;}
-keyed *added = allocate(1, sizeof *added + strlen(key) + 1);
+    if (index_find(index, key, NULL)) {
+        return;
+    }
+    keyed *added = allocate(1, sizeof *added + strlen(key) + 1);
     *added = (keyed){memcpy(added + 1, key, strlen(key) + 1), number};
     if (!tsearch(added, &index->tree, compare_keys)) {
         fail("out of memory");

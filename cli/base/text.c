@@ -40,7 +40,8 @@ phrase phrase_bytes(double bytes) {
 }
 
 phrase phrase_amount(double amount) {
-    return amount < 1e6 ? phrase_format("%.0f", amount) : with_unit(amount / 1e6, (const char *[]){"million", "billion", NULL});
+    return amount < 1e6 ? phrase_format("%.0f", amount)
+                        : with_unit(amount / 1e6, (const char *[]){"million", "billion", NULL});
 }
 
 phrase phrase_count(size_t count, const char *noun) {

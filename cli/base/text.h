@@ -15,7 +15,7 @@ PRINTF_LIKE(1) phrase phrase_format(const char *format, ...);
 PRINTF_LIKE(2) void phrase_append(phrase *start, const char *format, ...);
 phrase phrase_seconds(double seconds);               // "1.25 ms"
 phrase phrase_bytes(double bytes);                   // "3.4 MB"
-phrase phrase_amount(double amount); // "7.39 million"
+phrase phrase_amount(double amount);                 // "7.39 million"
 phrase phrase_count(size_t count, const char *noun); // "1 run", "2 runs"
 
 // The caller frees the result.

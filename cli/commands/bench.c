@@ -12,7 +12,8 @@ static double peak_memory_bytes(void) {
     static const char key[] = "VmHWM:";
     content status = {0};
     ulna_error error;
-    const char *line = file_read("/proc/self/status", &status, &error) ? strstr((char *)status.bytes, key) : NULL;
+    const char *line =
+        file_read("/proc/self/status", &status, &error) ? strstr((char *)status.bytes, key) : NULL;
     const double bytes = line ? 1024 * strtod(line + strlen(key), NULL) : 0;
     free(status.bytes);
     return bytes;
@@ -23,7 +24,8 @@ static void print_text(const inputs *feed, const measurement *times) {
     const timing_summary *run = &times->run;
     table rows = table_create("|");
     table_add(&rows, "Model");
-    table_add(&rows, "%s, with %s", loaded->path, phrase_count(ulna_session_threads(loaded->session), "thread").text);
+    table_add(&rows, "%s, with %s", loaded->path,
+              phrase_count(ulna_session_threads(loaded->session), "thread").text);
     for (size_t i = 0; i < feed->count; i++) {
         const input *item = &feed->items[i];
         table_add(&rows, "Input");
@@ -43,7 +45,10 @@ static void print_text(const inputs *feed, const measurement *times) {
     table_add(&rows, "%.1f runs/s over %s", 1 / run->mean,
               phrase_count(times->run_count, "run").text);
     table_add(&rows, "Memory");
-    table_add(&rows, "compiled model %s, session %s, the process's peak %s", phrase_bytes((double)ulna_compiled_bytes(loaded->compiled)).text, phrase_bytes((double)ulna_session_bytes(loaded->session)).text, phrase_bytes(peak_memory_bytes()).text);
+    table_add(&rows, "compiled model %s, session %s, the process's peak %s",
+              phrase_bytes((double)ulna_compiled_bytes(loaded->compiled)).text,
+              phrase_bytes((double)ulna_session_bytes(loaded->session)).text,
+              phrase_bytes(peak_memory_bytes()).text);
     table_print(&rows, 0);
 }
 
@@ -70,7 +75,7 @@ static void print_json(const inputs *feed, const measurement *times) {
         json_put_shape(json_put_tensor(list, item->declared), "shape", item->values.shape);
     }
     json_put_integer(document, "threads", ulna_session_threads(feed->engine->session));
-json_put_integer(document, "runs", (int64_t)times->run_count);
+    json_put_integer(document, "runs", (int64_t)times->run_count);
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         json_put_number(document, figures[i].key, 1e3 * figures[i].seconds);
     }

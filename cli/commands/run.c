@@ -54,9 +54,10 @@ static void save_layers(job *work, const char *folder) {
     outputs_save(&work->unoptimized, folder);
     for (size_t i = 0; i < layers.count; i++) {
         if (!recording_is_scaffolding(&layers, i)) {
-        char *path = record_path(&layers.items[i], folder);
-        npy_save(path, &layers.items[i].values);
-        free(path);}
+            char *path = record_path(&layers.items[i], folder);
+            npy_save(path, &layers.items[i].values);
+            free(path);
+        }
     }
     recording_free(&layers);
 }
@@ -198,7 +199,7 @@ static string_list expand_folders(string_list files) {
 // Files from different folders may share a name, and must not share their results.
 static phrase claim_name(string_index *taken, const char *path) {
     phrase name = phrase_format("%.240s", path_name(path));
-    
+
     for (int count = 2; index_find(taken, name.text, NULL); count++) {
         name = phrase_format("%.240s~%d", path_name(path), count);
     }

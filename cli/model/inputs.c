@@ -246,7 +246,9 @@ static shape guess_shape(inputs *feed, const input *item) {
     shape batch_of_one = item->shape;
     batch_of_one.dims[0] = 1;
     if (!shape_is_known(batch_of_one)) {
-        warn("input '%s' is %s, and is taken as %s: set it with --shape", ulna_tensor_name(item->declared), tensor_shape_phrase(item->declared).text, shape_phrase(sizes).text);
+        warn("input '%s' is %s, and is taken as %s: set it with --shape",
+             ulna_tensor_name(item->declared), tensor_shape_phrase(item->declared).text,
+             shape_phrase(sizes).text);
     }
     return sizes;
 }
@@ -289,7 +291,7 @@ bool inputs_plan(inputs *feed, ulna_error *error) {
         const input *item = &feed->items[i];
         is_planned = item->values.data || resize(feed->engine, i, guess_shape(feed, item), error);
     }
-return is_planned && ulna_session_plan(feed->engine->session, error) == ULNA_OK;
+    return is_planned && ulna_session_plan(feed->engine->session, error) == ULNA_OK;
 }
 
 inputs inputs_given_or_invented(const engine *loaded, const arguments *given) {

@@ -13,7 +13,8 @@ static phrase address_key(const void *address) {
     return phrase_format("%p", address);
 }
 
-// A run that is planned in segments has copies of the tensors between them, which only a name links.
+// A run that is planned in segments has copies of the tensors between them, which only a name
+// links.
 static phrase name_key(const ulna_tensor *tensor) {
     const char *name = ulna_tensor_name(tensor);
     return name && *name ? phrase_format("'%s", name) : address_key(tensor);
@@ -26,7 +27,7 @@ static size_t add_box(diagram *drawing, box added) {
 }
 
 static void name_last_box(diagram *drawing, const void *address) {
-index_add(&drawing->by_source, address_key(address).text, drawing->box_count - 1);
+    index_add(&drawing->by_source, address_key(address).text, drawing->box_count - 1);
 }
 
 // Adds the arrows that bring `tensor`, leaving their ends for `add_target` to fill in.
@@ -37,7 +38,8 @@ static void add_arrows(diagram *drawing, const ulna_tensor *tensor, int *hidden_
     const ulna_node *producer = ulna_tensor_producer(tensor);
     const void *source = producer ? (const void *)producer : tensor;
     size_t from;
-    if (!index_find(&drawing->by_source, address_key(source).text, &from) && (producer || !index_find(&drawing->by_source, name_key(tensor).text, &from))) {
+    if (!index_find(&drawing->by_source, address_key(source).text, &from) &&
+        (producer || !index_find(&drawing->by_source, name_key(tensor).text, &from))) {
         for (size_t i = 0; producer && i < ulna_node_input_count(producer); i++) {
             if (++*hidden_count <= MOST_HIDDEN_NODES) {
                 add_arrows(drawing, ulna_node_input(producer, i), hidden_count);
@@ -89,10 +91,12 @@ diagram diagram_of_steps(const ulna_session *session) {
         }
         add_target(&drawing, (box){.step = step, .step_index = index});
         for (size_t i = 0; i < ulna_step_node_count(step); i++) {
-            name_last_box(&drawing, ulna_step_node(step, i)); }
-for (size_t i = 0; i < ulna_step_output_count(step); i++) {
- index_add(&drawing.by_source, name_key(ulna_step_output(step, i)).text, drawing.box_count - 1);
-}
+            name_last_box(&drawing, ulna_step_node(step, i));
+        }
+        for (size_t i = 0; i < ulna_step_output_count(step); i++) {
+            index_add(&drawing.by_source, name_key(ulna_step_output(step, i)).text,
+                      drawing.box_count - 1);
+        }
     }
     return drawing;
 }
