@@ -16,7 +16,7 @@ typedef struct test_bed {
     struct {
         char *address;
         size_t bytes;
-    } buffers[16];
+    } buffers[32];
 } test_bed;
 
 // Runs `body` on each instruction set that the processor has, with the guards at either side, and

@@ -39,7 +39,7 @@ static double element(const char *data, int64_t index, int bytes) {
 }
 
 static void check_fold(test_bed *bed, ulna_fold_kind kind, int64_t columns, int64_t taps) {
-    const int bytes = kind <= ULNA_FOLD_FLOAT_MAX ? 4 : 1;
+    const int bytes = kind < ULNA_FOLD_BYTE_SUM ? 4 : 1;
     const ulna_fold_settings settings = {.flip = kind == ULNA_FOLD_BYTE_MAX ? 0x80808080U : 0,
                                          .min = -1,
                                          .max = 0.9F,
@@ -52,15 +52,17 @@ static void check_fold(test_bed *bed, ulna_fold_kind kind, int64_t columns, int6
     for (int64_t i = 0; i < OUTPUTS * columns; i++) {
         double sum = 0;
         double largest = -INFINITY;
+        double smallest = INFINITY;
         for (int64_t tap = 0; tap < LINES * taps; tap++) {
             const double value =
                 element(fold.source + offsets[tap / taps], i + tap % taps * columns, bytes);
             sum += value;
             largest = fmax(largest, value);
+            smallest = fmin(smallest, value);
         }
         const float count = (float)fold.divisor;
         const double expected[] = {
-            fmin(sum / count, 0.9F), fmin(largest, 0.9F),
+            fmin(sum / count, 0.9F), fmin(largest, 0.9F), fmin(smallest, 0.9F),
             ulna_round(((float)sum - 100 * count) * (1 / count), settings.rounding),
             fmin(fmax(largest, 3), 250)};
         assert_near(element(fold.target, i, bytes), expected[kind], 0, 1e-6);
@@ -232,6 +234,8 @@ KERNEL_TEST(copies_fills_and_transposes_move_every_element) {
         char *y = test_bed_bytes(bed, count * size * bytes);
         const int64_t row = size * bytes;
         check_move(&(ulna_move){bytes, {count, row, row}, {size, bytes, bytes}}, x, y);
+        check_move(&(ulna_move){bytes, {1, 0, 0}, {(count * size + 1) / 2, 2 * bytes, bytes}}, x,
+                   y);
         check_move(&(ulna_move){bytes, {count, 0, row}, {size, 0, bytes}}, x, y);
         check_move(&(ulna_move){bytes, {count, bytes, row}, {size, count * bytes, bytes}}, x, y);
         check_move(&(ulna_move){bytes, {size, bytes, count * bytes}, {count, row, bytes}}, x, y);

@@ -3,10 +3,9 @@
 #include "backends/cpu/elementwise/recipe.h"
 #include "backends/cpu/elementwise/scalar.h"
 
-// Rows shorter than these are slow to take one by one, so a broadcast operand is first spread over
-// a buffer, and a whole block becomes one run.
+// Rows shorter than this are slow to take one by one, so an operand with one value for each is
+// first spread over a buffer.
 enum {
-    SHORT_REPEATED_ROW = 32,
     SHORT_UNIFORM_ROW = 8
 };
 
@@ -127,11 +126,8 @@ static ulna_status add_stage(chain_builder *builder, const ulna_mapper *mapper, 
 }
 
 static bool needs_spreading(const ulna_chain *chain, const ulna_place *place, bool is_widened) {
-    if (place->is_uniform) {
-        return is_widened || (place->row_stride_bytes != 0 && chain->columns < SHORT_UNIFORM_ROW);
-    }
-    return place->row_stride_bytes == 0 && chain->rows >= 8 &&
-           chain->columns < SHORT_REPEATED_ROW && chain->columns % 16 != 0;
+    return place->is_uniform &&
+           (is_widened || (place->row_stride_bytes != 0 && chain->columns < SHORT_UNIFORM_ROW));
 }
 
 static ulna_status add_operand(chain_builder *builder, const ulna_tensor *tensor, bool is_widened,

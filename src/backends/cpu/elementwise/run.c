@@ -1,8 +1,17 @@
 // Runs a chain's stages on a block.
 #include "backends/cpu/elementwise/chain.h"
 
+#include "backends/cpu/elementwise/scalar.h"
+
+// Rows shorter than this are slow to take one by one.
+enum {
+    SHORT_ROW = 64,
+    WIDE_ROW = 256
+};
+
 typedef struct workspace {
     _Alignas(64) char buffers[ULNA_CHAIN_BUFFERS][ULNA_CHAIN_BUFFER_BYTES];
+    char repeats[ULNA_CHAIN_BUFFER_BYTES / 2];
     int outer_rank;
     int64_t position[ULNA_MAX_RANK]; // Of the plane.
 } workspace;
@@ -25,19 +34,52 @@ static inline ulna_map_operand locate(workspace *space, const ulna_place *place,
                               place->is_uniform};
 }
 
+// The rows are dense but for one operand's, which are all the same. With that one repeated, many
+// short rows become one of whole vectors. Leaves in `map` the rows that remain.
+static void run_short_rows(workspace *space, const ulna_stage *stage, int repeated, int count,
+                           ulna_map *map) {
+    const int64_t joined = ulna_round_up(WIDE_ROW / map->columns, 8);
+    const int64_t row_bytes = map->columns * stage->operands[repeated].element_bytes;
+    if (map->rows < 2 * joined || joined * row_bytes > (int64_t)sizeof space->repeats) {
+        return;
+    }
+    ulna_repeat_row(map->operands[repeated].data, row_bytes, joined, space->repeats);
+    ulna_map wide = {map->rows / joined, map->columns * joined, map->target,
+                     .target_stride_bytes = map->target_stride_bytes * joined};
+    for (int i = 0; i < count; i++) {
+        wide.operands[i] = map->operands[i];
+        wide.operands[i].stride_bytes *= joined;
+        map->operands[i].data += wide.rows * wide.operands[i].stride_bytes;
+    }
+    wide.operands[repeated].data = space->repeats;
+    map->target += wide.rows * wide.target_stride_bytes;
+    map->rows %= joined;
+    stage->mapper.kernel(&wide, &stage->mapper.settings);
+}
+
 static void run_stage(workspace *space, const ulna_stage *stage, const ulna_block *block) {
     const ulna_map_operand target = locate(space, &stage->target, block);
     ulna_map map;
+    map.rows = block->rows;
+    map.columns = block->columns;
     map.target = (char *)target.data;
     map.target_stride_bytes = target.stride_bytes;
-    bool is_one_run = target.stride_bytes == block->columns * stage->target.element_bytes;
-    for (int i = 0; i < ULNA_MAP_OPERANDS && stage->operands[i].kind != ULNA_PLACE_NONE; i++) {
-        map.operands[i] = locate(space, &stage->operands[i], block);
-        const int64_t run = map.operands[i].is_uniform ? 0 : block->columns;
-        is_one_run &= map.operands[i].stride_bytes == run * stage->operands[i].element_bytes;
+    int gaps = target.stride_bytes != block->columns * stage->target.element_bytes;
+    int repeated = -1;
+    int count = 0;
+    for (; count < ULNA_MAP_OPERANDS && stage->operands[count].kind != ULNA_PLACE_NONE; count++) {
+        const ulna_map_operand operand = locate(space, &stage->operands[count], block);
+        const int64_t run = operand.is_uniform ? 0 : block->columns;
+        gaps += operand.stride_bytes != run * stage->operands[count].element_bytes;
+        repeated = operand.stride_bytes == 0 && run > 0 ? count : repeated;
+        map.operands[count] = operand;
     }
-    map.rows = is_one_run ? 1 : block->rows;
-    map.columns = is_one_run ? block->rows * block->columns : block->columns;
+    if (gaps == 0) {
+        map.columns *= map.rows;
+        map.rows = 1;
+    } else if (gaps == 1 && repeated >= 0 && map.columns < SHORT_ROW) {
+        run_short_rows(space, stage, repeated, count, &map);
+    }
     stage->mapper.kernel(&map, &stage->mapper.settings);
 }
 

@@ -223,8 +223,7 @@ void ulna_map_floats_to_integers(const ulna_map *original, const ulna_map_settin
         action(uint64_t)                                                                           \
     }
 
-// Fills dense rows with copies of one, in runs that double.
-static void repeat_row(const char *source, int64_t row_bytes, int64_t rows, char *out_target) {
+void ulna_repeat_row(const char *source, int64_t row_bytes, int64_t rows, char *out_target) {
     memcpy(out_target, source, row_bytes);
     for (int64_t done = 1; done < rows; done *= 2) {
         memcpy(out_target + done * row_bytes, out_target, ulna_min(done, rows - done) * row_bytes);
@@ -239,7 +238,7 @@ void ulna_map_copy(const ulna_map *original, const ulna_map_settings *settings) 
 #define COPY(type) MAP_EACH(type, type, a)
         BY_SIZE(settings->dtype, COPY)
     } else if (map.rows > 1 && source->stride_bytes == 0 && map.target_stride_bytes == row_bytes) {
-        repeat_row(source->data, row_bytes, map.rows, map.target);
+        ulna_repeat_row(source->data, row_bytes, map.rows, map.target);
     } else {
         for (int64_t row = 0; row < map.rows; row++) {
             memmove(map.target + row * map.target_stride_bytes,

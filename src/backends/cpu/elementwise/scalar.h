@@ -32,4 +32,7 @@ ulna_map_kernel ulna_map_select;
 // From 16 bits to the size of `dtype`, by a table of 65536 elements.
 ulna_map_kernel ulna_map_look_up_words;
 
+// Fills dense rows with copies of one, in runs that double.
+void ulna_repeat_row(const char *source, int64_t row_bytes, int64_t rows, char *out_target);
+
 #endif

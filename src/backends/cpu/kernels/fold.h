@@ -22,8 +22,8 @@ typedef struct ulna_fold {
 } ulna_fold;
 
 typedef struct ulna_fold_settings {
-    // XORed with the elements, and with a maximum afterwards. It makes bytes unsigned for a sum and
-    // signed for a maximum, and a minimum into a maximum.
+    // XORed with bytes, and with a maximum afterwards. It makes them unsigned for a sum and signed
+    // for a maximum, and a minimum into a maximum.
     uint32_t flip;
     float min; // Of a float result.
     float max;
@@ -35,6 +35,7 @@ typedef struct ulna_fold_settings {
 typedef enum ulna_fold_kind {
     ULNA_FOLD_FLOAT_SUM,
     ULNA_FOLD_FLOAT_MAX,
+    ULNA_FOLD_FLOAT_MIN,
     ULNA_FOLD_BYTE_SUM, // Of at most ULNA_FOLD_MAX_BYTES.
     ULNA_FOLD_BYTE_MAX, // Keeps the scale and the zero point.
     ULNA_FOLD_KINDS,

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "backends/cpu/layers.h"
+#include "backends/cpu/movement/compose.h"
 #include "backends/cpu/movement/move.h"
+#include "ops/movement.h"
 
 // Planes of one kernel's work, along any number of outer axes.
 typedef struct copy_job {
@@ -156,8 +158,67 @@ static ulna_status elide_or_add(void *context, const ulna_copy *copy, ulna_error
                : ulna_jobs_add_copy(context, copy, error);
 }
 
+// A permutation, and the slices that read its result.
+typedef struct fusion {
+    ulna_jobs *jobs; // NULL while it is only being tried.
+    ulna_copy first;
+    bool composes;
+} fusion;
+
+static ulna_status keep_first(void *context, const ulna_copy *copy, ulna_error *error) {
+    (void)error;
+    fusion *fused = context;
+    fused->composes = !fused->first.target && copy->rank > 1;
+    fused->first = *copy;
+    return ULNA_OK;
+}
+
+static ulna_status add_composed(void *context, const ulna_copy *copy, ulna_error *error) {
+    fusion *fused = context;
+    ulna_copy composed;
+    fused->composes = fused->composes && ulna_copy_compose(&fused->first, copy, &composed);
+    return fused->jobs ? ulna_copy_emit(&composed, ulna_jobs_add_copy, fused->jobs, error)
+                       : ULNA_OK;
+}
+
+// If the result of a transpose or a shuffle is read only by slices and splits that directly follow
+// it, returns the last of those; else NULL.
+static ulna_node *last_cut(const ulna_node *node, const ulna_node *end) {
+    if (node->op != &ulna_op_transpose && node->op != &ulna_op_channel_shuffle) {
+        return NULL;
+    }
+    ulna_node *last = NULL;
+    for (const ulna_use *use = node->outputs[0]->uses; use; use = use->next) {
+        last = last ? last->next : node->next;
+        if (!last || last == end || (last->op != &ulna_op_slice && last->op != &ulna_op_split) ||
+            last->inputs[0] != node->outputs[0]) {
+            return NULL;
+        }
+    }
+    return last;
+}
+
+static ulna_status visit_cuts(const ulna_node *node, const ulna_node *last, fusion *fused,
+                              ulna_error *error) {
+    for (const ulna_node *cut = node->next; cut != last->next; cut = cut->next) {
+        ULNA_TRY(cut->op->copies(cut, add_composed, fused, error));
+    }
+    return ULNA_OK;
+}
+
 static ulna_status add_copy(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
-    return node->op->copies(node, elide_or_add, jobs, error);
+    ulna_node *last = last_cut(node, jobs->context->end);
+    fusion fused = {0};
+    if (last) {
+        ULNA_TRY(node->op->copies(node, keep_first, &fused, error));
+        ULNA_TRY(visit_cuts(node, last, &fused, error));
+    }
+    if (!last || !fused.composes) {
+        return node->op->copies(node, elide_or_add, jobs, error);
+    }
+    fused.jobs = jobs;
+    jobs->last = last;
+    return visit_cuts(node, last, &fused, error);
 }
 
 ULNA_DEFINE_LAYER(copy, ulna_cpu_supports_moving, NULL);

@@ -74,6 +74,43 @@ static ulna_status find_positions(const void *state, ulna_error *error) {
     return ULNA_OK;
 }
 
+// Makes one slice of each run of slices that lie side by side, if all runs allow one length.
+static void merge_slices(picks *job) {
+    int64_t *positions = job->positions->data;
+    int64_t run = job->entries;
+    for (int64_t i = 1; i < job->count && run > 1; i++) {
+        // Euclid's algorithm: runs must break here.
+        for (int64_t rest = positions[i] == positions[i - 1] + job->length ? 0 : i; rest > 0;) {
+            const int64_t next = run % rest;
+            run = rest;
+            rest = next;
+        }
+    }
+    job->count /= run;
+    job->entries /= run;
+    job->length *= run;
+    for (int64_t i = 0; i < job->count; i++) {
+        positions[i] = positions[i * run];
+    }
+}
+
+// Constant indexes are settled now. A bad one is left for a run to report, if one ever comes here.
+static ulna_status settle_positions(ulna_jobs *jobs, picks *job, ulna_error *error) {
+    if (job->node->inputs[1]->is_constant && job->count > 0) {
+        ULNA_TRY_NEW(job->positions, jobs->arena, 1, error);
+        int64_t *positions;
+        ULNA_TRY_NEW(positions, jobs->arena, job->count, error);
+        job->positions->data = positions;
+        if (find_positions(job, NULL) == ULNA_OK) {
+            merge_slices(job);
+            return ULNA_OK;
+        }
+    }
+    ULNA_TRY(ulna_jobs_temporary(jobs, ULNA_TYPE(ULNA_INT64), &ULNA_SHAPE(job->count),
+                                 &job->positions, error));
+    return ulna_jobs_add(jobs, &(ulna_job){.check = find_positions, ULNA_STATE(*job)}, error);
+}
+
 static ulna_status add_positions(ulna_jobs *jobs, const ulna_node *node, ulna_gather_attrs attrs,
                                  picks *out_picks, ulna_error *error) {
     const ulna_shape *x = &node->inputs[0]->shape;
@@ -99,9 +136,7 @@ static ulna_status add_positions(ulna_jobs *jobs, const ulna_node *node, ulna_ga
         .element_bytes = ulna_element_bytes(node->inputs[0]),
     };
     ulna_shape_strides(x, out_picks->strides);
-    ULNA_TRY(ulna_jobs_temporary(jobs, ULNA_TYPE(ULNA_INT64), &ULNA_SHAPE(out_picks->count),
-                                 &out_picks->positions, error));
-    return ulna_jobs_add(jobs, &(ulna_job){.check = find_positions, ULNA_STATE(*out_picks)}, error);
+    return settle_positions(jobs, out_picks, error);
 }
 
 // The items are the output's slices.

@@ -168,7 +168,7 @@ typedef struct tile_shape {
 
 INLINE void transpose_tile(tile_shape tile, const char *source, ptrdiff_t source_stride_bytes,
                            char *target, ptrdiff_t target_stride_bytes) {
-    const int count = tile.packs && tile.columns == 2 ? 2 : VECTOR_BYTES / tile.element_bytes;
+    const int count = VECTOR_BYTES / tile.element_bytes;
     bytes_vector vectors[VECTOR_BYTES];
     UNROLL
     for (int i = 0; i < count; i++) {
@@ -176,11 +176,9 @@ INLINE void transpose_tile(tile_shape tile, const char *source, ptrdiff_t source
                VECTOR_BYTES);
     }
     interleave(vectors, count, tile.element_bytes);
-    const int stores = count == 2 ? 2 : tile.rows;
     UNROLL
-    for (int i = 0; i < stores; i++) {
-        memcpy(target + i * (count == 2 ? VECTOR_BYTES : target_stride_bytes), &vectors[i],
-               VECTOR_BYTES);
+    for (int i = 0; i < tile.rows; i++) {
+        memcpy(target + i * target_stride_bytes, &vectors[i], VECTOR_BYTES);
     }
 }
 
@@ -232,10 +230,6 @@ static void transpose_block(const ulna_move *move, const char *source, char *tar
         TRANSPOSE_BY(2, 8, 8, false);
     } else if (bytes == 1 && is_square) {
         TRANSPOSE_BY(1, 16, 16, false);
-    } else if (bytes == 4 && packs && columns == 2) {
-        TRANSPOSE_BY(4, 4, 2, true);
-    } else if (bytes == 1 && packs && columns == 2) {
-        TRANSPOSE_BY(1, 16, 2, true);
     } else if (bytes == 4 && packs && columns == 3) {
         TRANSPOSE_BY(4, 4, 3, true);
     } else if (bytes == 4 && unpacks && rows == 2) {
@@ -259,6 +253,56 @@ static void transpose(const ulna_move *move, const char *source, char *target) {
     }
 }
 
+// Alternates the elements of two runs, as a channel shuffle does.
+INLINE void zip_runs(const ulna_move *move, int element_bytes, const char *source, char *target) {
+    const int64_t last = move->rows.size * element_bytes - VECTOR_BYTES;
+    const char *other = source + move->columns.source_stride_bytes;
+    if (last < 0) {
+        move_spaced(move, source, target);
+        return;
+    }
+    for (int64_t next = 0; next < last + VECTOR_BYTES; next += VECTOR_BYTES) {
+        const int64_t offset = ulna_min(next, last);
+        bytes_vector a;
+        bytes_vector b;
+        memcpy(&a, source + offset, sizeof a);
+        memcpy(&b, other + offset, sizeof b);
+        const bytes_vector low = zip(a, b, element_bytes, false);
+        const bytes_vector high = zip(a, b, element_bytes, true);
+        memcpy(target + 2 * offset, &low, sizeof low);
+        memcpy(target + 2 * offset + VECTOR_BYTES, &high, sizeof high);
+    }
+}
+
+static void zip_quads(const ulna_move *move, const char *source, char *target) {
+    zip_runs(move, 4, source, target);
+}
+
+static void zip_bytes(const ulna_move *move, const char *source, char *target) {
+    zip_runs(move, 1, source, target);
+}
+
+// Takes every second element. A vector reads one past its last, so the row's last is moved alone.
+static void unzip_quads(const ulna_move *move, const char *source, char *target) {
+    const int64_t columns = move->columns.size;
+    for (int64_t row = 0; row < move->rows.size; row++) {
+        const char *from = source + row * move->rows.source_stride_bytes;
+        char *to = target + row * move->rows.target_stride_bytes;
+        int64_t column = 0;
+        for (; column + 4 < columns; column += 4) {
+            quads_vector a;
+            quads_vector b;
+            memcpy(&a, from + column * 8, sizeof a);
+            memcpy(&b, from + column * 8 + sizeof a, sizeof b);
+            a = __builtin_shufflevector(a, b, 0, 2, 4, 6);
+            memcpy(to + column * 4, &a, sizeof a);
+        }
+        for (; column < columns; column++) {
+            memcpy(to + column * 4, from + column * 8, 4);
+        }
+    }
+}
+
 ulna_move_kernel *ulna_move_kernel_for(const ulna_move *move) {
     const int bytes = move->element_bytes;
     if (move->columns.target_stride_bytes != bytes) {
@@ -270,10 +314,14 @@ ulna_move_kernel *ulna_move_kernel_for(const ulna_move *move) {
     if (move->columns.source_stride_bytes == 0 && move->rows.source_stride_bytes == 0) {
         return fill;
     }
-    return move->rows.source_stride_bytes == bytes ? transpose : move_spaced;
+    if (move->rows.source_stride_bytes != bytes) {
+        return bytes == 4 && move->columns.source_stride_bytes == 8 ? unzip_quads : move_spaced;
+    }
+    const bool zips = move->columns.size == 2 && move->rows.target_stride_bytes == 2 * bytes;
+    return zips && bytes == 4 ? zip_quads : zips && bytes == 1 ? zip_bytes : transpose;
 }
 
 void ulna_transpose_floats(const float *source, int64_t rows, int64_t columns, float *out_target) {
     const ulna_move move = {4, {columns, 4, rows * 4}, {rows, columns * 4, 4}};
-    transpose(&move, (const char *)source, (char *)out_target);
+    ulna_move_kernel_for (&move)(&move, (const char *)source, (char *)out_target);
 }

@@ -20,7 +20,7 @@ typedef struct ulna_move {
 
 typedef void ulna_move_kernel(const ulna_move *move, const char *source, char *out_target);
 
-// The kernel also serves any part of the plane.
+// The kernel also serves any range of the rows, and of the columns if they are many.
 ulna_move_kernel *ulna_move_kernel_for(const ulna_move *move);
 
 // From dense [rows, columns] to dense [columns, rows].

@@ -163,6 +163,10 @@ static ulna_status add_normalize(ulna_jobs *jobs, ulna_node *node, ulna_error *e
             jobs->last = job.epilogue.last;
             job.output = jobs->last->outputs[0];
         }
+        // An epilogue that read the input would find it overwritten.
+        if (node->graph && ulna_tensor_only_reader(x) == node && x != job.scale && x != job.bias) {
+            ulna_planner_allow_overwrite(jobs->context->planner, x, jobs->last->outputs[0]);
+        }
         return add_statistics(jobs, &job, error);
     }
     ULNA_TRY(add_statistics(jobs, &job, error));

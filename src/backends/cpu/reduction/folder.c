@@ -27,10 +27,11 @@ static ulna_fold_kind choose_kernel(ulna_folder *folder, int64_t window) {
         return ULNA_FOLD_KINDS;
     }
     if (input->dtype == ULNA_FLOAT32) {
-        settings->flip = kind == ULNA_REDUCE_MIN ? 0x80000000U : 0;
         settings->min = folder->clamp.enabled ? folder->clamp.min : -INFINITY;
         settings->max = folder->clamp.enabled ? folder->clamp.max : INFINITY;
-        return sums ? ULNA_FOLD_FLOAT_SUM : ULNA_FOLD_FLOAT_MAX;
+        return sums                      ? ULNA_FOLD_FLOAT_SUM
+               : kind == ULNA_REDUCE_MIN ? ULNA_FOLD_FLOAT_MIN
+                                         : ULNA_FOLD_FLOAT_MAX;
     }
     if (!ulna_type_is_q8(input) || !ulna_type_is_q8(output)) {
         return ULNA_FOLD_KINDS;

@@ -96,6 +96,26 @@ ULNA_INLINE void combine(const ulna_map_settings *settings, ulna_binary_kind kin
     }
 }
 
+// Rounds four vectors at once, which is quicker. Returns how many columns it did.
+ULNA_INLINE int64_t combine_whole_bytes(const ulna_map_settings *settings, ulna_binary_kind kind,
+                                        ulna_dtype dtype, cursor *first, cursor *second,
+                                        char *target, int64_t columns) {
+    int64_t column = 0;
+    for (; column + 4 * LANES <= columns; column += 4 * LANES) {
+        vf32 steps[4];
+        ULNA_UNROLL
+        for (int i = 0; i < 4; i++) {
+            steps[i] =
+                quantized_steps(settings, kind, load_lanes(dtype, first->next + i * LANES, LANES),
+                                load_lanes(dtype, second->next + i * LANES, LANES));
+        }
+        vi32_store(target + column, vi32_round_to_bytes(steps, settings->rounding));
+        first->next += 4 * first->step_bytes;
+        second->next += 4 * second->step_bytes;
+    }
+    return column;
+}
+
 ULNA_INLINE void combine_rows(const ulna_map *map, const ulna_map_settings *original,
                               ulna_binary_kind kind, ulna_dtype dtype) {
     const ulna_map_settings settings = *original;
@@ -105,7 +125,10 @@ ULNA_INLINE void combine_rows(const ulna_map *map, const ulna_map_settings *orig
         cursor a = open_row(&map->operands[0], dtype, row, &copies[0]);
         cursor b = open_row(&map->operands[1], dtype, row, &copies[1]);
         char *target = map->target + row * map->target_stride_bytes;
-        EACH_VECTOR(columns, combine, &settings, kind, dtype, &a, &b, target);
+        const int64_t done = dtype == ULNA_FLOAT32 ? 0
+                                                   : combine_whole_bytes(&settings, kind, dtype, &a,
+                                                                         &b, target, columns);
+        EACH_VECTOR(columns - done, combine, &settings, kind, dtype, &a, &b, target + done);
     }
 }
 

@@ -13,7 +13,7 @@ enum {
 };
 
 ULNA_INLINE int element_bytes(ulna_fold_kind kind) {
-    return kind == ULNA_FOLD_FLOAT_SUM || kind == ULNA_FOLD_FLOAT_MAX ? 4 : 1;
+    return kind < ULNA_FOLD_BYTE_SUM ? 4 : 1;
 }
 
 // The elements in a vector.
@@ -22,9 +22,10 @@ ULNA_INLINE int width(ulna_fold_kind kind) {
 }
 
 ULNA_INLINE vi32 identity(ulna_fold_kind kind) {
-    return kind == ULNA_FOLD_FLOAT_MAX  ? (vi32)vf32_splat(-INFINITY)
-           : kind == ULNA_FOLD_BYTE_MAX ? vi32_splat((int32_t)0x80808080)
-                                        : (vi32){0};
+    return kind == ULNA_FOLD_FLOAT_MAX   ? (vi32)vf32_splat(-INFINITY)
+           : kind == ULNA_FOLD_FLOAT_MIN ? (vi32)vf32_splat(INFINITY)
+           : kind == ULNA_FOLD_BYTE_MAX  ? vi32_splat((int32_t)0x80808080)
+                                         : (vi32){0};
 }
 
 ULNA_INLINE vi32 load(ulna_fold_kind kind, vi32 flip, const char *source, int64_t count) {
@@ -34,7 +35,7 @@ ULNA_INLINE vi32 load(ulna_fold_kind kind, vi32 flip, const char *source, int64_
     }
     const vi32 lanes =
         load_lanes(element_bytes(kind) == 4 ? ULNA_FLOAT32 : ULNA_UINT8, source, count);
-    return kind == ULNA_FOLD_FLOAT_SUM ? lanes : lanes ^ flip;
+    return kind == ULNA_FOLD_BYTE_SUM ? lanes ^ flip : lanes;
 }
 
 ULNA_INLINE vi32 combine(ulna_fold_kind kind, vi32 total, vi32 next) {
@@ -43,6 +44,8 @@ ULNA_INLINE vi32 combine(ulna_fold_kind kind, vi32 total, vi32 next) {
         return (vi32)((vf32)total + (vf32)next);
     case ULNA_FOLD_FLOAT_MAX: // A mask of ones is a NaN, which then stays.
         return (vi32)vf32_max((vf32)next, (vf32)total) | vf32_is_nan((vf32)next);
+    case ULNA_FOLD_FLOAT_MIN:
+        return (vi32)vf32_min((vf32)next, (vf32)total) | vf32_is_nan((vf32)next);
     case ULNA_FOLD_BYTE_SUM:
         return total + next;
     default:
@@ -82,76 +85,109 @@ ULNA_INLINE ending ending_of(ulna_fold_kind kind, const ulna_fold *fold,
 
 ULNA_INLINE void store(ulna_fold_kind kind, const ending *end, vi32 total, char *target,
                        int64_t count) {
+    vi32 result;
     if (kind == ULNA_FOLD_BYTE_SUM) {
         const vf32 steps = vf32_from_int(total - end->offset) * end->factor;
-        store_lanes(ULNA_UINT8, target, vi32_round(steps, end->rounding), count);
+        result = vi32_low_bytes(vi32_round(steps, end->rounding));
     } else if (kind == ULNA_FOLD_BYTE_MAX) {
         const vi8 raised = vi8_max((vi8)(total ^ end->flip ^ end->sign), (vi8)end->low);
-        const vi32 bytes = ~(vi32)vi8_max(~raised, ~(vi8)end->high) ^ end->sign;
-        if (count < width(kind)) {
-            vi32_store_first(target, bytes, (int)count);
-        } else {
-            vi32_store(target, bytes);
-        }
+        result = ~(vi32)vi8_max(~raised, ~(vi8)end->high) ^ end->sign;
     } else {
-        const vf32 result =
-            kind == ULNA_FOLD_FLOAT_SUM ? (vf32)total * end->factor : (vf32)(total ^ end->flip);
-        vf32_store_some(target, vf32_clamp(result, (vf32)end->low, (vf32)end->high), count);
+        const vf32 real = kind == ULNA_FOLD_FLOAT_SUM ? (vf32)total * end->factor : (vf32)total;
+        result = (vi32)vf32_clamp(real, (vf32)end->low, (vf32)end->high);
+    }
+    if (count == width(kind)) {
+        memcpy(target, &result, width(kind) * element_bytes(kind));
+    } else if (count == 1) {
+        memcpy(target, &result, element_bytes(kind));
+    } else {
+        vi32_store_first(target, result, (int)count * element_bytes(kind));
     }
 }
 
-// Folds a window for each of `group` sources, loading `count` elements at each tap.
+// Folds `group` windows, at `sources`, loading `count` elements at each tap.
 ULNA_INLINE void fold_windows(ulna_fold_kind kind, const ulna_fold *fold, vi32 flip, int group,
                               const char *const *sources, int64_t count, vi32 *out_totals) {
     const bool restarts = kind == ULNA_FOLD_FLOAT_SUM;
+    const ptrdiff_t tap_bytes = fold->tap_bytes;
     vi32 parts[GROUP];
     ULNA_UNROLL
     for (int i = 0; i < group; i++) {
         parts[i] = out_totals[i] = identity(kind);
     }
-    for (int64_t line = 0; line < fold->lines; line++) {
-        ptrdiff_t offset = fold->line_offsets[line];
-        for (int64_t left = fold->taps; left > 0;) {
-            const int64_t stop = restarts ? ulna_max(left - CHUNK, 0) : 0;
-            for (; left > stop; left--, offset += fold->tap_bytes) {
-                ULNA_UNROLL
-                for (int i = 0; i < group; i++) {
-                    parts[i] =
-                        combine(kind, parts[i], load(kind, flip, sources[i] + offset, count));
-                }
-            }
+    const ptrdiff_t *line = fold->line_offsets;
+    do {
+        ptrdiff_t offset = *line;
+        int64_t left = fold->taps;
+        do {
             ULNA_UNROLL
             for (int i = 0; i < group; i++) {
-                out_totals[i] = restarts ? combine(kind, out_totals[i], parts[i]) : parts[i];
-                parts[i] = restarts ? identity(kind) : parts[i];
+                parts[i] = combine(kind, parts[i], load(kind, flip, sources[i] + offset, count));
             }
-        }
+            offset += tap_bytes;
+            if (restarts && __builtin_expect(left % CHUNK == 0, false)) {
+                ULNA_UNROLL
+                for (int i = 0; i < group; i++) {
+                    out_totals[i] = combine(kind, out_totals[i], parts[i]);
+                    parts[i] = identity(kind);
+                }
+            }
+        } while (--left > 0);
+    } while (++line < fold->line_offsets + fold->lines);
+    ULNA_UNROLL
+    for (int i = 0; i < group; i++) {
+        out_totals[i] = restarts ? combine(kind, out_totals[i], parts[i]) : parts[i];
     }
 }
 
-// Takes the vectors of the first `outputs` outputs, a group at a time. A row's last vector may
-// overlap the one before it; a row shorter than a vector is read with what follows it.
+// The distances of a group's members from its first: neighbouring outputs if there are enough, else
+// neighbouring vectors of one. Members beyond the end repeat the last.
+typedef struct group_layout {
+    int64_t outputs;
+    int64_t columns;
+    ptrdiff_t sources[GROUP];
+    ptrdiff_t targets[GROUP];
+} group_layout;
+
+ULNA_INLINE group_layout lay_out_group(ulna_fold_kind kind, const ulna_fold *fold,
+                                       int64_t outputs) {
+    const bool by_outputs = outputs >= GROUP || fold->columns <= width(kind);
+    group_layout layout = {
+        .outputs = by_outputs ? ulna_min(outputs, GROUP) : 1,
+        .columns = ulna_min(fold->columns, (by_outputs ? 1 : GROUP) * width(kind)),
+    };
+    for (int i = 0; i < GROUP; i++) {
+        const int64_t output = ulna_min(i, layout.outputs - 1);
+        const int64_t column = ulna_clip(layout.columns - width(kind), 0, i * width(kind));
+        layout.sources[i] = output * fold->source_step_bytes + column * element_bytes(kind);
+        layout.targets[i] = output * fold->target_step_bytes + column * element_bytes(kind);
+    }
+    return layout;
+}
+
+// Folds the first `outputs` outputs. The last group each way may overlap the one before it. A row
+// shorter than a vector is read with what follows it, and only its `count` elements are stored.
 ULNA_INLINE void fold_across(ulna_fold_kind kind, const ulna_fold *fold, const ending *end,
-                             int64_t outputs) {
-    const int64_t count = ulna_min(fold->columns, width(kind));
-    const int64_t last_column = fold->columns - count;
-    for (int64_t output = 0, column = 0; output < outputs;) {
-        const char *sources[GROUP];
-        char *targets[GROUP];
-        ULNA_UNROLL
-        for (int i = 0; i < GROUP; i++) {
-            const int64_t row = ulna_min(output, outputs - 1);
-            const int64_t offset = ulna_min(column, last_column) * element_bytes(kind);
-            sources[i] = fold->source + row * fold->source_step_bytes + offset;
-            targets[i] = fold->target + row * fold->target_step_bytes + offset;
-            output += column >= last_column;
-            column = column >= last_column ? 0 : column + width(kind);
-        }
-        vi32 totals[GROUP];
-        fold_windows(kind, fold, end->flip, GROUP, sources, width(kind), totals);
-        ULNA_UNROLL
-        for (int i = 0; i < GROUP; i++) {
-            store(kind, end, totals[i], targets[i], count);
+                             int64_t outputs, int64_t count) {
+    const group_layout layout = lay_out_group(kind, fold, outputs);
+    for (int64_t next = 0; next < outputs; next += layout.outputs) {
+        const int64_t output = ulna_min(next, outputs - layout.outputs);
+        const char *source = fold->source + output * fold->source_step_bytes;
+        char *target = fold->target + output * fold->target_step_bytes;
+        for (int64_t column = 0; column < fold->columns; column += layout.columns) {
+            const int64_t offset =
+                ulna_min(column, fold->columns - layout.columns) * element_bytes(kind);
+            const char *sources[GROUP];
+            ULNA_UNROLL
+            for (int i = 0; i < GROUP; i++) {
+                sources[i] = source + offset + layout.sources[i];
+            }
+            vi32 totals[GROUP];
+            fold_windows(kind, fold, end->flip, GROUP, sources, width(kind), totals);
+            ULNA_UNROLL
+            for (int i = 0; i < GROUP; i++) {
+                store(kind, end, totals[i], target + offset + layout.targets[i], count);
+            }
         }
     }
 }
@@ -199,17 +235,12 @@ ULNA_INLINE void fold_along(ulna_fold_kind kind, const ulna_fold *fold, const en
             total = combine(kind, total, total >> 16);
             total = combine(kind, total, total >> 8);
         }
-        vi32 result;
-        store(kind, end, total, (char *)&result, width(kind));
-        memcpy(fold->target + output * fold->target_step_bytes, &result, element_bytes(kind));
+        store(kind, end, total, fold->target + output * fold->target_step_bytes, 1);
     }
 }
 
 // How many outputs can be read in whole vectors. Lines and taps only go forwards.
 ULNA_INLINE int64_t safe_outputs(ulna_fold_kind kind, const ulna_fold *fold) {
-    if (fold->columns >= width(kind)) {
-        return fold->outputs;
-    }
     const int64_t room = fold->source_end - fold->source - fold->line_offsets[fold->lines - 1] -
                          (fold->taps - 1) * fold->tap_bytes - width(kind) * element_bytes(kind);
     int64_t outputs = fold->outputs;
@@ -227,11 +258,15 @@ ULNA_INLINE void run_fold(ulna_fold_kind kind, const ulna_fold *original,
         fold_along(kind, &fold, &end);
         return;
     }
+    if (fold.columns >= width(kind)) {
+        fold_across(kind, &fold, &end, fold.outputs, width(kind));
+        return;
+    }
     const int64_t safe = safe_outputs(kind, &fold);
-    fold_across(kind, &fold, &end, safe);
+    const int64_t count = fold.columns & (width(kind) - 1);
+    fold_across(kind, &fold, &end, safe, count);
     for (int64_t output = safe; output < fold.outputs; output++) {
         const char *source = fold.source + output * fold.source_step_bytes;
-        const int64_t count = fold.columns & (width(kind) - 1);
         vi32 total;
         fold_windows(kind, &fold, end.flip, 1, &source, count, &total);
         store(kind, &end, total, fold.target + output * fold.target_step_bytes, count);
@@ -244,6 +279,7 @@ ULNA_INLINE void run_fold(ulna_fold_kind kind, const ulna_fold *original,
     }
 DEFINE_FOLD(float_sum, ULNA_FOLD_FLOAT_SUM)
 DEFINE_FOLD(float_max, ULNA_FOLD_FLOAT_MAX)
+DEFINE_FOLD(float_min, ULNA_FOLD_FLOAT_MIN)
 DEFINE_FOLD(byte_sum, ULNA_FOLD_BYTE_SUM)
 DEFINE_FOLD(byte_max, ULNA_FOLD_BYTE_MAX)
 
@@ -286,6 +322,6 @@ static void best_byte(const ulna_contest *contest, void *out_winners) {
 
 ULNA_FILL(fold) {
     static const ulna_fold_kernels folds = {
-        {float_sum, float_max, byte_sum, byte_max}, best_float, best_byte};
+        {float_sum, float_max, float_min, byte_sum, byte_max}, best_float, best_byte};
     kernels->fold = &folds;
 }
