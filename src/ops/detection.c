@@ -33,6 +33,10 @@ typedef struct ranking {
 } ranking;
 
 typedef struct suppression {
+    // Few boxes come up before enough are kept, so they are worked out only then.
+    box (*find_box)(const void *source, int32_t position);
+    const void *source;
+    box *kept_boxes; // Room for as many as are kept.
     int64_t most;
     float overlap_threshold;
     bool suppress_at_threshold;
@@ -83,15 +87,15 @@ static float overlap(const box *a, const box *b) {
 }
 
 // Takes from `waiting`, and returns how many it keeps. A softened score waits its turn again.
-static int64_t suppress(const suppression *rules, const box *boxes, ranking *waiting,
-                        candidate *out_kept) {
+static int64_t suppress(const suppression *rules, ranking *waiting, candidate *out_kept) {
     int64_t count = 0;
     while (count < rules->most && waiting->count > 0) {
         candidate next = pop(waiting);
         const float score = next.score;
+        const box own = rules->find_box(rules->source, next.position);
         bool survives = true;
         for (int64_t i = count - 1; survives && i >= next.compared; i--) {
-            const float share = overlap(&boxes[next.position], &boxes[out_kept[i].position]);
+            const float share = overlap(&own, &rules->kept_boxes[i]);
             survives = rules->suppress_at_threshold ? share < rules->overlap_threshold
                                                     : share <= rules->overlap_threshold;
             if (rules->sigma > 0) {
@@ -101,6 +105,7 @@ static int64_t suppress(const suppression *rules, const box *boxes, ranking *wai
         }
         next.compared = (int32_t)count;
         if (survives && next.score == score) {
+            rules->kept_boxes[count] = own;
             out_kept[count++] = next;
         } else if (survives) {
             push(waiting, next);
@@ -168,11 +173,20 @@ static ulna_status infer_suppression(ulna_node *node, ulna_error *error) {
     return ULNA_OK;
 }
 
-static box read_box(const ulna_tensor *boxes, int64_t position, bool centered) {
+typedef struct batch_entry {
+    const ulna_node *node;
+    int64_t index;
+} batch_entry;
+
+static box read_box(const void *source, int32_t position) {
+    const batch_entry *entry = source;
+    const ulna_tensor *boxes = entry->node->inputs[BOXES];
+    const bool centered = ((const ulna_suppression_attrs *)entry->node->attrs)->centered;
+    const int64_t start = 4 * (entry->index * boxes->shape.dims[1] + position);
     box result;
     for (int axis = 0; axis < 2; axis++) {
-        const float first = real_at(boxes, 4 * position + axis);
-        const float second = real_at(boxes, 4 * position + 2 + axis);
+        const float first = real_at(boxes, start + axis);
+        const float second = real_at(boxes, start + 2 + axis);
         result.low[axis] = centered ? first - second / 2 : fminf(first, second);
         result.high[axis] = centered ? first + second / 2 : fmaxf(first, second);
     }
@@ -188,23 +202,22 @@ static ulna_status run_suppression(const ulna_node *node, ulna_arena *scratch, u
     const ulna_tensor *scores = node->inputs[SCORES];
     const int64_t classes = scores->shape.dims[1];
     const int64_t count = scores->shape.dims[2];
-    const suppression rules = {.most = node->outputs[0]->shape.dims[2],
-                               .overlap_threshold = number_or(node->inputs[OVERLAP_THRESHOLD], 0),
-                               .suppress_at_threshold = attrs->suppress_at_threshold,
-                               .score_threshold =
-                                   number_or(node->inputs[SCORE_THRESHOLD], -INFINITY),
-                               .sigma = number_or(node->inputs[SIGMA], 0)};
-    box *boxes;
+    batch_entry entry = {.node = node};
+    suppression rules = {.find_box = read_box,
+                         .source = &entry,
+                         .most = node->outputs[0]->shape.dims[2],
+                         .overlap_threshold = number_or(node->inputs[OVERLAP_THRESHOLD], 0),
+                         .suppress_at_threshold = attrs->suppress_at_threshold,
+                         .score_threshold = number_or(node->inputs[SCORE_THRESHOLD], -INFINITY),
+                         .sigma = number_or(node->inputs[SIGMA], 0)};
     ranking waiting;
     candidate *kept;
-    ULNA_TRY_NEW(boxes, scratch, (size_t)count, error);
+    ULNA_TRY_NEW(rules.kept_boxes, scratch, (size_t)rules.most, error);
     ULNA_TRY_NEW(waiting.items, scratch, (size_t)count, error);
     ULNA_TRY_NEW(kept, scratch, (size_t)rules.most, error);
 
     for (int64_t row = 0; row < scores->shape.dims[0] * classes; row++) {
-        for (int64_t i = 0; row % classes == 0 && i < count; i++) {
-            boxes[i] = read_box(node->inputs[BOXES], row / classes * count + i, attrs->centered);
-        }
+        entry.index = row / classes;
         waiting.count = 0;
         for (int32_t i = 0; i < count; i++) {
             const float score = real_at(scores, row * count + i);
@@ -212,7 +225,7 @@ static ulna_status run_suppression(const ulna_node *node, ulna_arena *scratch, u
                 push(&waiting, (candidate){.score = score, .position = i});
             }
         }
-        const int64_t kept_count = suppress(&rules, boxes, &waiting, kept);
+        const int64_t kept_count = suppress(&rules, &waiting, kept);
         for (int64_t i = 0; i < rules.most; i++) {
             const candidate result = i < kept_count ? kept[i] : (candidate){.position = -1};
             ulna_set_integer(node->outputs[0], row * rules.most + i, result.position);
@@ -259,9 +272,9 @@ typedef struct detector {
     const ulna_detection_attrs *attrs;
     int64_t entry; // Of the batch.
     int32_t box_count;
-    box *boxes;
     ranking waiting;
     candidate *kept;
+    box *kept_boxes;
     ranking finalists;
 } detector;
 
@@ -308,7 +321,8 @@ static ulna_status infer_detection(ulna_node *node, ulna_error *error) {
     return ULNA_OK;
 }
 
-static box decode_box(const detector *job, int32_t position) {
+static box decode_box(const void *source, int32_t position) {
+    const detector *job = source;
     const ulna_tensor *encoded = job->node->inputs[BOXES];
     const ulna_tensor *anchors = job->node->inputs[ANCHORS];
     const int64_t first = (job->entry * job->box_count + position) * encoded->shape.dims[2];
@@ -336,19 +350,39 @@ static candidate candidate_at(const detector *job, int32_t position, int32_t lab
     return (candidate){.score = score, .label = label, .position = position};
 }
 
+// Of the bytes XORed with `flip`, in blocks that vectorize. The last overlaps the one before.
+static uint8_t largest_byte(const uint8_t *bytes, int32_t count, uint8_t flip) {
+    enum {
+        BLOCK = 16
+    };
+    uint8_t lanes[BLOCK] = {0};
+    for (int32_t i = 0; count < BLOCK && i < count; i++) {
+        lanes[i] = bytes[i] ^ flip;
+    }
+    for (int32_t i = 0; count >= BLOCK && i < count; i += BLOCK) {
+        const uint8_t *block = bytes + ulna_min(i, count - BLOCK);
+        for (int lane = 0; lane < BLOCK; lane++) {
+            const uint8_t value = block[lane] ^ flip;
+            lanes[lane] = value > lanes[lane] ? value : lanes[lane];
+        }
+    }
+    uint8_t largest = 0;
+    for (int lane = 0; lane < BLOCK; lane++) {
+        largest = lanes[lane] > largest ? lanes[lane] : largest;
+    }
+    return largest;
+}
+
 // This reads every score, so the usual types do without the accessor.
 static float best_score(const detector *job, int32_t position) {
     const ulna_tensor *scores = job->node->inputs[SCORES];
     const int64_t first = score_index(job, position, 0);
     const int32_t classes = job->attrs->classes;
     if (ulna_type_is_q8(&scores->type)) {
-        const int offset = scores->type.dtype == ULNA_INT8 ? 128 : 0;
-        const uint8_t *bytes = (const uint8_t *)scores->data + first;
-        int64_t best = 0;
-        for (int32_t label = 0; label < classes; label++) {
-            best = ulna_max(best, bytes[label] ^ offset);
-        }
-        return ulna_dequantize((int32_t)best - offset, ulna_type_scale(&scores->type, 0),
+        const uint8_t flip = scores->type.dtype == ULNA_INT8 ? 0x80 : 0;
+        const int32_t best =
+            largest_byte((const uint8_t *)scores->data + first, classes, flip) - flip;
+        return ulna_dequantize(best, ulna_type_scale(&scores->type, 0),
                                ulna_type_zero_point(&scores->type, 0));
     }
     float best = -INFINITY;
@@ -375,8 +409,12 @@ static int64_t keep_boxes(detector *job, int32_t label, int64_t most) {
             push(&job->waiting, next);
         }
     }
-    const suppression rules = {.most = most, .overlap_threshold = job->attrs->overlap_threshold};
-    return suppress(&rules, job->boxes, &job->waiting, job->kept);
+    const suppression rules = {.find_box = decode_box,
+                               .source = job,
+                               .kept_boxes = job->kept_boxes,
+                               .most = most,
+                               .overlap_threshold = job->attrs->overlap_threshold};
+    return suppress(&rules, &job->waiting, job->kept);
 }
 
 // Writes the best finalists, from a given place on, and returns how many there were.
@@ -386,7 +424,7 @@ static int64_t report(detector *job, int64_t place, int64_t most) {
     const int64_t first = job->entry * outputs[1]->shape.dims[1] + place;
     for (int64_t i = first; i < first + count; i++) {
         const candidate best = pop(&job->finalists);
-        memcpy((box *)outputs[0]->data + i, &job->boxes[best.position], sizeof(box));
+        ((box *)outputs[0]->data)[i] = decode_box(job, best.position);
         ulna_set_real(outputs[1], i, best.label);
         ulna_set_real(outputs[2], i, best.score);
     }
@@ -422,7 +460,7 @@ static ulna_status run_detection(const ulna_node *node, ulna_arena *scratch, uln
     detector job = {.node = node, .attrs = attrs, .box_count = (int32_t)shape->dims[1]};
     const int64_t most_per_class =
         ulna_min(attrs->per_class ? attrs->detections_per_class : 1, job.box_count);
-    ULNA_TRY_NEW(job.boxes, scratch, (size_t)job.box_count, error);
+    ULNA_TRY_NEW(job.kept_boxes, scratch, (size_t)job.box_count, error);
     ULNA_TRY_NEW(job.waiting.items, scratch, (size_t)job.box_count, error);
     ULNA_TRY_NEW(job.kept, scratch, (size_t)job.box_count, error);
     ULNA_TRY_NEW(job.finalists.items, scratch, (size_t)(attrs->classes * most_per_class), error);
@@ -430,9 +468,7 @@ static ulna_status run_detection(const ulna_node *node, ulna_arena *scratch, uln
         memset(node->outputs[i]->data, 0, ulna_tensor_bytes(node->outputs[i]));
     }
     for (; job.entry < shape->dims[0]; job.entry++) {
-        for (int32_t i = 0; i < job.box_count; i++) {
-            job.boxes[i] = decode_box(&job, i);
-        }
+
         const int64_t count =
             attrs->per_class ? detect_per_class(&job, most_per_class) : detect_once(&job);
         ulna_set_real(node->outputs[3], job.entry, (double)count);

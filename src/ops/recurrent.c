@@ -59,7 +59,7 @@ static bool type_fits(int input, const ulna_type *type, const ulna_type *x) {
         const bool is_real = ulna_dtype_is_float(type->dtype) && type->dtype == x->dtype;
         return is_real || (is_matrix(input) && is_quantized_by_rows(type, false));
     }
-    if (input == ULNA_RECURRENT_X || input == ULNA_RECURRENT_HIDDEN) {
+    if (input == ULNA_RECURRENT_HIDDEN) {
         return ulna_type_is_q8(type);
     }
     if (input == ULNA_RECURRENT_CELL) {
@@ -89,7 +89,11 @@ static ulna_status check_recurrent(ulna_node *node, ulna_error *error) {
     const ulna_recurrent_attrs *attrs = node->attrs;
     ulna_tensor *const *inputs = node->inputs;
     const ulna_type *x = &inputs[ULNA_RECURRENT_X]->type;
-    for (int i = 0; i < ULNA_RECURRENT_INPUTS; i++) {
+    if (!ulna_dtype_is_float(x->dtype) && !ulna_type_is_q8(x)) {
+        return ulna_fail(error, ULNA_UNSUPPORTED, "a recurrent cell's input cannot be %s",
+                         ulna_type_text(x).text);
+    }
+    for (int i = ULNA_RECURRENT_INPUT_WEIGHTS; i < ULNA_RECURRENT_INPUTS; i++) {
         if (inputs[i] && i >= ULNA_RECURRENT_CELL && attrs->cell != ULNA_CELL_LSTM) {
             return ulna_fail(error, ULNA_INVALID_MODEL, "only an LSTM has the %s", INPUT_NAMES[i]);
         }

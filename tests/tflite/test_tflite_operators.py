@@ -235,6 +235,26 @@ def test_detection_post_process(run, model, graph, random, regular, classes_each
     run.agrees(model)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("classes", [5, 37])
+def test_detection_finds_the_best_of_quantized_scores(run, model, graph, dtype, classes):
+    lowest = np.iinfo(dtype).min
+    scores = np.full((1, 3, classes), lowest + 9, dtype)
+    scores[0, [0, 1, 2], [0, classes - 1, 2]] = lowest + np.array([100, 200, 150])
+    anchors = np.float32([[0, 0, 1, 1], [5, 5, 1, 1], [9, 9, 1, 1]])
+    options = {"max_detections": 2, "num_classes": classes, "nms_iou_threshold": 0.5}
+    options |= dict.fromkeys(["y_scale", "x_scale", "h_scale", "w_scale"], 1.0)
+    inputs = [
+        graph.input(np.zeros((1, 3, 4), np.float32)),
+        graph.input(scores, scaled(0.5, lowest)),
+        graph.constant(anchors),
+    ]
+    custom = list(flexbuffers.Dumps(options))
+    graph.add("TFLite_Detection_PostProcess", inputs, [np.float32] * 4, customOptions=custom)
+    corners = [[4.5, 4.5, 5.5, 5.5], [8.5, 8.5, 9.5, 9.5]]
+    run.gives(model, [np.float32([each]) for each in (corners, [classes - 1, 2], [100, 75], 2)])
+
+
 def test_concatenation_requantizes_its_parts(run, model, graph, random):
     parts = [
         graph.input(random.integers(2, 3, low=0, high=255, dtype=np.uint8), scaled(scale, 120))

@@ -98,7 +98,9 @@ static ulna_status decode_affine(ulna_tflite_decoder *decoder, ulna_flat_table t
     ULNA_TRY(new_quantization(decoder, scales.count, &scale_values, &zero_values, &quantization));
     memcpy(scale_values, scales.bytes, (size_t)scales.count * sizeof(float));
     for (int32_t i = 0; i < scales.count && zero_points.count > 0; i++) {
-        const int64_t zero_point = ulna_flat_integer_at(zero_points, zero_points.count > 1 ? i : 0);
+        int64_t zero_point;
+        memcpy(&zero_point, zero_points.bytes + (zero_points.count > 1 ? i : 0) * sizeof zero_point,
+               sizeof zero_point);
         zero_values[i] = (int32_t)ulna_clip(zero_point, INT32_MIN, INT32_MAX);
     }
     // A depthwise bias may repeat its weights' axis, though it has only one.

@@ -282,7 +282,7 @@ static const ulna_tensor *variable_of(const ulna_tflite_layer *layer, const ulna
 
 static ulna_tensor *read_variable(ulna_tflite_layer *layer) {
     const ulna_shape *stored = &ulna_tflite_declared(layer, layer->source->outputs, 0)->shape;
-    ulna_variable_attrs attrs;
+    ulna_variable_attrs attrs = {0};
     return variable_of(layer, layer->types, stored, &attrs)
                ? ulna_build_value(layer->builder,
                                   &(ulna_node_spec){.op = &ulna_op_read_variable, .attrs = &attrs})
@@ -297,7 +297,7 @@ static ulna_tensor *assign_variable(ulna_tflite_layer *layer) {
     const ulna_shape *shape = ulna_shape_is_known(&value->shape)
                                   ? &value->shape
                                   : &ulna_tflite_declared(layer, layer->source->inputs, 1)->shape;
-    ulna_variable_attrs attrs;
+    ulna_variable_attrs attrs = {0};
     const ulna_tensor *variable = variable_of(layer, &value->type, shape, &attrs);
     if (variable) {
         // A variable holds stored integers, whatever quantization each of its users declares.
