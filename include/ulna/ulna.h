@@ -200,6 +200,15 @@ ULNA_API ulna_status ulna_session_set_device_output(ulna_session *session, size_
                                                     void *buffer, size_t offset_bytes,
                                                     size_t capacity_bytes, ulna_error *error);
 
+// From now on each run hands the output, with its shape, to the next run as the input, without a
+// copy. Resizing or setting the input starts afresh. A decoder's key/value cache, where the output
+// is the input with new tokens after it, also grows in place; reading such an output costs a copy.
+// A tied output cannot have a buffer of the caller's. A run that fails leaves the input as it was.
+ULNA_API ulna_status ulna_session_tie(ulna_session *session, size_t output, size_t input,
+                                      ulna_error *error);
+// The input keeps the value that it has.
+ULNA_API void ulna_session_untie(ulna_session *session, size_t input);
+
 // Allocates nothing while the shapes stay as they were. After a failure there are no outputs, and
 // the session can run again.
 ULNA_API ulna_status ulna_session_run(ulna_session *session, ulna_error *error);

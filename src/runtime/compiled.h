@@ -115,6 +115,10 @@ ulna_status ulna_check_support(const ulna_node *first, const ulna_options *optio
 // engines.c: opens the back ends that the options list.
 ulna_status ulna_open_engines(ulna_compiled *compiled, ulna_error *error);
 
+// plugin.c: loads a back end from a shared object, which `ulna_backend.close` unloads.
+ulna_status ulna_open_plugin(const char *path, ulna_arena *arena, ulna_engine *out_engine,
+                             ulna_error *error);
+
 // The stages of compiling one graph, in order, each in a file of its own.
 ulna_status ulna_separate_outputs(ulna_graph *graph, bool is_body, ulna_arena *scratch,
                                   ulna_error *error);

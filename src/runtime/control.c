@@ -31,9 +31,11 @@ static ulna_status enter(const ulna_frame *frame, const ulna_node *node, const u
         const bool is_carried = node->op == &ulna_op_while && i < node->output_count;
         const ulna_tensor *argument =
             is_carried ? node->outputs[i] : node->inputs[i + (node->op == &ulna_op_if)];
-        const ulna_tensor *given = &ulna_frame_value(frame, argument)->tensor;
-        ULNA_TRY(check_shape(given, graph->inputs[i], error));
-        ulna_value_borrow(ulna_frame_value(body, graph->inputs[i]), given);
+        const ulna_value *given = ulna_frame_value(frame, argument);
+        ulna_value *input = ulna_frame_value(body, graph->inputs[i]);
+        ULNA_TRY(check_shape(&given->tensor, graph->inputs[i], error));
+        ulna_value_borrow(input, &given->tensor);
+        input->cache = given->cache;
     }
     return ULNA_OK;
 }

@@ -1,5 +1,7 @@
 // Copies a segment's nodes into a plan's graph, and settles every shape there.
 #include "graph/build.h"
+#include "ops/movement.h"
+#include "runtime/cache.h"
 #include "runtime/planner.h"
 
 static ulna_status add_placement(ulna_planner *planner, ulna_placement placement,
@@ -34,6 +36,7 @@ static ulna_status draft_import(ulna_plan *plan, const ulna_frame *frame, const 
     *out_port = (ulna_port){.value = value,
                             .tensor = *twin,
                             .bytes = ulna_tensor_bytes(*twin),
+                            .cache = value->cache,
                             .is_on_device = value->tensor.device_buffer != NULL};
     if (import->is_key && ulna_tensor_count(*twin) > ULNA_SMALL_ELEMENTS) {
         plan->is_single_use = true;
@@ -115,14 +118,25 @@ static ulna_status add_observers(ulna_planner *planner, const ulna_node *origina
     return ULNA_OK;
 }
 
+// A value is a cache only if no concat reads it but the one that extends it.
+static ulna_value *extended_cache(const ulna_frame *frame, const ulna_node *node) {
+    const ulna_value *past =
+        node->op == &ulna_op_concat ? ulna_frame_value(frame, node->inputs[0]) : NULL;
+    return past ? past->cache : NULL;
+}
+
 static ulna_status draft_node(ulna_planner *planner, const ulna_frame *frame,
                               const ulna_node *original, ulna_error *error) {
-    const ulna_placement placement = frame->program->placements[original->id];
+    const bool extends_cache = extended_cache(frame, original) != NULL;
+    const ulna_placement placement = extends_cache ? (ulna_placement){.role = ULNA_ROLE_CHORE}
+                                                   : frame->program->placements[original->id];
     ulna_node *node;
     ULNA_TRY(ulna_graph_copy_node(&planner->plan->graph, original, frame->twins, &node, error));
     ULNA_TRY(add_placement(planner, placement, error));
     ULNA_TRY(settle_shapes(planner, node, error));
-    if (placement.role == ULNA_ROLE_SHAPE) {
+    if (extends_cache) {
+        node->op = &ulna_op_append;
+    } else if (placement.role == ULNA_ROLE_SHAPE) {
         ULNA_TRY(evaluate(planner, node, error));
     } else if (placement.role == ULNA_ROLE_VIEW) {
         hoist_view(node);
@@ -161,6 +175,7 @@ static ulna_status draft_exports(ulna_planner *planner, const ulna_frame *frame,
                                        .tensor = exports[i],
                                        .bytes = ulna_tensor_bytes(exports[i]),
                                        .is_on_device = value->loan.device_buffer != NULL,
+                                       .cache = extended_cache(frame, original->producer),
                                        .known = root->data};
     }
     return ulna_graph_set_outputs(&plan->graph, exports, count, error);

@@ -85,6 +85,10 @@ ulna_status ulna_open_engines(ulna_compiled *compiled, ulna_error *error) {
         const ulna_backend *backend = find_backend(name);
         if (backend) {
             ULNA_TRY(open_engine(compiled, backend, error));
+        } else if (strchr(name, '/')) {
+            ulna_engine *engine = &compiled->engines[compiled->engine_count];
+            ULNA_TRY(ulna_open_plugin(name, &compiled->arena, engine, error));
+            compiled->engine_count++;
         } else if (chosen) {
             return refuse_name(name, error);
         }

@@ -45,8 +45,12 @@ static ulna_status resize(const ulna_session *session, ulna_tensor *input,
     }
     ULNA_TRY(ulna_type_check(&resized.type, &resized.shape, error));
     ULNA_TRY(ulna_check_tensor_size(&resized, session->max_tensor_bytes, error));
-    if (ulna_tensor_bytes(&resized) != ulna_tensor_bytes(input)) {
+    const bool keeps_data = input->head_stride_bytes
+                                ? ulna_shape_equal(&resized.shape, &input->shape)
+                                : ulna_tensor_bytes(&resized) == ulna_tensor_bytes(input);
+    if (!keeps_data) {
         input->data = NULL;
+        input->head_stride_bytes = 0;
         input->device_buffer = NULL;
     }
     input->shape = resized.shape;
@@ -102,12 +106,27 @@ static ulna_status lend_input(const ulna_session *session, ulna_value *input, co
     return ulna_value_use_loan(input, loan, bytes, error);
 }
 
+static bool is_in_an_output(const ulna_session *session, const void *data) {
+    const size_t count = ulna_compiled_output_count(session->compiled);
+    for (size_t i = 0; i < count; i++) {
+        const ulna_value *output = session->outputs[i];
+        if ((uintptr_t)data - (uintptr_t)output->buffer < output->capacity_bytes) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// The next run would overwrite or free an output that is fed back by hand, so that is copied.
 ulna_status ulna_session_set_input(ulna_session *session, size_t index, const void *data,
                                    size_t bytes, ulna_error *error) {
     ulna_value *input;
     ULNA_TRY(ulna_find_input(session, index, &input, error));
     const ulna_loan loan = {.data = (void *)data, .capacity_bytes = bytes};
-    return blame_input(session, index, lend_input(session, input, &loan, error), error);
+    ULNA_TRY(blame_input(session, index, lend_input(session, input, &loan, error), error));
+    return is_in_an_output(session, data)
+               ? ulna_value_copy(input, &input->tensor, session->memory, error)
+               : ULNA_OK;
 }
 
 static ulna_status check_may_be_on_device(const ulna_tensor *input, ulna_error *error) {
@@ -139,7 +158,9 @@ static ulna_status lend_output(const ulna_session *session, size_t index, const 
                                ulna_error *error) {
     ulna_value *output;
     ULNA_TRY(ulna_find_output(session, index, &output, error));
-    ulna_status status = check_loan(session, &output->tensor, loan, error);
+    ulna_status status = ulna_loan_exists(loan) && ulna_is_tied(session, output)
+                             ? ulna_fail(error, ULNA_INVALID_ARGUMENT, "it is tied to an input")
+                             : check_loan(session, &output->tensor, loan, error);
     if (status == ULNA_OK && loan->device_buffer) {
         const ulna_graph *graph = ulna_main_graph(session->compiled);
         status = check_may_be_on_device(graph->results.inputs[index], error);
@@ -165,8 +186,14 @@ ulna_status ulna_session_set_device_output(ulna_session *session, size_t index, 
 }
 
 const ulna_tensor *ulna_session_output(const ulna_session *session, size_t index) {
-    const bool exists = index < ulna_compiled_output_count(session->compiled);
-    return exists ? &session->outputs[index]->tensor : NULL;
+    if (index >= ulna_compiled_output_count(session->compiled)) {
+        return NULL;
+    }
+    const ulna_value *output = session->outputs[index];
+    if (output->tensor.head_stride_bytes) {
+        ulna_ties_compact(session, output);
+    }
+    return &output->tensor;
 }
 
 static ulna_status check_input(const ulna_session *session, ulna_value *input, bool needs_data,

@@ -26,6 +26,7 @@ typedef struct ulna_port {
     ulna_tensor *tensor;
     size_t bytes;
     bool is_on_device;
+    ulna_value *cache; // For an import, its value's; for an export, the one that it extends.
     const void *known; // The elements, if planning used them or worked them out.
 } ulna_port;
 

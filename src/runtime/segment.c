@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "runtime/cache.h"
 #include "runtime/plan.h"
 
 enum {
@@ -16,7 +17,7 @@ static bool fits(const ulna_plan *plan, const ulna_instruction *segment) {
         const ulna_port *port = &plan->imports[i];
         const ulna_tensor *given = &port->value->tensor;
         if (!ulna_shape_equal(&port->tensor->shape, &given->shape) ||
-            port->is_on_device != (given->device_buffer != NULL) ||
+            port->cache != port->value->cache || port->is_on_device != (given->device_buffer != NULL) ||
             (port->known && port->bytes && memcmp(port->known, given->data, port->bytes) != 0)) {
             return false;
         }
@@ -95,15 +96,22 @@ static ulna_status reserve_arenas(ulna_session *session, const ulna_plan *plan, 
     return ULNA_OK;
 }
 
+static ulna_status place_export(const ulna_session *session, const ulna_port *port,
+                                ulna_error *error) {
+    ulna_value *value = port->value;
+    value->tensor.shape = port->tensor->shape;
+    if (port->cache) {
+        return ulna_cache_extend(port->cache, value, session->memory, error);
+    }
+    return ulna_loan_exists(&value->loan)
+               ? ulna_value_use_loan(value, &value->loan, port->bytes, error)
+               : ulna_value_reserve(value, port->bytes, session->memory, error);
+}
+
 static ulna_status bind(ulna_session *session, ulna_plan *plan, int export_count,
                         ulna_error *error) {
     for (int i = 0; i < export_count; i++) {
-        const ulna_port *port = &plan->exports[i];
-        ulna_value *value = port->value;
-        value->tensor.shape = port->tensor->shape;
-        ULNA_TRY(ulna_loan_exists(&value->loan)
-                     ? ulna_value_use_loan(value, &value->loan, port->bytes, error)
-                     : ulna_value_reserve(value, port->bytes, session->memory, error));
+        ULNA_TRY(place_export(session, &plan->exports[i], error));
     }
     ULNA_TRY(reserve_arenas(session, plan, error));
     const bool have_moved = plan->arena_moves != session->arena_moves;
@@ -113,6 +121,7 @@ static ulna_status bind(ulna_session *session, ulna_plan *plan, int export_count
         const ulna_tensor *base = address->base;
         ulna_tensor *tensor = address->tensor;
         tensor->data = base->data ? (char *)base->data + address->offset_bytes : NULL;
+        tensor->head_stride_bytes = base->head_stride_bytes;
         tensor->device_buffer = base->device_buffer;
         tensor->device_offset_bytes = base->device_offset_bytes + address->offset_bytes;
     }

@@ -113,8 +113,10 @@ static ulna_status run(ulna_session *session, ulna_error *error) {
     if (session->is_profiling) {
         ulna_clear_step_times(session);
     }
+    ulna_ties_prepare(session);
     ULNA_TRY(ulna_frame_run(session, session->main, error));
-    return ulna_deliver_outputs(session, error);
+    ULNA_TRY(ulna_deliver_outputs(session, error));
+    return ulna_ties_hand_over(session, error);
 }
 
 ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
@@ -129,6 +131,7 @@ ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
 
 static ulna_status foresee(ulna_session *session, ulna_arena *scratch, ulna_error *error) {
     ULNA_TRY(ulna_check_inputs(session, false, error));
+    ulna_ties_prepare(session);
     bool *is_seen;
     ULNA_TRY_NEW(is_seen, scratch, session->compiled->model->graph_count, error);
     return ulna_frame_foresee(session, session->main, is_seen, error);

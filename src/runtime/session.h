@@ -23,6 +23,11 @@ typedef struct ulna_state {
     ulna_value variables[];
 } ulna_state;
 
+typedef struct ulna_tie {
+    ulna_value *output; // NULL if the input is not tied.
+    bool can_grow;      // In place, as a cache.
+} ulna_tie;
+
 struct ulna_session {
     ulna_compiled *compiled;
     ulna_memory *memory;
@@ -37,6 +42,7 @@ struct ulna_session {
     ulna_frame *main;
     ulna_value **inputs;
     ulna_value **outputs;
+    ulna_tie *ties; // By input; NULL until there is one.
     ulna_state *state;
 
     // One plan runs at a time, so all share these two. The count says when either has moved.
@@ -64,6 +70,13 @@ ulna_status ulna_find_output(const ulna_session *session, size_t index, ulna_val
                              ulna_error *error);
 ulna_status ulna_check_inputs(const ulna_session *session, bool needs_data, ulna_error *error);
 ulna_status ulna_deliver_outputs(const ulna_session *session, ulna_error *error);
+
+// ties.c: before a run, chooses the inputs that grow in place; after it, hands outputs to inputs.
+void ulna_ties_prepare(const ulna_session *session);
+ulna_status ulna_ties_hand_over(const ulna_session *session, ulna_error *error);
+bool ulna_is_tied(const ulna_session *session, const ulna_value *output);
+// Makes the input that an output is tied to, and so the output, dense.
+void ulna_ties_compact(const ulna_session *session, const ulna_value *output);
 
 // frame.c
 ulna_status ulna_frame_open(ulna_frame *frame, const ulna_program *program, ulna_arena *arena,

@@ -44,6 +44,11 @@ static void nest(const ulna_planner *planner, const ulna_tensor *inner, const ul
     }
 }
 
+// A back end may have made tensors of its own, in its scratch memory.
+static bool is_planned(const ulna_planner *planner, const ulna_tensor *tensor) {
+    return tensor && planner->plan->graph.tensors[tensor->id] == tensor;
+}
+
 // Whether the tensor is the whole of its tree, and that has no place yet.
 static bool can_move(const ulna_planner *planner, const ulna_tensor *tensor) {
     const ulna_slot *root = ulna_storage_root(planner, tensor);
@@ -133,7 +138,7 @@ static bool writes_each_element_once(ulna_planner *planner, const ulna_node *nod
 bool ulna_planner_elide(ulna_planner *planner, const ulna_copy *copy) {
     const ulna_tensor *source = copy->source;
     const ulna_tensor *target = copy->target;
-    if (!source || source == target || ulna_dtype_bits(target->type.dtype) < 8) {
+    if (!is_planned(planner, source) || !is_planned(planner, target) || source == target || ulna_dtype_bits(target->type.dtype) < 8) {
         return false;
     }
     if (source->row_stride_bytes) {
@@ -199,7 +204,7 @@ void ulna_planner_write_into(ulna_planner *planner, ulna_tensor *output) {
 // The answer waits until the step's extent is known.
 void ulna_planner_allow_overwrite(ulna_planner *planner, const ulna_tensor *input,
                                   ulna_tensor *output) {
-    if (input && planner->overwrite_count < (int)ULNA_COUNT_OF(planner->overwrites)) {
+    if (is_planned(planner, input) && is_planned(planner, output) && planner->overwrite_count < (int)ULNA_COUNT_OF(planner->overwrites)) {
         planner->overwrites[planner->overwrite_count++] = (struct ulna_overwrite){input, output};
     }
 }

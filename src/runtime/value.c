@@ -29,6 +29,7 @@ ulna_status ulna_value_reserve(ulna_value *value, size_t bytes, ulna_memory *mem
         value->capacity_bytes = capacity_bytes;
     }
     value->tensor.data = value->buffer;
+    value->tensor.head_stride_bytes = 0;
     value->tensor.device_buffer = NULL;
     return ULNA_OK;
 }
@@ -43,6 +44,7 @@ ulna_status ulna_value_use_loan(ulna_value *value, const ulna_loan *loan, size_t
                          ulna_shape_text(&tensor->shape).text, bytes, loan->capacity_bytes);
     }
     tensor->data = loan->data;
+    tensor->head_stride_bytes = 0;
     tensor->device_buffer = loan->device_buffer;
     tensor->device_offset_bytes = loan->device_offset_bytes;
     return ULNA_OK;
@@ -51,6 +53,7 @@ ulna_status ulna_value_use_loan(ulna_value *value, const ulna_loan *loan, size_t
 void ulna_value_borrow(ulna_value *value, const ulna_tensor *source) {
     value->tensor.shape = source->shape;
     value->tensor.data = source->data;
+    value->tensor.head_stride_bytes = source->head_stride_bytes;
     value->tensor.device_buffer = NULL;
 }
 
@@ -66,20 +69,28 @@ ulna_status ulna_value_copy(ulna_value *value, const ulna_tensor *source, ulna_m
     return ULNA_OK;
 }
 
+void ulna_value_trade_buffers(ulna_value *a, ulna_value *b) {
+    void *buffer = a->buffer;
+    const size_t capacity_bytes = a->capacity_bytes;
+    a->buffer = b->buffer;
+    a->capacity_bytes = b->capacity_bytes;
+    b->buffer = buffer;
+    b->capacity_bytes = capacity_bytes;
+}
+
 // The source gets a buffer that is large enough too, so that its next run allocates nothing.
 ulna_status ulna_value_take(ulna_value *value, ulna_value *source, ulna_memory *memory,
                             ulna_error *error) {
+    if (source->tensor.head_stride_bytes) {
+        ulna_value_borrow(value, &source->tensor);
+        return ULNA_OK;
+    }
     if (!source->buffer || source->tensor.data != source->buffer) {
         return ulna_value_copy(value, &source->tensor, memory, error);
     }
     ULNA_TRY(ulna_value_reserve(value, ulna_tensor_bytes(&source->tensor), memory, error));
-    void *buffer = value->buffer;
-    const size_t capacity_bytes = value->capacity_bytes;
     ulna_value_borrow(value, &source->tensor);
-    value->buffer = source->buffer;
-    value->capacity_bytes = source->capacity_bytes;
-    source->buffer = buffer;
-    source->capacity_bytes = capacity_bytes;
+    ulna_value_trade_buffers(value, source);
     source->tensor.data = NULL;
     return ULNA_OK;
 }

@@ -19,6 +19,8 @@ typedef struct ulna_value {
     void *buffer;
     size_t capacity_bytes;
     ulna_loan loan; // Where an output of the model must end up.
+    // The model's input whose buffer holds this value as a cache that grows in place; or NULL.
+    struct ulna_value *cache;
 } ulna_value;
 
 static inline bool ulna_loan_exists(const ulna_loan *loan) {
@@ -34,8 +36,12 @@ ulna_status ulna_value_reserve(ulna_value *value, size_t bytes, ulna_memory *mem
 ulna_status ulna_value_use_loan(ulna_value *value, const ulna_loan *loan, size_t bytes,
                                 ulna_error *error);
 
+// Leaves the tensors pointing where they did.
+void ulna_value_trade_buffers(ulna_value *a, ulna_value *b);
+
 // Three ways to give a value the shape and elements of `source`. A borrower points at the same
-// data. A taker trades buffers with the source if it can, which leaves the source without data.
+// data. A taker trades buffers with the source if it can, which leaves the source without data;
+// but it borrows a cache that has room to grow.
 void ulna_value_borrow(ulna_value *value, const ulna_tensor *source);
 ulna_status ulna_value_copy(ulna_value *value, const ulna_tensor *source, ulna_memory *memory,
                             ulna_error *error);

@@ -1,0 +1,68 @@
+// Back ends as plug-ins: a shared object that defines `ulna_plugin_definition`, and that the user
+// names by its path in the `backends` option, as "./libnpu.so,cpu". It does not link to Ulna.
+#ifndef ULNA_BACKEND_H
+#define ULNA_BACKEND_H
+
+#include "ulna/inspect.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Changes when either struct below does. A plug-in of another version is refused.
+#define ULNA_PLUGIN_VERSION 1
+
+// How a plug-in looks at nodes. Each member is the public function of that name, less "ulna_".
+typedef struct ulna_host {
+    const char *(*node_operator)(const ulna_node *node);
+    bool (*node_parameter)(const ulna_node *node, const char *name, size_t index,
+                           double *out_value);
+    size_t (*node_input_count)(const ulna_node *node);
+    size_t (*node_output_count)(const ulna_node *node);
+    const ulna_tensor *(*node_input)(const ulna_node *node, size_t index);
+    const ulna_tensor *(*node_output)(const ulna_node *node, size_t index);
+    void *(*node_output_data)(const ulna_node *node, size_t index);
+    ulna_dtype (*tensor_dtype)(const ulna_tensor *tensor);
+    int (*tensor_rank)(const ulna_tensor *tensor);
+    const int64_t *(*tensor_dims)(const ulna_tensor *tensor);
+    size_t (*tensor_count)(const ulna_tensor *tensor);
+    const void *(*tensor_data)(const ulna_tensor *tensor);
+    bool (*tensor_is_constant)(const ulna_tensor *tensor);
+    size_t (*tensor_scale_count)(const ulna_tensor *tensor);
+    int (*tensor_scale_axis)(const ulna_tensor *tensor);
+    float (*tensor_scale)(const ulna_tensor *tensor, size_t index);
+    int32_t (*tensor_zero_point)(const ulna_tensor *tensor, size_t index);
+} ulna_host;
+
+// To fail, a function writes `error->message` and returns a status. `error` is never NULL.
+typedef struct ulna_plugin {
+    uint32_t version; // ULNA_PLUGIN_VERSION.
+    const char *name;
+
+    // Optional: makes and frees the `state` of one compiled model.
+    ulna_status (*open)(void **out_state, ulna_error *error);
+    void (*close)(void *state);
+
+    // ULNA_OK, or ULNA_UNSUPPORTED with the reason, which the user sees. Sizes may be ULNA_UNKNOWN,
+    // and the answer must hold for all that they could become.
+    ulna_status (*supports)(const ulna_host *host, void *state, const ulna_node *node,
+                            ulna_error *reason);
+    // Optional: makes and frees a node's `kernel`, such as its weights on the device. Here only
+    // constants have data, and it may be unaligned.
+    ulna_status (*compile)(const ulna_host *host, void *state, const ulna_node *node,
+                           void **out_kernel, ulna_error *error);
+    void (*release)(void *state, void *kernel);
+
+    // Fills the node's outputs, of which at least one is not empty. Every shape is known, and every
+    // tensor is dense in host memory. Sessions on several threads may call it at once.
+    ulna_status (*run)(const ulna_host *host, void *state, void *kernel, const ulna_node *node,
+                       ulna_error *error);
+} ulna_plugin;
+
+ULNA_API extern const ulna_plugin ulna_plugin_definition;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
