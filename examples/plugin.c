@@ -42,9 +42,9 @@ static ulna_status compile(const ulna_host *host, void *state, const ulna_node *
     double is_clamped = 0;
     double min = 0;
     double max = 0;
-    host->node_parameter(node, "clamp.enabled", 0, &is_clamped);
-    host->node_parameter(node, "clamp.min", 0, &min);
-    host->node_parameter(node, "clamp.max", 0, &max);
+    host->node_parameter(node, "clamp", 0, &is_clamped);
+    host->node_parameter(node, "min", 0, &min);
+    host->node_parameter(node, "max", 0, &max);
 
     scaler_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel) {
