@@ -22,6 +22,18 @@
 
 #include "isa.h"
 
+// Whether part of a vector costs no more to move than all of it.
+#ifdef HAS_MASKS
+enum {
+    MASKS = true
+};
+#else
+enum {
+    MASKS = false
+};
+#define vi32_store_first_few vi32_store_first
+#endif
+
 ULNA_INLINE vf32 vf32_load(const void *source) {
     vf32 vector;
     memcpy(&vector, source, sizeof vector);
@@ -67,16 +79,26 @@ ULNA_INLINE vf32 vf32_clamp(vf32 vector, vf32 low, vf32 high) {
     return vf32_min(high, vf32_max(low, vector));
 }
 
+// With masks, a branch on the count is worth having only if the compiler can settle it.
+ULNA_INLINE bool is_whole(int64_t count) {
+    return (!MASKS || __builtin_constant_p(count)) && count >= LANES;
+}
+
+ULNA_INLINE int some_lanes(int64_t count) {
+    return MASKS && count > LANES ? LANES : (int)count;
+}
+
 // These take a count of lanes, which may be LANES or more. Lanes that are not loaded are zero.
 ULNA_INLINE vf32 vf32_load_some(const void *source, int64_t count) {
-    return count >= LANES ? vf32_load(source) : (vf32)vi32_load_first(source, (int)count * 4);
+    return is_whole(count) ? vf32_load(source)
+                           : (vf32)vi32_load_first(source, some_lanes(count) * 4);
 }
 
 ULNA_INLINE void vf32_store_some(void *target, vf32 vector, int64_t count) {
-    if (count >= LANES) {
+    if (is_whole(count)) {
         vf32_store(target, vector);
     } else {
-        vi32_store_first(target, (vi32)vector, (int)count * 4);
+        vi32_store_first(target, (vi32)vector, some_lanes(count) * 4);
     }
 }
 
@@ -90,10 +112,10 @@ ULNA_INLINE vi32 vi32_load_some_u8(const void *source, int64_t count) {
 
 ULNA_INLINE void vi32_store_some_bytes(void *target, vi32 vector, int64_t count) {
     const vi32 bytes = vi32_low_bytes(vector);
-    if (count >= LANES) {
+    if (is_whole(count)) {
         memcpy(target, &bytes, LANES);
     } else {
-        vi32_store_first(target, bytes, (int)count);
+        vi32_store_first_few(target, bytes, some_lanes(count));
     }
 }
 

@@ -35,6 +35,8 @@ typedef struct winograd_step {
     int64_t blocks;
     int64_t steps;       // Of one tap.
     int64_t piece_steps; // Of the weights that are transformed at a time.
+    int64_t tap_bytes;   // In a packed strip.
+    int64_t packed_step_bytes;
     int64_t panel_strips;
     int64_t panels;
     int64_t column_parts;
@@ -155,13 +157,31 @@ static void transform_weights(const winograd_run *run, int64_t panel, int64_t fi
                               int64_t steps, char *points) {
     const winograd_step *step = run->step;
     const ulna_filter *filter = &step->product.filter;
-    const int64_t tap_bytes = filter->strip_bytes / 9;
+
     for (int64_t i = 0; i < panel_strips(step, panel); i++) {
         const char *strip = run->packed + (panel * step->panel_strips + i) * filter->strip_bytes;
-        step->kernels->weights(strip + tap_bytes / step->steps * first_step, tap_bytes,
+        step->kernels->weights(strip + first_step * step->packed_step_bytes, step->tap_bytes,
                                filter->kind != ULNA_GEMM_WORDS && !filter->coding.bits, steps,
                                points + i * step->piece_steps * vector_bytes(step),
                                step->weight_point_bytes);
+    }
+}
+
+// Asks memory for part `index`, of POINTS, of the weights that will be transformed next.
+static void fetch_weights(const winograd_run *run, int64_t panel, int64_t first_step, int index) {
+    const winograd_step *step = run->step;
+    const int64_t tap_bytes = step->tap_bytes;
+    const int64_t step_bytes = step->packed_step_bytes;
+    const int64_t strips = panel < step->panels ? panel_strips(step, panel) : 0;
+    const int64_t bytes = ulna_min(step->piece_steps, step->steps - first_step) * step_bytes;
+    const char *piece = run->packed + index / 4 * tap_bytes + first_step * step_bytes;
+    for (int64_t i = 0; i < strips; i++) {
+        const char *taps = piece + (panel * step->panel_strips + i) * 9 * tap_bytes;
+        for (int64_t at = index % 4 * bytes / 4; at < (index % 4 + 1) * bytes / 4;
+             at += ULNA_ALIGNMENT) {
+            __builtin_prefetch(taps + at, 0, 2);
+            __asm__ volatile(""); // GCC drops a loop that does nothing but prefetch.
+        }
     }
 }
 
@@ -196,6 +216,10 @@ static void multiply_panel(const winograd_run *run, const char *inputs, int64_t 
             gemm.weights = weights + point * step->weight_point_bytes;
             gemm.store.target = scratch + step->sums_at + point * step->sum_point_bytes;
             kernel(&gemm);
+            if (!step->shares_weights) {
+                const bool is_last = first + gemm.steps == step->steps;
+                fetch_weights(run, panel + is_last, is_last ? 0 : first + gemm.steps, point);
+            }
         }
     }
 }
@@ -330,6 +354,8 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
         .steps = product->filter.steps / 3,
         .panel_strips = kernels->product.tile_columns / kernels->lanes,
     };
+    step.tap_bytes = product->filter.strip_bytes / 9;
+    step.packed_step_bytes = step.tap_bytes / step.steps;
     step.tiles = product->window.batch * step.tiles_down * step.tiles_across;
     if (product->filter.group_strips % step.panel_strips == 1 &&
         product->filter.group_strips % (step.panel_strips + 1) == 0) {

@@ -18,8 +18,40 @@ typedef uint32_t vu32 __attribute__((vector_size(32)));
 typedef int8_t vi8 __attribute__((vector_size(32)));
 typedef int16_t vi16 __attribute__((vector_size(32)));
 
-// AVX2's masked stores are slow on AMD's processors.
-#include "backends/cpu/kernels/pieces.h"
+ULNA_INLINE vi32 vi32_load_first(const void *source, int bytes) {
+    const vi32 starts = {0, 4, 8, 12, 16, 20, 24, 28};
+    const vi32 whole = (vi32)_mm256_maskload_epi32(source, (__m256i)(starts + 4 <= bytes));
+    uint32_t rest = 0;
+    for (int i = bytes; i & 3; i--) {
+        rest = rest << 8 | ((const uint8_t *)source)[i - 1];
+    }
+    return bytes & 3 ? whole | ((starts == (bytes & ~3)) & (int32_t)rest) : whole;
+}
+
+// Goes by halves, since masked stores are slow on AMD's processors.
+ULNA_INLINE void vi32_store_first(void *target, vi32 vector, int bytes) {
+    char *next = target;
+    __m128i half = _mm256_castsi256_si128((__m256i)vector);
+    if (bytes & 16) {
+        _mm_storeu_si128(target, half);
+        half = _mm256_extracti128_si256((__m256i)vector, 1);
+        next += 16;
+    }
+    if (bytes & 8) {
+        _mm_storel_epi64((void *)next, half);
+        half = _mm_unpackhi_epi64(half, half);
+        next += 8;
+    }
+    uint64_t rest = (uint64_t)_mm_cvtsi128_si64(half);
+    ULNA_UNROLL
+    for (int piece = 4; piece > 0; piece /= 2) {
+        if (bytes & piece) {
+            memcpy(next, &rest, piece);
+            rest >>= 8 * piece;
+            next += piece;
+        }
+    }
+}
 
 ULNA_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {
     return _mm256_fmadd_ps(a, b, c);

@@ -20,12 +20,23 @@ typedef uint32_t vu32 __attribute__((vector_size(64)));
 typedef int8_t vi8 __attribute__((vector_size(64)));
 typedef int16_t vi16 __attribute__((vector_size(64)));
 
+#define HAS_MASKS
+ULNA_INLINE uint64_t first_bytes(int bytes) {
+    return bytes < 64 ? (UINT64_C(1) << bytes) - 1 : UINT64_MAX;
+}
+
 ULNA_INLINE vi32 vi32_load_first(const void *source, int bytes) {
-    return (vi32)_mm512_maskz_loadu_epi8((UINT64_C(1) << bytes) - 1, source);
+    return (vi32)_mm512_maskz_loadu_epi8(first_bytes(bytes), source);
 }
 
 ULNA_INLINE void vi32_store_first(void *target, vi32 vector, int bytes) {
-    _mm512_mask_storeu_epi8(target, (UINT64_C(1) << bytes) - 1, (__m512i)vector);
+    _mm512_mask_storeu_epi8(target, first_bytes(bytes), (__m512i)vector);
+}
+
+// At most LANES bytes. A narrow store seldom crosses a cache line, which a masked one pays for too.
+ULNA_INLINE void vi32_store_first_few(void *target, vi32 vector, int bytes) {
+    _mm_mask_storeu_epi8(target, (uint16_t)first_bytes(bytes),
+                         _mm512_castsi512_si128((__m512i)vector));
 }
 
 ULNA_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {

@@ -60,42 +60,62 @@ ULNA_INLINE void store_vector(const ulna_store *store, ulna_store_kind kind, boo
     store_result(store, kind, is_float, sum, load_scales(store, kind, column), target, count);
 }
 
-// For a tile whose last vector is not full. It is out of line to keep the tiles small.
-static __attribute__((noinline, unused)) void store_ragged(const ulna_store *store, bool is_float,
-                                                           const vi32 *sums, int rows, int vectors,
-                                                           int64_t row, int64_t column,
-                                                           int64_t columns) {
+// The lanes of a tile's vector number `v` that are stored, when the last has `last_lanes`.
+ULNA_INLINE int64_t lanes_of(int v, int vectors, int64_t last_lanes) {
+    return v == vectors - 1 ? last_lanes : LANES;
+}
+
+// Without masks, a tile whose last vector is not full goes through memory, to keep the tiles small.
+ULNA_INLINE void store_spilled(const ulna_store *original, ulna_store_kind kind, bool is_float,
+                               const vi32 *sums, int rows, int vectors, int64_t row, int64_t column,
+                               int64_t columns) {
+    const ulna_store store = *original;
     for (int r = 0; r < rows; r++) {
         for (int v = 0; v < vectors; v++) {
-            store_vector(store, store->kind, is_float, *sums++, row + r, column + v * LANES,
+            store_vector(&store, kind, is_float, *sums++, row + r, column + v * LANES,
                          columns - v * LANES);
         }
     }
 }
 
+static __attribute__((noinline, unused)) void store_ragged(const ulna_store *store, bool is_float,
+                                                           const vi32 *sums, int rows, int vectors,
+                                                           int64_t row, int64_t column,
+                                                           int64_t columns) {
+    if (store->kind == ULNA_STORE_CLAMPED) {
+        store_spilled(store, ULNA_STORE_CLAMPED, true, sums, rows, vectors, row, column, columns);
+    } else if (store->kind == ULNA_STORE_BYTES) {
+        store_spilled(store, ULNA_STORE_BYTES, is_float, sums, rows, vectors, row, column, columns);
+    } else {
+        store_spilled(store, store->kind, is_float, sums, rows, vectors, row, column, columns);
+    }
+}
+
 // Works on a copy of `original`, which the compiler then knows that no result overwrites.
-ULNA_INLINE void store_whole(const ulna_store *original, ulna_store_kind kind, bool has_addend,
-                             bool is_float, tile_sums sums, int rows, int vectors, int64_t row,
-                             int64_t column) {
+ULNA_INLINE void store_rows(const ulna_store *original, ulna_store_kind kind, bool has_addend,
+                            bool is_float, tile_sums sums, int rows, int vectors, int64_t row,
+                            int64_t column, int64_t last_lanes) {
     const ulna_store store = *original;
     vf32 scales[MAX_TILE_VECTORS];
     ULNA_UNROLL
     for (int v = 0; v < vectors; v++) {
         scales[v] = load_scales(&store, kind, column + v * LANES);
     }
-
-    ptrdiff_t at = row * store.stride_bytes + column * 4;
+    const int element_bytes = kind == ULNA_STORE_BYTES ? 1 : 4;
+    ptrdiff_t at = row * store.stride_bytes + column * element_bytes;
     ptrdiff_t addend_at = has_addend ? row * store.addend_stride_bytes + column * 4 : 0;
     ULNA_UNROLL
     for (int r = 0; r < rows; r++) {
         ULNA_UNROLL
         for (int v = 0; v < vectors; v++) {
+            const int64_t lanes = lanes_of(v, vectors, last_lanes);
             vi32 sum = sums[r][v];
             if (has_addend) {
-                sum = (vi32)((vf32)sum + vf32_load(store.addend + addend_at + v * sizeof sum));
+                sum = (vi32)((vf32)sum +
+                             vf32_load_some(store.addend + addend_at + v * sizeof sum, lanes));
             }
-            store_result(&store, kind, is_float, sum, scales[v], store.target + at + v * sizeof sum,
-                         LANES);
+            store_result(&store, kind, is_float, sum, scales[v],
+                         store.target + at + v * LANES * element_bytes, lanes);
         }
         advance(&at, store.stride_bytes);
         if (has_addend) {
@@ -142,7 +162,9 @@ enum {
 // `abilities` says which kinds of store, beyond plain sums, to make code for.
 ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_float, tile_sums sums,
                             int rows, int vectors, int64_t row, int64_t column, int64_t columns) {
-    if (columns < vectors * LANES) {
+    const int64_t last =
+        MASKS && columns < vectors * LANES ? columns - (vectors - 1) * LANES : LANES;
+    if (!MASKS && columns < vectors * LANES) {
         vi32 spilled[MAX_TILE_ROWS * MAX_TILE_VECTORS];
         ULNA_UNROLL
         for (int i = 0; i < rows * vectors; i++) {
@@ -151,16 +173,23 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
         store_ragged(store, is_float, spilled, rows, vectors, row, column, columns);
     } else if (abilities & STORES_FLOATS && store->kind == ULNA_STORE_CLAMPED) {
         if (store->addend) {
-            store_whole(store, ULNA_STORE_CLAMPED, true, true, sums, rows, vectors, row, column);
+            store_rows(store, ULNA_STORE_CLAMPED, true, true, sums, rows, vectors, row, column,
+                       last);
         } else {
-            store_whole(store, ULNA_STORE_CLAMPED, false, true, sums, rows, vectors, row, column);
+            store_rows(store, ULNA_STORE_CLAMPED, false, true, sums, rows, vectors, row, column,
+                       last);
         }
     } else if (abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_BYTES) {
-        store_bytes(store, is_float, sums, rows, vectors, row, column);
+        if (MASKS) {
+            store_rows(store, ULNA_STORE_BYTES, false, is_float, sums, rows, vectors, row, column,
+                       last);
+        } else {
+            store_bytes(store, is_float, sums, rows, vectors, row, column);
+        }
     } else if (abilities & STORES_QUANTIZED && !is_float && store->kind == ULNA_STORE_CENTRED) {
-        store_whole(store, ULNA_STORE_CENTRED, false, false, sums, rows, vectors, row, column);
+        store_rows(store, ULNA_STORE_CENTRED, false, false, sums, rows, vectors, row, column, last);
     } else {
-        store_whole(store, ULNA_STORE_SUMS, false, is_float, sums, rows, vectors, row, column);
+        store_rows(store, ULNA_STORE_SUMS, false, is_float, sums, rows, vectors, row, column, last);
     }
 }
 

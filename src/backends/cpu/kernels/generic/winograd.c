@@ -72,10 +72,11 @@ ULNA_INLINE void transform_sums(bool is_float, const vi32 in[INPUTS], vi32 out[O
     out[3] = (vi32)(((vu32)in[5] * 3 + far_odd) * 8 - near_odd);
 }
 
-ULNA_INLINE void store_points(const vi32 line[INPUTS], char **target, ptrdiff_t stride_bytes) {
+ULNA_INLINE void store_points(const vi32 line[INPUTS], char *points, ptrdiff_t *at,
+                              ptrdiff_t stride_bytes) {
     ULNA_UNROLL
-    for (int x = 0; x < INPUTS; x++, *target += stride_bytes) {
-        vi32_store(*target, line[x]);
+    for (int x = 0; x < INPUTS; x++, advance(at, stride_bytes)) {
+        vi32_store(points + *at, line[x]);
     }
 }
 
@@ -92,14 +93,14 @@ ULNA_INLINE void input_tile(bool is_float, const char *const *pixels, int64_t by
             }
             transform_inputs(is_float, in, columns[x]);
         }
-        char *target = points + offset;
+        ptrdiff_t at = offset;
         for (int y = 0; y < INPUTS; y++) {
             ULNA_UNROLL
             for (int x = 0; x < INPUTS; x++) {
                 in[x] = columns[x][y];
             }
             transform_inputs(is_float, in, out);
-            store_points(out, &target, point_stride_bytes);
+            store_points(out, points, &at, point_stride_bytes);
         }
     }
 }
@@ -122,7 +123,7 @@ ULNA_INLINE void weight_strip(bool is_float, const char *taps, ptrdiff_t tap_str
             }
             transform_taps(is_float, in, columns[x]);
         }
-        char *target = points + step * LANES * 4;
+        ptrdiff_t at = step * LANES * 4;
         ULNA_UNROLL
         for (int y = 0; y < INPUTS; y++) {
             ULNA_UNROLL
@@ -130,7 +131,7 @@ ULNA_INLINE void weight_strip(bool is_float, const char *taps, ptrdiff_t tap_str
                 in[x] = columns[x][y];
             }
             transform_taps(is_float, in, out);
-            store_points(out, &target, point_stride_bytes);
+            store_points(out, points, &at, point_stride_bytes);
         }
     }
 }

@@ -20,7 +20,7 @@ typedef uint32_t vu32 __attribute__((vector_size(16)));
 typedef int8_t vi8 __attribute__((vector_size(16)));
 typedef int16_t vi16 __attribute__((vector_size(16))); // Two to a lane.
 
-#include "backends/cpu/kernels/pieces.h"
+#include "backends/cpu/kernels/portable/pieces.h"
 
 // a * b + c, rounded once or twice: not for quantized arithmetic, unless it is exact.
 ULNA_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {
