@@ -176,8 +176,20 @@ KERNEL_TEST(casts_round_to_nearest_even_and_back_exactly) {
     }
 }
 
+#ifdef TEST_EMULATES
+// Otherwise the emulated tests would pass without running any emulated kernel.
+TEST(emulation_offers_avx512_wherever_there_is_avx2) {
+    ulna_kernels kernels;
+    assert_ok(ulna_kernels_select(NULL, &kernels, &error));
+    assert_string_equal(kernels.isa, __builtin_cpu_supports("avx2") ? "avx512" : "portable");
+}
+#endif
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+#ifdef TEST_EMULATES
+        cmocka_unit_test(emulation_offers_avx512_wherever_there_is_avx2),
+#endif
         cmocka_unit_test(functions_are_within_five_units_in_the_last_place),
         cmocka_unit_test(functions_keep_their_limits_and_nan),
         cmocka_unit_test(a_table_maps_every_byte_in_place),

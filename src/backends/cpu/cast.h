@@ -46,11 +46,7 @@ static inline const float *ulna_widen(const ulna_mapper *widening, const void *s
     return buffer;
 }
 
-// Where to make float32 results that are bound for `target`; ulna_narrow then takes them there.
-static inline float *ulna_results_for(const ulna_mapper *narrowing, void *target, float *buffer) {
-    return narrowing->kernel ? buffer : target;
-}
-
+// Does nothing for float32.
 static inline void ulna_narrow(const ulna_mapper *narrowing, const float *results, int64_t count,
                                void *out_target) {
     if (narrowing->kernel) {

@@ -3,10 +3,10 @@
 #include "backends/cpu/elementwise/recipe.h"
 #include "backends/cpu/elementwise/scalar.h"
 
-// Rows shorter than this are slow to take one by one, so an operand with one value for each is
-// first spread over a buffer.
+// Ragged rows shorter than this are slow to take one by one, so an operand with one value for each
+// is first spread over a buffer.
 enum {
-    SHORT_UNIFORM_ROW = 8
+    SHORT_UNIFORM_ROW = 32
 };
 
 // The output's axes in groups, within which each operand is broadcast along all or along none.
@@ -127,7 +127,8 @@ static ulna_status add_stage(chain_builder *builder, const ulna_mapper *mapper, 
 
 static bool needs_spreading(const ulna_chain *chain, const ulna_place *place, bool is_widened) {
     return place->is_uniform &&
-           (is_widened || (place->row_stride_bytes != 0 && chain->columns < SHORT_UNIFORM_ROW));
+           (is_widened || (place->row_stride_bytes != 0 && chain->columns < SHORT_UNIFORM_ROW &&
+                           chain->columns % 8 != 0));
 }
 
 static ulna_status add_operand(chain_builder *builder, const ulna_tensor *tensor, bool is_widened,

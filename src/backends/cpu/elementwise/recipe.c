@@ -1,6 +1,8 @@
 // Chooses the kernels for an elementwise node, by its operator and types.
 #include "backends/cpu/elementwise/recipe.h"
 
+#include <string.h>
+
 #include "backends/cpu/elementwise/scalar.h"
 
 // Rough costs, in cycles for each element.
@@ -59,7 +61,11 @@ static int table_bits(const ulna_node *node) {
 static ulna_status compile_byte_table(ulna_node *node, ulna_arena *arena, ulna_error *error) {
     ulna_byte_table *table;
     ULNA_TRY_NEW(table, arena, 1, error);
-    ulna_node_table(node, table->entries);
+    if (node->op == &ulna_op_lookup) {
+        memcpy(table->entries, node->inputs[1]->data, sizeof table->entries);
+    } else {
+        ulna_node_table(node, table->entries);
+    }
     ulna_byte_table_finish(table);
     node->packed = table;
     return ULNA_OK;

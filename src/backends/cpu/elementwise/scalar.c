@@ -94,10 +94,9 @@ static inline int64_t integer_function(const ulna_map_settings *settings, int64_
 void ulna_map_integer_function(const ulna_map *original, const ulna_map_settings *settings) {
     const ulna_map map = *original;
     if (settings->kind == ULNA_UNARY_CLAMP) {
-        const int64_t min = ulna_dtype_min(settings->dtype);
-        const int64_t max = ulna_dtype_max(settings->dtype);
-        const int64_t low = saturate(settings->alpha, min, max);
-        const int64_t high = saturate(settings->beta, min, max);
+        const ulna_clamp bounds = {true, settings->alpha, settings->beta};
+        const int64_t low = ulna_clamp_integer(&bounds, settings->dtype, INT64_MIN);
+        const int64_t high = ulna_clamp_integer(&bounds, settings->dtype, INT64_MAX);
         MAP_EACH(int64_t, int64_t, ulna_clip(a, low, high))
     } else {
         MAP_EACH(int64_t, int64_t, integer_function(settings, a))
@@ -234,9 +233,21 @@ void ulna_map_copy(const ulna_map *original, const ulna_map_settings *settings) 
     const ulna_map map = *original;
     const ulna_map_operand *source = &map.operands[0];
     const int64_t row_bytes = (int64_t)ulna_dtype_bytes(settings->dtype, map.columns);
-    if (source->is_uniform) {
-#define COPY(type) MAP_EACH(type, type, a)
-        BY_SIZE(settings->dtype, COPY)
+    if (source->is_uniform && row_bytes == map.columns && row_bytes >= 8) {
+        for (int64_t row = 0; row < map.rows; row++) {
+            memset(map.target + row * map.target_stride_bytes,
+                   source->data[row * source->stride_bytes], row_bytes);
+        }
+    } else if (source->is_uniform) {
+#define SPREAD(type)                                                                               \
+    for (int64_t row = 0; row < map.rows; row++) {                                                 \
+        type value;                                                                                \
+        memcpy(&value, source->data + row * source->stride_bytes, sizeof value);                   \
+        for (int64_t column = 0; column < map.columns; column++) {                                 \
+            RESULT(type, map) = value;                                                             \
+        }                                                                                          \
+    }
+        BY_SIZE(settings->dtype, SPREAD)
     } else if (map.rows > 1 && source->stride_bytes == 0 && map.target_stride_bytes == row_bytes) {
         ulna_repeat_row(source->data, row_bytes, map.rows, map.target);
     } else {

@@ -23,6 +23,12 @@ typedef void ulna_move_kernel(const ulna_move *move, const char *source, char *o
 // The kernel also serves any range of the rows, and of the columns if they are many.
 ulna_move_kernel *ulna_move_kernel_for(const ulna_move *move);
 
+static inline void ulna_move_lane(int element_bytes, ulna_move_axis axis, const void *source,
+                                  void *out_target) {
+    const ulna_move move = {element_bytes, {1, 0, 0}, axis};
+    ulna_move_kernel_for (&move)(&move, source, out_target);
+}
+
 // From dense [rows, columns] to dense [columns, rows].
 void ulna_transpose_floats(const float *source, int64_t rows, int64_t columns, float *out_target);
 

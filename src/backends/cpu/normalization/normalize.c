@@ -5,6 +5,7 @@
 #include "backends/cpu/jobs.h"
 #include "backends/cpu/kernels/rescale.h"
 #include "backends/cpu/layers.h"
+#include "backends/cpu/normalization/quantized.h"
 
 // The epilogue takes about this many elements at a time, while they are in the first cache.
 enum {
@@ -154,6 +155,9 @@ static ulna_status add_normalize(ulna_jobs *jobs, ulna_node *node, ulna_error *e
     normalize_job job = {jobs->cpu->kernels.rescale, node,
                          ulna_lanes_of(&x->shape, attrs->first_axis, attrs->last_axis),
                          .output = output};
+    if (x->type.quantization) {
+        return ulna_jobs_add_quantized_lanes(jobs, node, job.lanes, error);
+    }
     const int64_t columns = job.lanes.inner > 1 ? job.lanes.inner : job.lanes.size;
     if (is_by_column(node->inputs[1], x, columns) && is_by_column(node->inputs[2], x, columns)) {
         job.scale = node->inputs[1];
@@ -180,4 +184,4 @@ static ulna_status add_normalize(ulna_jobs *jobs, ulna_node *node, ulna_error *e
     return ULNA_OK;
 }
 
-ULNA_DEFINE_LAYER(normalize, ulna_cpu_supports_floats, NULL);
+ULNA_DEFINE_LAYER(normalize, ulna_cpu_supports_reals, NULL);

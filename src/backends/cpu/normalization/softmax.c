@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/rescale.h"
 #include "backends/cpu/layers.h"
 #include "backends/cpu/movement/move.h"
+#include "backends/cpu/normalization/quantized.h"
 
 // Short rows are turned into columns, a block at a time, so that vectors run across them.
 enum {
@@ -109,14 +110,7 @@ static void by_table(const void *state, const ulna_share *share) {
 
 static bool has_table(const ulna_node *node) {
     return ulna_type_is_q8(&node->inputs[0]->type) &&
-           !((const ulna_softmax_attrs *)node->attrs)->is_log &&
-           ulna_cpu_is_real(&node->outputs[0]->type);
-}
-
-static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_error *reason) {
-    (void)cpu;
-    return ulna_cpu_takes_types(has_table(node) || ulna_cpu_is_float(&node->inputs[0]->type), node,
-                                reason);
+           !((const ulna_softmax_attrs *)node->attrs)->is_log;
 }
 
 static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
@@ -140,6 +134,9 @@ static ulna_status add_softmax(ulna_jobs *jobs, ulna_node *node, ulna_error *err
         return ulna_jobs_add_widened(jobs, node, ULNA_INPUT(0), add_softmax, error);
     }
     const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->axis, attrs->axis);
+    if (x->type.quantization && !has_table(node)) {
+        return ulna_jobs_add_quantized_lanes(jobs, node, lanes, error);
+    }
     softmax_job state = {jobs->cpu, node, lanes,
                          .softmax = {.beta = attrs->beta, .is_log = attrs->is_log}};
     ulna_job job = {.work = along_rows,
@@ -165,4 +162,4 @@ static ulna_status add_softmax(ulna_jobs *jobs, ulna_node *node, ulna_error *err
     return ulna_jobs_add(jobs, &job, error);
 }
 
-ULNA_DEFINE_LAYER(softmax, supports, compile);
+ULNA_DEFINE_LAYER(softmax, ulna_cpu_supports_reals, compile);

@@ -28,18 +28,13 @@ static int64_t scratch_bytes(const scan_job *job) {
     return job->lanes.size * 3 * (int64_t)sizeof(int64_t);
 }
 
-static void move_lane(int element_bytes, ulna_move_axis axis, const void *source, void *target) {
-    const ulna_move move = {element_bytes, {1, 0, 0}, axis};
-    ulna_move_kernel_for (&move)(&move, source, target);
-}
-
 // Returns the lane, aligned and dense, as float32 or int64.
 static void *read_lane(const scan_job *job, int64_t lane, int64_t *scratch) {
     const ulna_lanes lanes = job->lanes;
     const int bytes = job->element_bytes;
     const char *x = job->node->inputs[0]->data;
-    move_lane(bytes, (ulna_move_axis){lanes.size, lanes.inner * bytes, bytes},
-              x + ulna_lane_index(lanes, lane, 0) * bytes, scratch);
+    ulna_move_lane(bytes, (ulna_move_axis){lanes.size, lanes.inner * bytes, bytes},
+                   x + ulna_lane_index(lanes, lane, 0) * bytes, scratch);
     if (!job->widening.kernel) {
         return scratch;
     }
@@ -254,8 +249,9 @@ static void cumulate_lanes(const void *state, const ulna_share *share) {
             ulna_map_run(ulna_map_narrow_integers, &job->widening.settings, values, count,
                          share->scratch);
         }
-        move_lane(bytes, (ulna_move_axis){count, bytes, job->lanes.inner * bytes}, share->scratch,
-                  (char *)output->data + ulna_lane_index(job->lanes, lane, 0) * bytes);
+        ulna_move_lane(bytes, (ulna_move_axis){count, bytes, job->lanes.inner * bytes},
+                       share->scratch,
+                       (char *)output->data + ulna_lane_index(job->lanes, lane, 0) * bytes);
     }
 }
 
