@@ -73,7 +73,8 @@ static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_
     const ulna_store store = ulna_product_store(product, part, ready->set, packed_column);
     ulna_gemm *gemm = &ready->gemm;
     gemm->columns = part->columns;
-    gemm->weights = ready->set + packed_column / product->cpu->kernels.lanes * filter->strip_bytes;
+    gemm->weights = ready->set + (packed_column >> __builtin_ctz(product->cpu->kernels.lanes)) *
+                                     filter->strip_bytes;
     gemm->row_sum_factors =
         (const int32_t *)(ready->set + filter->row_sum_factors_at) + packed_column;
     gemm->store = store;
@@ -104,7 +105,9 @@ static void multiply_groups(const ulna_direct_run *run, ready_block *ready, cons
     const int64_t end = ready->block.first_column + ready->block.columns;
 
     ulna_block part = ready->block;
-    for (int64_t group = part.first_column / group_outputs; part.first_column < end; group++) {
+    const int64_t first_group =
+        part.first_column < group_outputs ? 0 : part.first_column / group_outputs;
+    for (int64_t group = first_group; part.first_column < end; group++) {
         ready->gemm.input = input + group * group_bytes;
         if (filter->needs_row_sums) {
             int32_t *sums = (int32_t *)(ready->scratch + run->direct->row_sums_at);
@@ -143,15 +146,18 @@ static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block,
     int64_t position[ULNA_MAX_SPATIAL];
     int64_t entry = block->first_row;
     for (int i = ULNA_WIDTH; i >= 0; i--) {
-        position[i] = entry % axes[i].output;
-        entry /= axes[i].output;
+        // Divisions are much of the cost of a small layer, and most are needless.
+        const int64_t outer = entry < axes[i].output ? 0 : entry / axes[i].output;
+        position[i] = entry - outer * axes[i].output;
+        entry = outer;
     }
     const int64_t width = axes[ULNA_WIDTH].output;
     const int64_t rows = ulna_min(block->rows, direct->block_rows);
     const int64_t pixels = ulna_min(rows, width - position[ULNA_WIDTH]);
     const int64_t lines =
-        pixels < width ? 1
-                       : ulna_min(rows / width, axes[ULNA_HEIGHT].output - position[ULNA_HEIGHT]);
+        pixels < width || rows < 2 * width
+            ? 1
+            : ulna_min(rows / width, axes[ULNA_HEIGHT].output - position[ULNA_HEIGHT]);
     const int64_t first_pixel = direct->entry_rows
                                     ? direct->entry_rows[entry]
                                     : entry * axes[0].input * axes[1].input * axes[2].input;
@@ -241,5 +247,12 @@ static void compute_part(const void *job, int64_t index, int thread) {
 }
 
 void ulna_direct_execute(const ulna_direct_run *run, ulna_pool *pool) {
-    ulna_pool_run(pool, compute_part, run, run->direct->row_parts * run->direct->column_parts);
+    const ulna_direct *direct = run->direct;
+    if (direct->row_parts * direct->column_parts > 1) {
+        ulna_pool_run(pool, compute_part, run, direct->row_parts * direct->column_parts);
+        return;
+    }
+    const ulna_block whole =
+        ulna_product_block(&direct->product, 0, direct->product.rows, 0, direct->product.columns);
+    ulna_direct_compute(run, &whole, run->scratch + direct->threads_at);
 }

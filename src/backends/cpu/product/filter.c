@@ -177,7 +177,7 @@ static bool suits_winograd(const ulna_operands *operands, const ulna_filter *fil
         return false;
     }
     if (filter->stage != ULNA_STAGE_BYTES_TO_WORDS) {
-        return filter->stage == ULNA_STAGE_FLOATS;
+        return filter->stage == ULNA_STAGE_FLOATS || filter->stage == ULNA_STAGE_HALVES_TO_FLOATS;
     }
     const int32_t zero_point = ulna_input_zero_point(operands->input);
     return ulna_type_is_q8(&operands->output->type) && operands->group_inputs % 2 == 0 &&

@@ -56,6 +56,7 @@ typedef struct winograd_step {
     int64_t own_at;
     int64_t sums_at;
     int64_t staged_at;
+    int64_t wide_at;
 } winograd_step;
 
 typedef struct winograd_run {
@@ -241,18 +242,43 @@ static int run_lines(const winograd_step *step, const tile_run *run) {
     return (int)ulna_min(OUTPUTS, step->product.window.axes[ULNA_HEIGHT].output - run->y);
 }
 
+// Float16 results are stored as float32 in scratch memory, and then narrowed.
+static void store_halves(const winograd_step *step, const char *sums, const ulna_store *store,
+                         int64_t columns, int64_t x, int lines, int pixels, char *scratch) {
+    ulna_store wide = *store;
+    wide.target = scratch;
+    wide.stride_bytes = step->panel_strips * vector_bytes(step);
+    step->kernels->output(sums, step->sum_point_bytes, columns, &wide, 0, OUTPUTS, lines, pixels);
+    ulna_finish finish = {.columns = columns, .store = *store};
+    for (int i = 0; i < lines; i++) {
+        for (int j = 0; j < pixels; j++) {
+            const int64_t row = i * step->product.window.axes[ULNA_WIDTH].output + x + j;
+            finish.sums = scratch + (i * OUTPUTS + j) * wide.stride_bytes;
+            finish.store.target = store->target + row * store->stride_bytes;
+            step->product.cpu->kernels.product.finish[ULNA_FINISH_HALVES](&finish);
+        }
+    }
+}
+
 static void store_panel(const winograd_run *job, int64_t tile, int64_t end, int64_t panel,
-                        const char *sums) {
+                        char *scratch) {
     const winograd_step *step = job->step;
+    const char *sums = scratch + step->sums_at;
     while (tile < end) {
         const tile_run run = find_run(step, tile, end);
         const ulna_block line = first_line(step, &run, panel, panel + 1);
         const ulna_store store =
             ulna_product_store(&step->product, &line, job->packed, line.first_column);
         for (int64_t x = 0; x < line.rows; x += OUTPUTS) {
-            step->kernels->output(sums, step->sum_point_bytes, line.columns, &store, x,
-                                  step->product.window.axes[ULNA_WIDTH].output,
-                                  run_lines(step, &run), (int)ulna_min(OUTPUTS, line.rows - x));
+            const int pixels = (int)ulna_min(OUTPUTS, line.rows - x);
+            if (step->product.output_bytes == 2) {
+                store_halves(step, sums, &store, line.columns, x, run_lines(step, &run), pixels,
+                             scratch + step->wide_at);
+            } else {
+                step->kernels->output(sums, step->sum_point_bytes, line.columns, &store, x,
+                                      step->product.window.axes[ULNA_WIDTH].output,
+                                      run_lines(step, &run), pixels);
+            }
             sums += step->panel_strips * vector_bytes(step);
         }
         tile += run.tiles;
@@ -279,7 +305,7 @@ static void compute_panels(const winograd_run *run, const char *inputs, int64_t 
                            int64_t first_panel, int64_t end_panel, char *scratch) {
     for (int64_t panel = first_panel; panel < end_panel; panel++) {
         multiply_panel(run, inputs, end - tile, panel, scratch);
-        store_panel(run, tile, end, panel, scratch + run->step->sums_at);
+        store_panel(run, tile, end, panel, scratch);
     }
     if (run->step->product.epilogue.stage_count) {
         apply_epilogue(run->step, tile, end, first_panel, end_panel);
@@ -418,6 +444,7 @@ static int64_t lay_out_scratch(winograd_step *step, int threads) {
     step->own_at =
         ulna_scratch_reserve(&step->thread_bytes, step->shares_weights ? inputs : weights);
     step->sums_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->sum_point_bytes);
+    step->wide_at = ulna_scratch_reserve(&step->thread_bytes, OUTPUTS * OUTPUTS * row_bytes);
     const int64_t staged_pixels = step->is_staged ? SIDE * (MAX_RUN_TILES * OUTPUTS + 2) : 0;
     step->staged_at = ulna_scratch_reserve(&step->thread_bytes, staged_pixels * step->steps * 4);
 
@@ -437,7 +464,8 @@ ulna_status ulna_winograd_plan(const ulna_product *product, const ulna_plan_cont
     ULNA_TRY_NEW(step, context->arena, 1, error);
     *step = divide_work(product, context->threads);
     step->kernels = is_float ? &kernels->winograd_floats : &kernels->winograd_words;
-    step->is_staged = !is_float || step->tile_bytes != step->steps * 4;
+    step->is_staged =
+        product->filter.stage != ULNA_STAGE_FLOATS || step->tile_bytes != step->steps * 4;
     ULNA_TRY_NEW(step->zeros, context->arena, step->tile_bytes, error);
     ULNA_TRY_NEW(step->row_offsets, context->arena, step->block_tiles, error);
     for (int64_t tile = 0; tile < step->block_tiles; tile++) {
