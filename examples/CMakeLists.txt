@@ -3,6 +3,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(utf8proc IMPORTED_TARGET libutf8proc)
 
 file(GLOB programs CONFIGURE_DEPENDS *.c)
+list(FILTER programs EXCLUDE REGEX "/plugin\\.c$")
 if(NOT utf8proc_FOUND)
   list(FILTER programs EXCLUDE REGEX "/embed_sentences\\.c$")
 endif()
@@ -15,5 +16,13 @@ if(utf8proc_FOUND)
   target_link_libraries(example_embed_sentences PRIVATE PkgConfig::utf8proc)
 endif()
 
+# The plug-in is a shared object instead, and links to nothing of Ulna's.
+add_library(example_plugin MODULE plugin.c)
+target_include_directories(example_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(example_plugin PROPERTIES OUTPUT_NAME scaler)
+
+add_test(NAME example_first
+  COMMAND example_first ${PROJECT_SOURCE_DIR}/demo/fashion_mnist_i8.tflite)
+set_tests_properties(example_first PROPERTIES PASS_REGULAR_EXPRESSION "class 9: -?[0-9]+\n$")
 add_test(NAME example_from_armnn COMMAND example_from_armnn)
 set_tests_properties(example_from_armnn PROPERTIES PASS_REGULAR_EXPRESSION "^rising 9, falling 4\n$")

@@ -1,0 +1,89 @@
+// Custom operators, and back ends that are plug-ins.
+#include "runtime/stage.h"
+
+#include <stdio.h>
+
+#include "ops/custom.h"
+
+// An operator that keeps as many elements as the first byte of its options says.
+static ulna_status infer_head(void *context, ulna_node *node, ulna_error *error) {
+    (void)context;
+    size_t size;
+    const int64_t count = *(const uint8_t *)ulna_node_custom_options(node, &size);
+    if (count > (int64_t)ulna_tensor_count(ulna_node_input(node, 0))) {
+        snprintf(error->message, sizeof error->message, "too short");
+        return ULNA_INVALID_MODEL;
+    }
+    return ulna_node_set_output_shape(node, 0, &count, 1, error);
+}
+
+static ulna_status run_head(void *calls, const ulna_node *node, ulna_error *error) {
+    (void)error;
+    ++*(int *)calls;
+    const float *input = ulna_tensor_data(ulna_node_input(node, 0));
+    float *output = ulna_node_output_data(node, 0);
+    for (size_t i = 0; i < ulna_tensor_count(ulna_node_output(node, 0)); i++) {
+        output[i] = input[i];
+    }
+    return ULNA_OK;
+}
+
+TEST(a_custom_operator_runs_whatever_the_back_ends) {
+    int calls = 0;
+    const ulna_custom_operator head = {"Head", infer_head, run_head, &calls, 0};
+    assert_ok(ulna_options_add_operator(stage.options, &head, &error));
+    assert_null(ulna_options_find_operator(stage.options, "Header", 6));
+    const ulna_custom_operator *found = ulna_options_find_operator(stage.options, "Header", 4);
+    const ulna_node_spec spec = {
+        .inputs = TENSORS(INPUT(ULNA_UNKNOWN)), .input_count = 1, .output_count = 1};
+    ulna_tensor **outputs = ulna_build_custom(stage_layer(), found, &spec, "\2", 1);
+    stage_option("backends", "cpu");
+    OPEN(UNARY(NEG, outputs[0]));
+    stage_set_floats(0, ULNA_SHAPE(3), FLOATS(1, 2, 3));
+    stage_run();
+    EXPECT(0, -1, -2);
+    assert_int_equal(calls, 1);
+    stage_set_floats(0, ULNA_SHAPE(1), FLOATS(1));
+    assert_fails(ulna_session_run(stage.session, &error), ULNA_INVALID_MODEL,
+                 "layer 1 'layer': Head: too short");
+}
+
+TEST(a_plug_in_takes_what_it_supports_and_says_why_not) {
+    ulna_tensor *product = BINARY(MUL, INPUT(2), SCALAR(3));
+    product = ulna_build_activation(stage_layer(), ULNA_UNARY_CLAMP, 0, 5, product);
+    stage_option("backends", EXAMPLE_PLUGIN ",ref");
+    OPEN(UNARY(NEG, product));
+    stage_set_floats(0, ULNA_SHAPE(2), FLOATS(1, 2));
+    stage_run();
+    EXPECT(0, -3, -5);
+    assert_string_equal(ulna_step_backend(ulna_session_step(stage.session, 0)), "scaler");
+    assert_string_equal(ulna_step_fallback_reason(ulna_session_step(stage.session, 1)),
+                        "scaler: it only multiplies");
+
+    ulna_compiled *compiled;
+    stage_option("backends", EXAMPLE_PLUGIN);
+    assert_fails(ulna_compile(stage.model, stage.options, &compiled, &error), ULNA_UNSUPPORTED,
+                 "no chosen back end runs this neg (scaler: it only multiplies)");
+}
+
+TEST(a_plug_in_that_is_missing_or_of_another_version_is_refused) {
+    stage_end_signature("main", TENSORS(INPUT(1)));
+    ulna_compiled *compiled;
+    stage_option("backends", EXAMPLE_PLUGIN ".missing");
+    assert_fails(ulna_compile(stage.model, stage.options, &compiled, &error), ULNA_IO_ERROR, ".missing");
+    stage_option("backends", FUTURE_PLUGIN);
+    assert_fails(ulna_compile(stage.model, stage.options, &compiled, &error), ULNA_UNSUPPORTED,
+                 "built for version 1000");
+    stage_option("backends", "libm.so.6");
+    assert_fails(ulna_compile(stage.model, stage.options, &compiled, &error), ULNA_INVALID_ARGUMENT,
+                 "there is no back end");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        STAGE_TEST(a_custom_operator_runs_whatever_the_back_ends),
+        STAGE_TEST(a_plug_in_takes_what_it_supports_and_says_why_not),
+        STAGE_TEST(a_plug_in_that_is_missing_or_of_another_version_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,7 @@
+# The shared objects that extension_test loads.
+add_library(future_plugin MODULE runtime/future_plugin.c)
+target_include_directories(future_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+add_dependencies(extension_test example_plugin future_plugin)
+target_compile_definitions(extension_test PRIVATE
+  EXAMPLE_PLUGIN="$<TARGET_FILE:example_plugin>"
+  FUTURE_PLUGIN="$<TARGET_FILE:future_plugin>")
