@@ -206,7 +206,8 @@ static void convolve_pixel(const convolution *conv, int64_t pixel) {
     const int64_t entry = ulna_window_locate(&conv->window, pixel, place);
 
     ulna_term sums[ULNA_PANEL_CHANNELS] = {0};
-    for (int64_t d = 0; d < axes[0].taps; d++) {
+    // Weights with no input channel are empty, however many taps they claim.
+    for (int64_t d = 0; depth > 0 && d < axes[0].taps; d++) {
         const int64_t z = tap_source(&axes[0], transposed, place[0], d);
         for (int64_t h = 0; z >= 0 && h < axes[1].taps; h++) {
             const int64_t y = tap_source(&axes[1], transposed, place[1], h);

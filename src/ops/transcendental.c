@@ -3,19 +3,49 @@
 #include "ops/transcendental.h"
 
 #include <math.h>
+#include <string.h>
 
+// For an exponent that a normal float64 can have.
+static double power_of_two(int64_t exponent) {
+    const uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+    double power;
+    memcpy(&power, &bits, sizeof power);
+    return power;
+}
+
+// Loading a quantized network calls this for each entry of its tables, so it is kept quick.
 static double own_exp(double x) {
+    static const double INVERSE_FACTORIALS[] = {
+        1,
+        1,
+        1.0 / 2,
+        1.0 / 6,
+        1.0 / 24,
+        1.0 / 120,
+        1.0 / 720,
+        1.0 / 5040,
+        1.0 / 40320,
+        1.0 / 362880,
+        1.0 / 3628800,
+        1.0 / 39916800,
+        1.0 / 479001600,
+        1.0 / 6227020800,
+    };
     if (!(fabs(x) < 750)) {
         return x < 0 ? 0 : x * INFINITY;
     }
     // The logarithm of 2 in two parts, of which the first times `doublings` is exact.
-    const double doublings = rint(x * M_LOG2E);
+    const int doublings = (int)(x * M_LOG2E + copysign(0.5, x));
     const double rest = x - doublings * 0x1.62e42fee00000p-1 - doublings * 0x1.a39ef35793c76p-33;
-    double sum = 1;
-    for (int n = 14; n >= 1; n--) {
-        sum = 1 + sum * rest / n;
+    const double square = rest * rest;
+    double even = 0;
+    double odd = 0;
+    for (int n = 12; n >= 0; n -= 2) {
+        even = even * square + INVERSE_FACTORIALS[n];
+        odd = odd * square + INVERSE_FACTORIALS[n + 1];
     }
-    return ldexp(sum, (int)doublings);
+    return (even + odd * rest) * power_of_two(doublings / 2) *
+           power_of_two(doublings - doublings / 2);
 }
 
 // x + sign x^3 / 3 + x^5 / 5 + ...: the arctangent or its hyperbolic twin, for |x| up to 0.2.
