@@ -72,10 +72,14 @@ static vectors vectors_of(const ulna_tensor *tensor, bool tokens_first) {
 }
 
 static char *vector_at(const vectors *set, int64_t entry, int64_t head, int64_t token) {
-    char *data = set->tensor ? set->tensor->data : NULL;
-    return data ? data + entry * set->entry_stride + head * set->head_stride +
-                      token * set->token_stride
-                : NULL;
+    if (!set->tensor || !set->tensor->data) {
+        return NULL;
+    }
+    // A cache that grows in place has room after each head, and may have moved since the plan.
+    const int64_t spacing = set->tensor->head_stride_bytes;
+    const int64_t offset = spacing ? ((set->entry_stride ? entry : 0) * set->heads + head) * spacing
+                                   : entry * set->entry_stride + head * set->head_stride;
+    return (char *)set->tensor->data + offset + token * set->token_stride;
 }
 
 static void pack_head(const attention_job *job, const char *keys, const char *values,

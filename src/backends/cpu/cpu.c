@@ -92,4 +92,5 @@ const ulna_backend ulna_backend_cpu = {
     .supports = supports,
     .compile = compile,
     .plan = plan,
+    .reads_caches = true,
 };
