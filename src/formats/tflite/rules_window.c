@@ -58,6 +58,7 @@ static ulna_tensor *depthwise_conv(ulna_tflite_layer *layer) {
     ulna_tensor *x = layer->inputs[0];
     ulna_conv_attrs attrs = conv_attrs(layer->options, 2);
     attrs.weight_layout = ULNA_WEIGHTS_IHWO;
+    attrs.hybrid = hybrid_of(x, layer->inputs[1]);
     // The stored multiplier may be wrong, so it serves only when the shapes cannot.
     const int32_t multiplier = layer->options->depth_multiplier;
     attrs.groups =

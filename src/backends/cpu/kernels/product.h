@@ -154,6 +154,7 @@ typedef enum ulna_stage_kind {
     ULNA_STAGE_WORDS,
     ULNA_STAGE_FLOATS_TO_WORDS, // Quantized to uint8, less the zero point.
     ULNA_STAGE_FLOATS_TO_BYTES,
+    ULNA_STAGE_FLOATS_ROUNDED, // Quantized likewise, and dequantized again.
     ULNA_STAGE_KINDS,
 } ulna_stage_kind;
 

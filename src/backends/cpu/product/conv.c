@@ -66,7 +66,8 @@ ulna_status ulna_conv_product(const ulna_cpu *cpu, ulna_node *node,
 }
 
 int64_t ulna_conv_range_pixels(const ulna_product *product) {
-    const bool per_entry = product->filter.is_dynamic && product->operands.hybrid == ULNA_HYBRID_ROWS;
+    const bool per_entry =
+        product->filter.is_dynamic && product->operands.hybrid == ULNA_HYBRID_ROWS;
     return ulna_max(ulna_direct_input_pixels(product) / (per_entry ? product->window.batch : 1), 1);
 }
 

@@ -8,7 +8,9 @@
 #include "backends/cpu/layers.h"
 #include "backends/cpu/product/conv.h"
 
-enum { MAX_PHASES = 4096 };
+enum {
+    MAX_PHASES = 4096
+};
 
 // One phase of one axis.
 typedef struct axis_phase {
@@ -82,8 +84,9 @@ static ulna_operands phase_operands(const ulna_node *node, int64_t index,
         const int64_t stride = stride_along(node, axis);
         out_numbers[axis] = index % stride;
         index /= stride;
-        const axis_phase phase = find_phase(operands.taps[axis], stride,
-                                            along(node, attrs->window.dilations, axis), out_numbers[axis]);
+        const axis_phase phase =
+            find_phase(operands.taps[axis], stride, along(node, attrs->window.dilations, axis),
+                       out_numbers[axis]);
         operands.is_blank |= phase.taps == 0;
         operands.first_weight += phase.last_tap * operands.tap_strides[axis];
         operands.taps[axis] = ulna_max(phase.taps, 1);
@@ -97,7 +100,8 @@ static ulna_operands phase_operands(const ulna_node *node, int64_t index,
 static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_error *reason) {
     ULNA_TRY(ulna_conv_supports(cpu, node, reason));
     if (count_phases(node) > MAX_PHASES) {
-        return ulna_fail(reason, ULNA_UNSUPPORTED, "its strides multiply to more than %d", MAX_PHASES);
+        return ulna_fail(reason, ULNA_UNSUPPORTED, "its strides multiply to more than %d",
+                         MAX_PHASES);
     }
     return ULNA_OK;
 }
@@ -206,7 +210,8 @@ static planned_phase describe_phase(const ulna_cpu *cpu, const ulna_node *node,
         }
     }
     const ulna_filter *filters = node->packed;
-    planned.direct.product = ulna_product_of(cpu, &operands, filters ? &filters[index] : NULL, &window);
+    planned.direct.product =
+        ulna_product_of(cpu, &operands, filters ? &filters[index] : NULL, &window);
     return planned;
 }
 

@@ -136,7 +136,7 @@ static bool is_depthwise(const ulna_operands *operands) {
         return false;
     }
     if (has_float_input(operands)) {
-        return operands->input->type.dtype == ULNA_FLOAT32 && !is_dynamic(operands);
+        return operands->input->type.dtype == ULNA_FLOAT32;
     }
     // Sums in float32 cannot wrap as those in int32 do.
     return ulna_type_is_q8(&operands->input->type) && ulna_type_is_q8(&operands->output->type) &&
@@ -148,11 +148,12 @@ static void choose_arithmetic(const ulna_cpu *cpu, const ulna_operands *operands
                               ulna_filter *filter) {
     const ulna_dtype input = operands->input->type.dtype;
     const bool has_words = ulna_dtype_bits(input) == 16;
-    filter->is_dynamic = is_dynamic(operands);
     filter->is_depthwise = is_depthwise(operands);
+    filter->is_dynamic = is_dynamic(operands) && !filter->is_depthwise;
     if (filter->is_depthwise || (has_float_input(operands) && !filter->is_dynamic)) {
         filter->kind = ULNA_GEMM_FLOAT;
-        filter->stage = input == ULNA_FLOAT32    ? ULNA_STAGE_FLOATS
+        filter->stage = is_dynamic(operands)     ? ULNA_STAGE_FLOATS_ROUNDED
+                        : input == ULNA_FLOAT32  ? ULNA_STAGE_FLOATS
                         : input == ULNA_FLOAT16  ? ULNA_STAGE_HALVES_TO_FLOATS
                         : input == ULNA_BFLOAT16 ? ULNA_STAGE_BFLOATS_TO_FLOATS
                                                  : ULNA_STAGE_BYTES_TO_FLOATS;

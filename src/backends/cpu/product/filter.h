@@ -34,7 +34,7 @@ typedef struct ulna_operands {
 typedef struct ulna_filter {
     ulna_gemm_kind kind;
     bool is_depthwise; // For the depthwise kernel: float32, with a strip for each vector of groups.
-    bool is_dynamic;   // The input is quantized as it comes.
+    bool is_dynamic;   // The input is quantized as it comes, and the sums are integers.
     bool needs_row_sums;
     ulna_coding coding;
     ulna_stage_kind stage;

@@ -40,11 +40,12 @@ static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_err
     (void)cpu;
     const ulna_tensor *b = node->inputs[1];
     const ulna_operands operands =
-        b->is_constant ? operands_of(node)
-                       : (ulna_operands){.input = node->inputs[0],
-                                         .weights = b,
-                                         .output = node->outputs[0],
-                                         .hybrid = ((const ulna_matmul_attrs *)node->attrs)->hybrid};
+        b->is_constant
+            ? operands_of(node)
+            : (ulna_operands){.input = node->inputs[0],
+                              .weights = b,
+                              .output = node->outputs[0],
+                              .hybrid = ((const ulna_matmul_attrs *)node->attrs)->hybrid};
     return ulna_filter_supports(&operands, reason);
 }
 
@@ -60,7 +61,9 @@ static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
 
 static inline void transpose(const char *source, int64_t rows, int64_t depth, int element_bytes,
                              char *target) {
-    enum { BLOCK = 16 };
+    enum {
+        BLOCK = 16
+    };
     for (int64_t first = 0; first < depth; first += BLOCK) {
         for (int64_t row = 0; row < rows; row++) {
             for (int64_t k = first; k < ulna_min(first + BLOCK, depth); k++) {
@@ -90,9 +93,10 @@ static ulna_status run(void *state, const ulna_run_context *context, ulna_error 
     (void)error;
     const matmul_step *step = state;
     const ulna_product *product = &step->direct.product;
-    const char *input = step->transposes_input
-                            ? transpose_input(product, (char *)context->scratch + step->transposed_at)
-                            : product->operands.input->data;
+    const char *input =
+        step->transposes_input
+            ? transpose_input(product, (char *)context->scratch + step->transposed_at)
+            : product->operands.input->data;
     const ulna_direct_run prepared = ulna_direct_prepare(&step->direct, input, context);
     ulna_direct_execute(&prepared, context->pool);
     return ULNA_OK;
@@ -111,7 +115,8 @@ static ulna_status map_entries(const ulna_matmul_geometry *geometry, ulna_arena 
         for (int axis = geometry->batch.rank - 1; axis >= 0; axis--) {
             const int64_t index = rest % geometry->batch.dims[axis];
             rows[entry] += index * geometry->a_batch_strides[axis] / geometry->depth;
-            sets[entry] += index * geometry->b_batch_strides[axis] / geometry->depth / geometry->columns;
+            sets[entry] +=
+                index * geometry->b_batch_strides[axis] / geometry->depth / geometry->columns;
             rest /= geometry->batch.dims[axis];
         }
     }
@@ -144,7 +149,8 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
 
     int64_t scratch_bytes = 0;
     ulna_direct_share(direct, context->threads, &scratch_bytes);
-    step->transposes_input = geometry.rows > 1 && geometry.depth > 1 && geometry.a_depth_stride != 1;
+    step->transposes_input =
+        geometry.rows > 1 && geometry.depth > 1 && geometry.a_depth_stride != 1;
     if (step->transposes_input) {
         step->transposed_at =
             ulna_scratch_reserve(&scratch_bytes, (int64_t)ulna_tensor_bytes(operands.input));

@@ -1,63 +1,7 @@
-// 3x3 convolution by Winograd's F(4x4, 3x3): a quarter of the multiplications, as 36 GEMMs.
-//
-// The transformed weights are four times the size of the packed ones, so they are not kept: they
-// are made anew in each run, which costs less than fetching them from memory would. With many tiles
-// and small weights, the weights are transformed once and threads take blocks of tiles. Otherwise a
-// block's input is transformed once and threads take panels of columns, whose weights they
-// transform a piece at a time.
-#include "backends/cpu/product/conv.h"
+// Runs a planned Winograd convolution.
+#include <string.h>
 
-enum {
-    POINTS = ULNA_WINOGRAD_POINTS,
-    SIDE = ULNA_WINOGRAD_INPUTS,
-    OUTPUTS = ULNA_WINOGRAD_OUTPUTS
-};
-enum {
-    MAX_SHARED_TILES = 72,
-    MAX_RUN_TILES = 16
-};
-// What transforming one vector costs, in cycles.
-enum {
-    INPUT_CYCLES = 130,
-    OUTPUT_CYCLES = 160,
-    WEIGHT_CYCLES = 80
-};
-
-typedef struct winograd_step {
-    ulna_product product;
-    const ulna_winograd_kernels *kernels;
-    bool shares_weights;
-    bool is_staged;
-    int64_t tiles_across;
-    int64_t tiles_down;
-    int64_t tiles;
-    int64_t block_tiles;
-    int64_t blocks;
-    int64_t steps;       // Of one tap.
-    int64_t piece_steps; // Of the weights that are transformed at a time.
-    int64_t tap_bytes;   // In a packed strip.
-    int64_t packed_step_bytes;
-    int64_t panel_strips;
-    int64_t panels;
-    int64_t column_parts;
-
-    // Transformed inputs are [point][tile][channel], weights [panel][point][strip][step], and sums
-    // [point][tile][column of a panel].
-    int64_t tile_bytes;
-    int64_t input_point_bytes;
-    int64_t weight_point_bytes;
-    int64_t sum_point_bytes;
-    ptrdiff_t *row_offsets;
-    char *zeros; // A pixel of padding.
-
-    int64_t shared_at; // The transformed weights or input; each thread has the other.
-    int64_t threads_at;
-    int64_t thread_bytes;
-    int64_t own_at;
-    int64_t sums_at;
-    int64_t staged_at;
-    int64_t wide_at;
-} winograd_step;
+#include "backends/cpu/product/winograd.h"
 
 typedef struct winograd_run {
     const winograd_step *step;
@@ -66,6 +10,7 @@ typedef struct winograd_run {
     int64_t first_tile; // Of the block whose input is shared.
     int64_t tiles;
     int64_t input_parts;
+    bool *has_weights; // By thread.
 } winograd_run;
 
 // Tiles that are neighbours on a line.
@@ -76,12 +21,14 @@ typedef struct tile_run {
     int64_t tiles;
 } tile_run;
 
-static int64_t vector_bytes(const winograd_step *step) {
-    return step->product.cpu->kernels.lanes * 4;
-}
-
 static char *thread_scratch(const winograd_run *run, int thread) {
     return run->scratch + run->step->threads_at + thread * run->step->thread_bytes;
+}
+
+static char *panel_weights(const winograd_run *run, int64_t panel, char *scratch) {
+    const winograd_step *step = run->step;
+    char *all = step->copies_weights ? scratch + step->copy_at : run->scratch + step->shared_at;
+    return all + panel * POINTS * step->weight_point_bytes;
 }
 
 static tile_run find_run(const winograd_step *step, int64_t tile, int64_t end) {
@@ -208,7 +155,7 @@ static void multiply_panel(const winograd_run *run, const char *inputs, int64_t 
         gemm.accumulates = first > 0;
         char *weights = scratch + step->own_at;
         if (step->shares_weights) {
-            weights = run->scratch + step->shared_at + panel * POINTS * step->weight_point_bytes;
+            weights = panel_weights(run, panel, scratch);
         } else {
             transform_weights(run, panel, first, gemm.steps, weights);
         }
@@ -313,11 +260,9 @@ static void compute_panels(const winograd_run *run, const char *inputs, int64_t 
 }
 
 static void share_weights(const void *job, int64_t panel, int thread) {
-    (void)thread;
     const winograd_run *run = job;
-    const winograd_step *step = run->step;
-    transform_weights(run, panel, 0, step->steps,
-                      run->scratch + step->shared_at + panel * POINTS * step->weight_point_bytes);
+    transform_weights(run, panel, 0, run->step->steps,
+                      panel_weights(run, panel, thread_scratch(run, thread)));
 }
 
 static void compute_block(const void *job, int64_t block, int thread) {
@@ -326,6 +271,12 @@ static void compute_block(const void *job, int64_t block, int thread) {
     const int64_t tile = ulna_part_start(step->tiles, block, step->blocks);
     const int64_t end = ulna_part_start(step->tiles, block + 1, step->blocks);
     char *scratch = thread_scratch(run, thread);
+    if (step->copies_weights && !run->has_weights[thread]) {
+        run->has_weights[thread] = true;
+        for (int64_t panel = 0; panel < step->panels; panel++) {
+            share_weights(run, panel, thread);
+        }
+    }
     transform_input(step, tile, end, scratch + step->own_at, scratch);
     compute_panels(run, scratch + step->own_at, tile, end, 0, step->panels, scratch);
 }
@@ -348,132 +299,28 @@ static void compute_columns(const void *job, int64_t part, int thread) {
         ulna_part_start(step->panels, part + 1, step->column_parts), thread_scratch(run, thread));
 }
 
-static ulna_status run_winograd(void *state, const ulna_run_context *context, ulna_error *error) {
+ulna_status ulna_winograd_run(void *state, const ulna_run_context *context, ulna_error *error) {
     (void)error;
     const winograd_step *step = state;
     winograd_run run = {.step = step,
                         .packed = ulna_product_pack_filter(&step->product, context),
                         .scratch = context->scratch};
     if (step->shares_weights) {
-        ulna_pool_run(context->pool, share_weights, &run, step->panels);
+        if (step->copies_weights) {
+            run.has_weights =
+                memset(run.scratch + step->shared_at, false, ulna_pool_threads(context->pool));
+        } else {
+            ulna_pool_run(context->pool, share_weights, &run, step->panels);
+        }
         ulna_pool_run(context->pool, compute_block, &run, step->blocks);
         return ULNA_OK;
     }
     for (int64_t block = 0; block < step->blocks; block++) {
         run.first_tile = ulna_part_start(step->tiles, block, step->blocks);
         run.tiles = ulna_part_start(step->tiles, block + 1, step->blocks) - run.first_tile;
-        run.input_parts = ulna_min(ulna_pool_threads(context->pool), run.tiles);
+        run.input_parts = ulna_min(step->threads, run.tiles);
         ulna_pool_run(context->pool, share_input, &run, run.input_parts);
         ulna_pool_run(context->pool, compute_columns, &run, step->column_parts);
     }
     return ULNA_OK;
-}
-
-static winograd_step divide_work(const ulna_product *product, int threads) {
-    const ulna_kernels *kernels = &product->cpu->kernels;
-    const ulna_window_axis *axes = product->window.axes;
-    const int64_t l2_bytes = product->cpu->l2_bytes;
-    winograd_step step = {
-        .product = *product,
-        .tiles_across = ulna_divide_up(axes[ULNA_WIDTH].output, OUTPUTS),
-        .tiles_down = ulna_divide_up(axes[ULNA_HEIGHT].output, OUTPUTS),
-        .steps = product->filter.steps / 3,
-        .panel_strips = kernels->product.tile_columns / kernels->lanes,
-    };
-    step.tap_bytes = product->filter.strip_bytes / 9;
-    step.packed_step_bytes = step.tap_bytes / step.steps;
-    step.tiles = product->window.batch * step.tiles_down * step.tiles_across;
-    if (product->filter.group_strips % step.panel_strips == 1 &&
-        product->filter.group_strips % (step.panel_strips + 1) == 0) {
-        step.panel_strips++;
-    }
-    step.panels = ulna_divide_up(product->filter.group_strips, step.panel_strips);
-    step.tile_bytes = ulna_round_up(step.steps * 4, vector_bytes(&step));
-
-    const int64_t panel_step_bytes = POINTS * step.panel_strips * vector_bytes(&step);
-    const int64_t weight_bytes = step.panels * step.steps * panel_step_bytes;
-    step.shares_weights =
-        weight_bytes <= (step.tiles > MAX_SHARED_TILES ? 8 * l2_bytes : l2_bytes / 2);
-    if (step.shares_weights) {
-        const int64_t rows = kernels->product.tile_rows;
-        const int64_t fitting = l2_bytes / 2 / (POINTS * step.tile_bytes + panel_step_bytes);
-        const int64_t most = ulna_clip(fitting - fitting % rows, 3 * rows, 6 * rows);
-        step.blocks =
-            ulna_min(ulna_round_up(ulna_divide_up(step.tiles, most), threads), step.tiles);
-        step.piece_steps = step.steps;
-    } else {
-        step.blocks = ulna_divide_up(step.tiles, MAX_SHARED_TILES);
-        const int64_t most = ulna_max(l2_bytes / 3 / panel_step_bytes, 16);
-        step.piece_steps = ulna_divide_up(step.steps, ulna_divide_up(step.steps, most));
-        step.column_parts = ulna_min(step.panels, threads > 1 ? 4 * threads : 1);
-    }
-    step.block_tiles = ulna_divide_up(step.tiles, step.blocks);
-    return step;
-}
-
-bool ulna_winograd_pays(const ulna_product *product, int threads) {
-    const ulna_window_axis *axes = product->window.axes;
-    if (!product->filter.suits_winograd || product->operands.input->shape.rank != 4 ||
-        axes[ULNA_HEIGHT].stride != 1 || axes[ULNA_WIDTH].stride != 1 ||
-        axes[ULNA_HEIGHT].dilation != 1) {
-        return false;
-    }
-    const winograd_step step = divide_work(product, threads);
-    const double strips = (double)product->filter.group_strips;
-    const double weights = strips * (double)step.steps;
-    const double tile_cycles = (weights / 2 + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
-                               (double)(step.tile_bytes / vector_bytes(&step)) * INPUT_CYCLES + 100;
-    const double cycles = (double)step.tiles * tile_cycles +
-                          weights * WEIGHT_CYCLES * (double)(step.shares_weights ? 1 : step.blocks);
-    return cycles < 0.85 * ulna_product_cycles(product);
-}
-
-// An odd number of cache lines apart, the points of a tile fall in different sets of the cache.
-static int64_t point_stride(int64_t bytes) {
-    return (ulna_divide_up(bytes, ULNA_ALIGNMENT) | 1) * ULNA_ALIGNMENT;
-}
-
-static int64_t lay_out_scratch(winograd_step *step, int threads) {
-    const int64_t row_bytes = step->panel_strips * vector_bytes(step);
-    step->input_point_bytes = point_stride(step->block_tiles * step->tile_bytes);
-    step->weight_point_bytes = point_stride(step->piece_steps * row_bytes);
-    step->sum_point_bytes = point_stride(step->block_tiles * row_bytes);
-    const int64_t inputs = POINTS * step->input_point_bytes;
-    const int64_t weights = POINTS * step->weight_point_bytes;
-
-    step->own_at =
-        ulna_scratch_reserve(&step->thread_bytes, step->shares_weights ? inputs : weights);
-    step->sums_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->sum_point_bytes);
-    step->wide_at = ulna_scratch_reserve(&step->thread_bytes, OUTPUTS * OUTPUTS * row_bytes);
-    const int64_t staged_pixels = step->is_staged ? SIDE * (MAX_RUN_TILES * OUTPUTS + 2) : 0;
-    step->staged_at = ulna_scratch_reserve(&step->thread_bytes, staged_pixels * step->steps * 4);
-
-    int64_t bytes = 0;
-    ulna_product_reserve_filter(&step->product, threads, &bytes);
-    step->shared_at =
-        ulna_scratch_reserve(&bytes, step->shares_weights ? step->panels * weights : inputs);
-    step->threads_at = ulna_scratch_reserve(&bytes, threads * step->thread_bytes);
-    return bytes;
-}
-
-ulna_status ulna_winograd_plan(const ulna_product *product, const ulna_plan_context *context,
-                               ulna_step_spec *out_step, ulna_error *error) {
-    const ulna_product_kernels *kernels = &product->cpu->kernels.product;
-    const bool is_float = product->filter.kind == ULNA_GEMM_FLOAT;
-    winograd_step *step;
-    ULNA_TRY_NEW(step, context->arena, 1, error);
-    *step = divide_work(product, context->threads);
-    step->kernels = is_float ? &kernels->winograd_floats : &kernels->winograd_words;
-    step->is_staged =
-        product->filter.stage != ULNA_STAGE_FLOATS || step->tile_bytes != step->steps * 4;
-    ULNA_TRY_NEW(step->zeros, context->arena, step->tile_bytes, error);
-    ULNA_TRY_NEW(step->row_offsets, context->arena, step->block_tiles, error);
-    for (int64_t tile = 0; tile < step->block_tiles; tile++) {
-        step->row_offsets[tile] = tile * step->tile_bytes;
-    }
-    const int64_t scratch_bytes = lay_out_scratch(step, context->threads);
-    ulna_product_place(product, true, context);
-    *out_step =
-        (ulna_step_spec){.run = run_winograd, .state = step, .last = product->epilogue.last};
-    return ulna_product_finish_step(product, "winograd", scratch_bytes, context, out_step, error);
 }

@@ -1,7 +1,6 @@
 // Converts rows of a tensor to the form that the product kernels read.
 #include "backends/cpu/kernels/generic/store.h"
 
-
 ULNA_INLINE vi32 quantize(const ulna_rows *rows, const char *source) {
     const vector_rounding rounding = vector_rounding_of((ulna_rounding){rows->zero_point, 0, 255});
     return vi32_round_centred(vf32_load(source) / rows->scale, rounding);
@@ -34,6 +33,9 @@ ULNA_INLINE void convert(const ulna_rows *rows, ulna_stage_kind kind, const char
         break;
     case ULNA_STAGE_FLOATS_TO_BYTES:
         vi32_store_some_bytes(target, quantize(rows, source) + rows->zero_point, LANES);
+        break;
+    case ULNA_STAGE_FLOATS_ROUNDED:
+        vf32_store(target, vf32_from_int(quantize(rows, source)) * rows->scale);
         break;
     default:
         vi32_store(target, vi32_load(source));
@@ -75,7 +77,7 @@ ULNA_INLINE void stage(const ulna_rows *original, ulna_stage_kind kind, int sour
 #define EACH_STAGE(each) \
     each(FLOATS, 4, 4) each(HALVES_TO_FLOATS, 2, 4) each(BFLOATS_TO_FLOATS, 2, 4) \
     each(BYTES_TO_FLOATS, 1, 4) each(BYTES_TO_WORDS, 1, 2) each(BYTES, 1, 1) each(WORDS, 2, 2) \
-    each(FLOATS_TO_WORDS, 4, 2) each(FLOATS_TO_BYTES, 4, 1)
+    each(FLOATS_TO_WORDS, 4, 2) each(FLOATS_TO_BYTES, 4, 1) each(FLOATS_ROUNDED, 4, 4)
 // clang-format on
 
 #define DEFINE_STAGE(kind, source_bytes, target_bytes)                                             \

@@ -1,0 +1,150 @@
+// Chooses which neighbours join a depthwise step, and divides its work and its scratch memory.
+#include "backends/cpu/product/bands.h"
+
+enum {
+    MIN_BAND_ROWS = 48,
+    SLICE_BYTES = 64 << 10,
+    MIN_SLICE_CHANNELS = 48
+};
+// Each task recomputes the expanded lines that it shares with its neighbours.
+enum {
+    MIN_TASK_LINES = 12
+};
+
+// The next node, if it is a convolution with packed weights that alone reads `product`'s result.
+static ulna_node *next_conv(const ulna_product *product, const ulna_plan_context *context) {
+    ulna_node *next = product->epilogue.last->next;
+    const bool follows = next != context->end && next->op == &ulna_op_conv && next->packed &&
+                         ulna_tensor_only_reader(product->result) == next &&
+                         ulna_tensor_count(next->outputs[0]) > 0;
+    return follows ? next : NULL;
+}
+
+static bool can_join(const ulna_product *product) {
+    return product->filter.data && product->operands.groups == 1 &&
+           (product->store.kind == ULNA_STORE_CLAMPED || product->store.kind == ULNA_STORE_BYTES);
+}
+
+ulna_node *ulna_bands_follower(const ulna_product *product, const ulna_plan_context *context) {
+    ulna_node *next = can_join(product) ? next_conv(product, context) : NULL;
+    const ulna_filter *filter = next ? next->packed : NULL;
+    return filter && filter->is_depthwise && !is_dynamic(filter) ? next : NULL;
+}
+
+static ulna_status take_project(bands_step *step, int64_t weight_bytes,
+                                const ulna_plan_context *context, ulna_error *error) {
+    const ulna_cpu *cpu = step->depthwise.cpu;
+    ulna_node *next = next_conv(&step->depthwise, context);
+    if (!next ||
+        weight_bytes + ((const ulna_filter *)next->packed)->set_bytes > cpu->l2_bytes / 2) {
+        return ULNA_OK;
+    }
+    ulna_product project;
+    ULNA_TRY(ulna_conv_product(cpu, next, context, &project, error));
+    if (can_join(&project) && ulna_window_is_pointwise(&project.window)) {
+        return ulna_conv_direct(&project, context->arena, &step->project, error);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status divide_work(bands_step *step, const ulna_plan_context *context,
+                               ulna_error *error) {
+    const ulna_product *depthwise = &step->depthwise;
+    const ulna_window_axis *axes = depthwise->window.axes;
+    const int64_t batch = depthwise->window.batch;
+    const int64_t height = axes[ULNA_HEIGHT].output;
+    const int64_t weight_bytes = step->expand ? step->expand->product.filter.set_bytes : 0;
+    double cycles = ulna_product_cycles(depthwise) +
+                    (step->expand ? ulna_product_cycles(&step->expand->product) : 0);
+    const int64_t task_lines = step->expand ? MIN_TASK_LINES : 2;
+    const int64_t threads =
+        ulna_min(ulna_cpu_task_count(cycles, context->threads), context->threads);
+
+    step->slice_channels = depthwise->columns;
+    if (weight_bytes <= depthwise->cpu->l2_bytes / 4 &&
+        (threads == 1 || batch * height >= threads * task_lines)) {
+        ULNA_TRY(take_project(step, weight_bytes, context, error));
+        cycles += step->project ? ulna_product_cycles(&step->project->product) : 0;
+    } else {
+        const int64_t bytes =
+            axes[ULNA_HEIGHT].input * axes[ULNA_WIDTH].input * 4 * depthwise->columns;
+        const int64_t slices = ulna_min(ulna_divide_up(bytes, SLICE_BYTES),
+                                        ulna_divide_up(depthwise->columns, MIN_SLICE_CHANNELS));
+        step->slice_channels = ulna_round_up(
+            ulna_divide_up(depthwise->columns, ulna_round_up(ulna_max(slices, 1), threads)),
+            depthwise->cpu->kernels.product.tile_columns);
+    }
+    step->slices = ulna_divide_up(depthwise->columns, step->slice_channels);
+
+    const int64_t tasks = ulna_cpu_task_count(cycles, context->threads);
+    const int64_t most_parts = ulna_max(height / (2 * task_lines) / context->threads, 1) *
+                               (step->slices > 1 ? 1 : context->threads);
+    step->line_parts =
+        ulna_min(ulna_min(ulna_divide_up(tasks, batch * step->slices), most_parts), height);
+    const int64_t part_lines = ulna_divide_up(height, step->line_parts);
+    const int64_t band_rows = step->slices > 1 ? SLICE_BYTES / 4 / step->slice_channels : 0;
+    const int64_t lines =
+        ulna_divide_up(ulna_max(band_rows, MIN_BAND_ROWS), axes[ULNA_WIDTH].output);
+    step->band_lines = ulna_divide_up(part_lines, ulna_max(part_lines / lines, 1));
+    return ULNA_OK;
+}
+
+static void lay_out_scratch(bands_step *step) {
+    const ulna_product *depthwise = &step->depthwise;
+    const ulna_window_axis *height = &depthwise->window.axes[ULNA_HEIGHT];
+    const ulna_window_axis *width = &depthwise->window.axes[ULNA_WIDTH];
+    const int lanes = depthwise->cpu->kernels.lanes;
+    step->has_ring = step->expand || depthwise->filter.stage != ULNA_STAGE_FLOATS ||
+                     depthwise->columns % lanes != 0;
+    step->pixel_bytes =
+        4 * (step->has_ring ? ulna_round_up(step->slice_channels, lanes) : depthwise->columns);
+    step->line_bytes = width->input * step->pixel_bytes;
+    if (step->has_ring) {
+        step->ring_lines =
+            ulna_clip(height->input, 1, ulna_direct_run_length(height, false, step->band_lines));
+    }
+
+    int64_t *bytes = &step->thread_bytes;
+    *bytes = ulna_max(step->expand ? step->expand->thread_bytes : 0,
+                      step->project ? step->project->thread_bytes : 0);
+    step->ring_at = ulna_scratch_reserve(bytes, step->ring_lines * step->line_bytes);
+    step->lines_at = ulna_scratch_reserve(bytes, height->taps * (int64_t)sizeof(char *));
+    if (step->expand && step->expand->product.store.kind == ULNA_STORE_BYTES) {
+        step->bytes_at = ulna_scratch_reserve(bytes, step->ring_lines * step->line_bytes / 4);
+    }
+    if (step->project) {
+        step->band_at = ulna_scratch_reserve(
+            bytes, step->band_lines * width->output * depthwise->columns * depthwise->output_bytes);
+    }
+}
+
+ulna_status ulna_bands_plan(const ulna_product *expand, const ulna_product *depthwise,
+                            const ulna_plan_context *context, ulna_step_spec *out_step,
+                            ulna_error *error) {
+    bands_step *step;
+    ULNA_TRY_NEW(step, context->arena, 1, error);
+    step->depthwise = *depthwise;
+    if (expand) {
+        ULNA_TRY(ulna_conv_direct(expand, context->arena, &step->expand, error));
+        if (expand->store.kind == ULNA_STORE_BYTES && expand->epilogue.stage_count == 0) {
+            step->expand->product.store.kind = ULNA_STORE_CENTRED;
+        }
+    }
+    ULNA_TRY(divide_work(step, context, error));
+    lay_out_scratch(step);
+
+    int64_t scratch_bytes = 0;
+    ulna_product_reserve_filter(&step->depthwise, context->threads, &scratch_bytes);
+    step->threads_at = ulna_scratch_reserve(&scratch_bytes, context->threads * step->thread_bytes);
+    if (is_dynamic(&depthwise->filter)) {
+        step->ranges_at = ulna_scratch_reserve(
+            &scratch_bytes, depthwise->window.batch * (int64_t)sizeof(ulna_dynamic_range));
+    }
+    const ulna_product *last = step->project ? &step->project->product : depthwise;
+    ulna_product_place(last, false, context);
+    *out_step = (ulna_step_spec){.run = ulna_bands_run, .state = step, .last = last->epilogue.last};
+    static const char *const NAMES[2][2] = {{"depthwise", "depthwise+gemm"},
+                                            {"gemm+depthwise", "gemm+depthwise+gemm"}};
+    return ulna_product_finish_step(expand ? expand : last, NAMES[!!expand][!!step->project],
+                                    scratch_bytes, context, out_step, error);
+}

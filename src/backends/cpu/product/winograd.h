@@ -1,0 +1,70 @@
+// 3x3 convolution by Winograd's F(4x4, 3x3): a quarter of the multiplications, as 36 GEMMs.
+//
+// The transformed weights are four times the size of the packed ones, so they are not kept: they
+// are made anew in each run, which costs less than fetching them from memory would. With many tiles
+// and small weights, the weights are transformed once and threads take blocks of tiles. Otherwise a
+// block's input is transformed once and threads take panels of columns, whose weights they
+// transform a piece at a time.
+#ifndef ULNA_BACKENDS_CPU_PRODUCT_WINOGRAD_H
+#define ULNA_BACKENDS_CPU_PRODUCT_WINOGRAD_H
+
+#include "backends/cpu/product/conv.h"
+
+enum {
+    POINTS = ULNA_WINOGRAD_POINTS,
+    SIDE = ULNA_WINOGRAD_INPUTS,
+    OUTPUTS = ULNA_WINOGRAD_OUTPUTS
+};
+
+// The most tiles whose input is staged at once.
+enum {
+    MAX_RUN_TILES = 16
+};
+
+typedef struct winograd_step {
+    ulna_product product;
+    const ulna_winograd_kernels *kernels;
+    bool shares_weights;
+    bool copies_weights; // Each thread transforms its own, which is quicker than reading another's.
+    int threads;         // That are worth using.
+    bool is_staged;
+    int64_t tiles_across;
+    int64_t tiles_down;
+    int64_t tiles;
+    int64_t block_tiles;
+    int64_t blocks;
+    int64_t steps;       // Of one tap.
+    int64_t piece_steps; // Of the weights that are transformed at a time.
+    int64_t tap_bytes;   // In a packed strip.
+    int64_t packed_step_bytes;
+    int64_t panel_strips;
+    int64_t panels;
+    int64_t column_parts;
+
+    // Transformed inputs are [point][tile][channel], weights [panel][point][strip][step], and sums
+    // [point][tile][column of a panel].
+    int64_t tile_bytes;
+    int64_t input_point_bytes;
+    int64_t weight_point_bytes;
+    int64_t sum_point_bytes;
+    ptrdiff_t *row_offsets;
+    char *zeros; // A pixel of padding.
+
+    int64_t shared_at; // The transformed weights or input; each thread has the other.
+    int64_t threads_at;
+    int64_t thread_bytes;
+    int64_t own_at;
+    int64_t copy_at;
+    int64_t sums_at;
+    int64_t staged_at;
+    int64_t wide_at;
+} winograd_step;
+
+static inline int64_t vector_bytes(const winograd_step *step) {
+    return step->product.cpu->kernels.lanes * 4;
+}
+
+// Its state is a winograd_step.
+ulna_step_function ulna_winograd_run;
+
+#endif

@@ -1,0 +1,130 @@
+// Decides whether Winograd pays, and divides its work and its scratch memory.
+#include "backends/cpu/product/winograd.h"
+
+// The most tiles whose transformed input is shared at a time.
+enum {
+    MAX_SHARED_TILES = 72
+};
+// What transforming one vector costs, in cycles.
+enum {
+    INPUT_CYCLES = 130,
+    OUTPUT_CYCLES = 160,
+    WEIGHT_CYCLES = 80
+};
+
+static winograd_step divide_work(const ulna_product *product, int threads) {
+    const ulna_kernels *kernels = &product->cpu->kernels;
+    const ulna_window_axis *axes = product->window.axes;
+    const int64_t l2_bytes = product->cpu->l2_bytes;
+    winograd_step step = {
+        .product = *product,
+        .threads =
+            (int)ulna_min(ulna_cpu_task_count(ulna_product_cycles(product) / 3, threads), threads),
+        .tiles_across = ulna_divide_up(axes[ULNA_WIDTH].output, OUTPUTS),
+        .tiles_down = ulna_divide_up(axes[ULNA_HEIGHT].output, OUTPUTS),
+        .steps = product->filter.steps / 3,
+        .panel_strips = kernels->product.tile_columns / kernels->lanes,
+    };
+    step.tap_bytes = product->filter.strip_bytes / 9;
+    step.packed_step_bytes = step.tap_bytes / step.steps;
+    step.tiles = product->window.batch * step.tiles_down * step.tiles_across;
+    if (product->filter.group_strips % step.panel_strips == 1 &&
+        product->filter.group_strips % (step.panel_strips + 1) == 0) {
+        step.panel_strips++;
+    }
+    step.panels = ulna_divide_up(product->filter.group_strips, step.panel_strips);
+    step.tile_bytes = ulna_round_up(step.steps * 4, vector_bytes(&step));
+
+    const int64_t panel_step_bytes = POINTS * step.panel_strips * vector_bytes(&step);
+    const int64_t weight_bytes = step.panels * step.steps * panel_step_bytes;
+    step.shares_weights =
+        weight_bytes <= (step.tiles > MAX_SHARED_TILES ? 8 * l2_bytes : l2_bytes / 2) &&
+        step.tiles >= step.threads * kernels->product.tile_rows;
+    step.copies_weights = step.shares_weights && weight_bytes <= 2 * l2_bytes;
+    if (step.shares_weights) {
+        const int64_t rows = kernels->product.tile_rows;
+        const int64_t fitting = l2_bytes / 2 / (POINTS * step.tile_bytes + panel_step_bytes);
+        const int64_t most = ulna_clip(fitting - fitting % rows, 3 * rows, 6 * rows);
+        step.blocks =
+            ulna_min(ulna_round_up(ulna_divide_up(step.tiles, most), step.threads), step.tiles);
+        step.piece_steps = step.steps;
+    } else {
+        step.blocks = ulna_divide_up(step.tiles, MAX_SHARED_TILES);
+        const int64_t most = ulna_max(l2_bytes / 3 / panel_step_bytes, 16);
+        step.piece_steps = ulna_divide_up(step.steps, ulna_divide_up(step.steps, most));
+        step.column_parts = ulna_min(step.panels, step.threads > 1 ? 4 * step.threads : 1);
+    }
+    step.block_tiles = ulna_divide_up(step.tiles, step.blocks);
+    return step;
+}
+
+bool ulna_winograd_pays(const ulna_product *product, int threads) {
+    const ulna_window_axis *axes = product->window.axes;
+    if (!product->filter.suits_winograd || product->operands.input->shape.rank != 4 ||
+        axes[ULNA_HEIGHT].stride != 1 || axes[ULNA_WIDTH].stride != 1 ||
+        axes[ULNA_HEIGHT].dilation != 1) {
+        return false;
+    }
+    const winograd_step step = divide_work(product, threads);
+    const double strips = (double)product->filter.group_strips;
+    const double weights = strips * (double)step.steps;
+    const double tile_cycles = (weights / 2 + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
+                               (double)(step.tile_bytes / vector_bytes(&step)) * INPUT_CYCLES + 100;
+    const double cycles = (double)step.tiles * tile_cycles +
+                          weights * WEIGHT_CYCLES * (double)(step.shares_weights ? 1 : step.blocks);
+    return cycles < 0.85 * ulna_product_cycles(product);
+}
+
+// An odd number of cache lines apart, the points of a tile fall in different sets of the cache.
+static int64_t point_stride(int64_t bytes) {
+    return (ulna_divide_up(bytes, ULNA_ALIGNMENT) | 1) * ULNA_ALIGNMENT;
+}
+
+static int64_t lay_out_scratch(winograd_step *step, int threads) {
+    const int64_t row_bytes = step->panel_strips * vector_bytes(step);
+    step->input_point_bytes = point_stride(step->block_tiles * step->tile_bytes);
+    step->weight_point_bytes = point_stride(step->piece_steps * row_bytes);
+    step->sum_point_bytes = point_stride(step->block_tiles * row_bytes);
+    const int64_t inputs = POINTS * step->input_point_bytes;
+    const int64_t weights = POINTS * step->weight_point_bytes;
+
+    step->own_at =
+        ulna_scratch_reserve(&step->thread_bytes, step->shares_weights ? inputs : weights);
+    step->sums_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->sum_point_bytes);
+    step->wide_at = ulna_scratch_reserve(&step->thread_bytes, OUTPUTS * OUTPUTS * row_bytes);
+    const int64_t staged_pixels = step->is_staged ? SIDE * (MAX_RUN_TILES * OUTPUTS + 2) : 0;
+    step->staged_at = ulna_scratch_reserve(&step->thread_bytes, staged_pixels * step->steps * 4);
+
+    step->copy_at = ulna_scratch_reserve(&step->thread_bytes,
+                                         step->copies_weights ? step->panels * weights : 0);
+
+    int64_t bytes = 0;
+    ulna_product_reserve_filter(&step->product, threads, &bytes);
+    step->shared_at = ulna_scratch_reserve(&bytes, step->copies_weights   ? threads
+                                                   : step->shares_weights ? step->panels * weights
+                                                                          : inputs);
+    step->threads_at = ulna_scratch_reserve(&bytes, threads * step->thread_bytes);
+    return bytes;
+}
+
+ulna_status ulna_winograd_plan(const ulna_product *product, const ulna_plan_context *context,
+                               ulna_step_spec *out_step, ulna_error *error) {
+    const ulna_product_kernels *kernels = &product->cpu->kernels.product;
+    const bool is_float = product->filter.kind == ULNA_GEMM_FLOAT;
+    winograd_step *step;
+    ULNA_TRY_NEW(step, context->arena, 1, error);
+    *step = divide_work(product, context->threads);
+    step->kernels = is_float ? &kernels->winograd_floats : &kernels->winograd_words;
+    step->is_staged =
+        product->filter.stage != ULNA_STAGE_FLOATS || step->tile_bytes != step->steps * 4;
+    ULNA_TRY_NEW(step->zeros, context->arena, step->tile_bytes, error);
+    ULNA_TRY_NEW(step->row_offsets, context->arena, step->block_tiles, error);
+    for (int64_t tile = 0; tile < step->block_tiles; tile++) {
+        step->row_offsets[tile] = tile * step->tile_bytes;
+    }
+    const int64_t scratch_bytes = lay_out_scratch(step, context->threads);
+    ulna_product_place(product, true, context);
+    *out_step =
+        (ulna_step_spec){.run = ulna_winograd_run, .state = step, .last = product->epilogue.last};
+    return ulna_product_finish_step(product, "winograd", scratch_bytes, context, out_step, error);
+}
