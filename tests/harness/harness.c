@@ -157,7 +157,10 @@ static void draw_inputs(comparison *c, int run) {
         fenced_free(&c->input_buffers[i]);
         c->input_buffers[i] = fenced_allocate(ulna_tensor_bytes(input), run != 1);
         input->data = c->input_buffers[i].data;
-        trial_fill(t, input, t->input_ranges[i]);
+        trial_fill(&t->random, input, t->input_ranges[i]);
+        if (t->has_specials) {
+            trial_add_specials(t, input);
+        }
         fenced_make_read_only(&c->input_buffers[i]);
     }
 }

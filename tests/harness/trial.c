@@ -117,16 +117,11 @@ static int64_t usual_integer(test_random *random, const ulna_type *type) {
     return choice < 5 ? rare[choice] : test_random_int(random, ulna_max(min, -20), 20);
 }
 
-void trial_fill(trial *t, ulna_tensor *tensor, trial_range range) {
-    static const float SPECIALS[] = {0,      -0.0F, 1,      -1,       0.5F,      100, -100,
-                                     1e-20F, 1e30F, -1e30F, INFINITY, -INFINITY, NAN};
-    test_random *random = &t->random;
+void trial_fill(test_random *random, ulna_tensor *tensor, trial_range range) {
     const bool is_usual = range.low == range.high;
     const int64_t count = ulna_shape_count(&tensor->shape);
     for (int64_t i = 0; i < count; i++) {
-        if (t->has_specials && ulna_dtype_is_float(tensor->type.dtype) && trial_one_in(t, 3)) {
-            ulna_set_real(tensor, i, SPECIALS[trial_int(t, 0, ULNA_COUNT_OF(SPECIALS) - 1)]);
-        } else if (ulna_dtype_is_float(tensor->type.dtype)) {
+        if (ulna_dtype_is_float(tensor->type.dtype)) {
             ulna_set_real(tensor, i,
                           test_random_float(random, is_usual ? -2 : (float)range.low,
                                             is_usual ? 2 : (float)range.high));
@@ -135,6 +130,16 @@ void trial_fill(trial *t, ulna_tensor *tensor, trial_range range) {
         } else {
             ulna_set_integer(tensor, i,
                              test_random_int(random, (int64_t)range.low, (int64_t)range.high));
+        }
+    }
+}
+
+void trial_add_specials(trial *t, ulna_tensor *tensor) {
+    static const float SPECIALS[] = {0,      -0.0F, 1,      -1,       0.5F,      100, -100,
+                                     1e-20F, 1e30F, -1e30F, INFINITY, -INFINITY, NAN};
+    for (int64_t i = 0; i < ulna_shape_count(&tensor->shape); i++) {
+        if (ulna_dtype_is_float(tensor->type.dtype) && trial_one_in(t, 3)) {
+            ulna_set_real(tensor, i, SPECIALS[trial_int(t, 0, ULNA_COUNT_OF(SPECIALS) - 1)]);
         }
     }
 }
@@ -168,7 +173,7 @@ ulna_tensor *trial_input(trial *t, const ulna_type *type, ulna_shape shape) {
 
 ulna_tensor *trial_constant(trial *t, const ulna_type *type, ulna_shape shape, trial_range range) {
     ulna_tensor *constant = trial_check(t, ulna_build_constant(&t->builder, type, &shape, NULL));
-    trial_fill(t, constant, range);
+    trial_fill(&t->random, constant, range);
     return constant;
 }
 

@@ -26,7 +26,7 @@ typedef struct trial {
     ulna_builder builder;
     ulna_error error;
     bool is_dynamic;
-    bool has_specials; // Float inputs include zeros, infinities, NaN, and huge and tiny numbers.
+    bool has_specials; // The inputs get trial_add_specials.
     double tolerance;  // For float results; see harness_tensors_match. A recipe may change it.
     // In a recipe's shapes, the size -2 - n stands for varying size n, which is at least
     // `least[n]`.
@@ -73,7 +73,9 @@ ulna_shape trial_vary_shape(trial *t, ulna_shape shape, uint32_t fixed_axes);
 // Drops some leading axes, and makes some others 1.
 ulna_shape trial_broadcastable(trial *t, const ulna_shape *whole);
 
-void trial_fill(trial *t, ulna_tensor *tensor, trial_range range);
+void trial_fill(test_random *random, ulna_tensor *tensor, trial_range range);
+// Turns some floats into zeros, infinities, NaN, and huge and tiny numbers.
+void trial_add_specials(trial *t, ulna_tensor *tensor);
 ulna_tensor *trial_input(trial *t, const ulna_type *type, ulna_shape shape);
 ulna_tensor *trial_input_in(trial *t, const ulna_type *type, ulna_shape shape, trial_range range);
 ulna_tensor *trial_constant(trial *t, const ulna_type *type, ulna_shape shape, trial_range range);
