@@ -106,12 +106,13 @@ ulna_status ulna_model_map(ulna_model *model, const char *path, ulna_mapping *ou
 }
 
 void ulna_model_release_constant(ulna_model *model, ulna_tensor *constant) {
+    ulna_memory *memory = model->memory;
     for (const ulna_model *owner = model; owner; owner = owner->source) {
         for (int i = 0; i < owner->mapping_count; i++) {
             ulna_mapping_evict(&owner->mappings[i], constant->data, ulna_tensor_bytes(constant));
         }
     }
-    ulna_tensor_drop_data(constant, model->memory);
+    ulna_tensor_drop_data(constant, memory);
 }
 
 static ulna_status copy_graph(const ulna_graph *original, ulna_graph *graph, ulna_arena *scratch,

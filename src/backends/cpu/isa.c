@@ -27,6 +27,7 @@ table_filler ulna_fill_gemm_bytes_avxvnni;
 table_filler ulna_fill_all_avx512bw;
 table_filler ulna_fill_gemm_bytes_avx512;
 
+// NOLINTBEGIN(misc-redundant-expression): it takes every __builtin_cpu_supports for the same.
 static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
@@ -45,6 +46,7 @@ static bool has_avx512(void) {
 static bool has_avx512_vnni(void) {
     return has_avx512() && __builtin_cpu_supports("avx512vnni");
 }
+// NOLINTEND(misc-redundant-expression)
 #endif
 
 // From the least to the best. A cap of "avx512" takes in VNNI; "avx512bw" leaves it out.

@@ -68,8 +68,9 @@ bool ulna_winograd_pays(const ulna_product *product, int threads) {
     const winograd_step step = divide_work(product, threads);
     const double strips = (double)product->filter.group_strips;
     const double weights = strips * (double)step.steps;
-    const double tile_cycles = (weights / 2 + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
-                               (double)(step.tile_bytes / vector_bytes(&step)) * INPUT_CYCLES + 100;
+    const double tile_cycles =
+        (weights / 2 + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
+        (double)step.tile_bytes / (double)vector_bytes(&step) * INPUT_CYCLES + 100;
     const double cycles = (double)step.tiles * tile_cycles +
                           weights * WEIGHT_CYCLES * (double)(step.shares_weights ? 1 : step.blocks);
     return cycles < 0.85 * ulna_product_cycles(product);
