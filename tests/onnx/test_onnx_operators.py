@@ -191,3 +191,10 @@ def test_inputs_need_no_declared_rank():
         for declared in model.graph.input:
             declared.type.tensor_type.ClearField("shape")
         assert_close(run(model, inputs), expected)
+
+
+@pytest.mark.parametrize("nearest_mode", ["floor", "ceil"])
+def test_nearest_resize_picks_the_peer_s_side_of_a_whole_position(nearest_mode):
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": nearest_mode}
+    for sizes, new_sizes in [((14, 26, 6), (18, 22, 14)), ((6, 10, 22), (26, 26, 26))]:
+        check_node("Resize", floats(*sizes), None, None, fixed(new_sizes), **settings)

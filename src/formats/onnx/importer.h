@@ -93,7 +93,7 @@ const int *ulna_onnx_order(onnx_importer *importer, const onnx_nodes *nodes);
 // ---- tensor.c
 
 // Fails for a type that Ulna lacks.
-ulna_dtype ulna_onnx_dtype(ulna_builder *builder, int64_t data_type);
+ulna_dtype ulna_onnx_dtype(ulna_builder *builder, int64_t code);
 ulna_tensor *ulna_onnx_constant(onnx_importer *importer, const onnx_tensor *tensor);
 ulna_tensor *ulna_onnx_sparse_constant(onnx_importer *importer, const onnx_sparse_tensor *tensor);
 

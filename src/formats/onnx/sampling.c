@@ -3,6 +3,13 @@
 #include "ops/resize.h"
 #include "ops/sample.h"
 
+// A position that is exactly whole must fall on the side that it does in ONNX Runtime's float32.
+static void match_positions(ulna_resize_attrs *attrs) {
+    if (attrs->mode == ULNA_RESIZE_NEAREST && attrs->rounding <= ULNA_NEAREST_CEIL) {
+        attrs->arithmetic = ULNA_POSITIONS_OVER_SCALE;
+    }
+}
+
 // The older forms differ only in what they lack.
 static ulna_tensor *translate_old_resize(ulna_builder *builder, const onnx_call *call) {
     const int mode = ulna_onnx_choice(call, "mode", "nearest linear bilinear trilinear", 0);
@@ -17,6 +24,7 @@ static ulna_tensor *translate_old_resize(ulna_builder *builder, const onnx_call 
     for (size_t i = 0; scales && scales->is_constant && i < ulna_tensor_count(scales); i++) {
         attrs.rounding = ulna_get_real(scales, (int64_t)i) < 1 ? ULNA_NEAREST_CEIL : attrs.rounding;
     }
+    match_positions(&attrs);
     return ULNA_BUILD(builder, &ulna_op_resize, &attrs, NULL, call->inputs[0], NULL, scales);
 }
 
@@ -48,6 +56,7 @@ static ulna_tensor *translate_resize(ulna_builder *builder, const onnx_call *cal
     }
     ulna_tensor *sizes = dim_of(call->inputs[3], 0) == 0 ? NULL : call->inputs[3];
     const bool crops = attrs.coordinates == ULNA_COORDINATES_TF_CROP_AND_RESIZE;
+    match_positions(&attrs);
     return ULNA_BUILD(builder, &ulna_op_resize, &attrs, NULL, call->inputs[0], sizes,
                       sizes ? NULL : call->inputs[2], crops ? call->inputs[1] : NULL);
 }
