@@ -5,8 +5,11 @@
 #   make demo      classify a few pictures
 #   make test      run every test, then run them again under ASan and UBSan
 #   make lint      check the format, the includes and the types, and run the static analysers
+#   make aarch64   cross-build a static command for 64-bit Arm, in build-aarch64/
+#   make armhf     the same for 32-bit Arm, in build-armhf/
+#   make arm-model run the Arm inner loops through llvm-mca's processor models
 #
-# The last three first install any Debian package or Python tool that they lack.
+# From `make demo` on, they first install any Debian package or Python tool that they lack.
 
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -34,6 +37,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(2)
 
 .PHONY: all install demo test test-release test-sanitized test-tools lint clean
+.PHONY: aarch64 armhf arm-model
 .NOTPARALLEL:
 
 all:
@@ -42,6 +46,18 @@ all:
 
 install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+aarch64: CROSS_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+armhf: CROSS_PACKAGES = gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
+aarch64 armhf:
+	tools/install-packages cmake opencl-c-headers $(CROSS_PACKAGES)
+	$(call configure,build-$@,-DCMAKE_TOOLCHAIN_FILE=cmake/$@.cmake -DULNA_BUILD_TESTS=OFF \
+		-DULNA_COMMAND_MINIMAL=ON)
+	$(call compile,build-$@,--target ulna)
+
+arm-model:
+	tools/install-packages clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross llvm-19 python3
+	python3 bench/arm_model.py
 
 demo:
 	tools/install-packages $(DEMO_PACKAGES)

@@ -18,7 +18,7 @@ static const peak_loops *loops_for(const char *isa) {
         return &peak_loops_##name;                                                                 \
     }
     EACH_ISA(MATCH_LOOPS)
-    return &peak_loops_portable;
+    return NULL; // Every table of kernels has its loops.
 }
 
 double best_rate(workload *work, const void *argument) {

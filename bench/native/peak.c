@@ -15,7 +15,7 @@ enum {
 #define DISTURB(value) __asm__ volatile("" : "+w"(value))
 #endif
 
-#if defined(__AVXVNNI__) || defined(__AVX512VNNI__)
+#if defined(__AVXVNNI__) || defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
 enum {
     INTEGERS_PER_LANE = 4
 };

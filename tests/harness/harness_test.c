@@ -67,6 +67,8 @@ TEST(the_cpu_agrees_with_the_reference_on_every_instruction_set_and_thread_count
 #ifdef __x86_64__
         {"cpu,ref", "avx2", 2, false},     {"cpu,ref", "avxvnni", 1, false},
         {"cpu,ref", "avx512bw", 1, false},
+#elif defined(__aarch64__)
+        {"cpu,ref", "dotprod", 2, false},
 #endif
     };
     const harness_result result = run_targets(TARGETS, ULNA_COUNT_OF(TARGETS), 1);

@@ -49,9 +49,31 @@ static bool has_avx512_vnni(void) {
 // NOLINTEND(misc-redundant-expression)
 #endif
 
+#ifdef __aarch64__
+#include <sys/auxv.h>
+
+table_filler ulna_fill_all_neon;
+table_filler ulna_fill_gemm_bytes_dotprod;
+table_filler ulna_fill_gemm_bytes_i8mm;
+
+static bool has_dotprod(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+
+static bool has_i8mm(void) {
+    return has_dotprod() && getauxval(AT_HWCAP2) & HWCAP2_I8MM;
+}
+#endif
+
 // From the least to the best. A cap of "avx512" takes in VNNI; "avx512bw" leaves it out.
 static const isa_level LEVELS[] = {
+#ifdef __aarch64__
+    {"neon", always, ulna_fill_all_neon, NULL},
+    {"dotprod", has_dotprod, ulna_fill_gemm_bytes_dotprod, "neon"},
+    {"i8mm", has_i8mm, ulna_fill_gemm_bytes_i8mm, "neon"},
+#else
     {"portable", always, ulna_fill_all_portable, NULL},
+#endif
 #ifdef __x86_64__
     {"avx2", has_avx2, ulna_fill_all_avx2, NULL},
     {"avxvnni", has_avx_vnni, ulna_fill_gemm_bytes_avxvnni, "avx2"},
@@ -66,7 +88,8 @@ static const isa_level *find_level(const char *name) {
             return &LEVELS[i];
         }
     }
-    return NULL;
+    // On any processor, this cap means the least level.
+    return strcmp(name, "portable") == 0 ? LEVELS : NULL;
 }
 
 static void fill(const isa_level *level, ulna_kernels *kernels) {

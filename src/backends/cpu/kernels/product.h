@@ -164,6 +164,10 @@ typedef struct ulna_product_kernels {
     int tile_rows; // A block of a multiple of these rows, and of these columns, wastes no tile.
     int tile_columns;
     ulna_gemm_kernel *gemm[ULNA_GEMM_KINDS];
+    // 0x80 if ULNA_GEMM_BYTES takes its input as int8: what a uint8 is XORed with, and so loses.
+    uint8_t byte_flip;
+    // If not NULL, puts a finished strip for ULNA_GEMM_BYTES in the order that the kernel reads.
+    void (*arrange_bytes)(char *strip, int64_t segments, int64_t steps);
     // The sum of each input row's bytes; only its first `run_bytes` in each segment.
     void (*sum_rows)(const ulna_gemm *gemm, int64_t run_bytes, int32_t *out_sums);
     // For compressed weights: a GEMM of one segment, worth using for a row or two; and the strip of

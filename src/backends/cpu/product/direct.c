@@ -31,7 +31,7 @@ static void finish_rows(const ulna_direct_run *run, const ready_block *ready,
     for (int64_t row = 0; row < ready->gemm.rows; row++) {
         if (range) {
             finish.input_scale = range->scale;
-            finish.input_zero_point = range->zero_point;
+            finish.input_zero_point = range->zero_point - product->filter.byte_flip;
             range += run->direct->range_per_row;
         }
         product->cpu->kernels.product.finish[kind](&finish);

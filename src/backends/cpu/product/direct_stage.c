@@ -16,7 +16,7 @@ static void stage_pixels(const ulna_direct_run *run, int64_t pixel, int64_t step
         .source_stride_bytes = step * pixel_bytes,
         .target = target,
         .target_stride_bytes = direct->axes[ULNA_WIDTH].stride_bytes,
-        .flip = ulna_input_flip(product->operands.input),
+        .flip = ulna_input_flip(product->operands.input) ^ product->filter.byte_flip,
         .zero_point = ulna_input_zero_point(product->operands.input),
     };
     for (; count > 0; count -= rows.rows) {
@@ -71,8 +71,9 @@ static int padding_byte(const ulna_direct_run *run, int64_t pixel) {
     if (product->filter.kind != ULNA_GEMM_BYTES) {
         return 0;
     }
-    return run->ranges ? run->ranges[pixel / run->direct->range_pixels].zero_point
-                       : ulna_input_zero_point(product->operands.input);
+    const int zero_point = run->ranges ? run->ranges[pixel / run->direct->range_pixels].zero_point
+                                       : ulna_input_zero_point(product->operands.input);
+    return zero_point ^ product->filter.byte_flip;
 }
 
 void ulna_direct_stage(const ulna_direct_run *run, int64_t first_pixel,

@@ -162,6 +162,7 @@ static void choose_arithmetic(const ulna_cpu *cpu, const ulna_operands *operands
         filter->kind = ULNA_GEMM_BYTES;
         filter->stage = filter->is_dynamic ? ULNA_STAGE_FLOATS_TO_BYTES : ULNA_STAGE_BYTES;
         filter->staged_bytes = 1;
+        filter->byte_flip = cpu->kernels.product.byte_flip;
         filter->needs_row_sums = has_zero_points(operands->weights);
     } else {
         filter->kind = has_zero_points(operands->weights) ? ULNA_GEMM_WIDE_WORDS : ULNA_GEMM_WORDS;

@@ -38,7 +38,8 @@ typedef struct ulna_filter {
     bool needs_row_sums;
     ulna_coding coding;
     ulna_stage_kind stage;
-    int staged_bytes; // Of one element.
+    int staged_bytes;  // Of one element.
+    uint8_t byte_flip; // The kernels' own, for ULNA_GEMM_BYTES; otherwise 0.
 
     int64_t segment_taps; // The taps that one segment covers.
     int64_t segments;

@@ -164,7 +164,8 @@ ulna_status ulna_product_finish_step(const ulna_product *product, const char *al
     step->scratch_bytes = (size_t)scratch_bytes;
     char name[64];
     const int bits = product->filter.coding.bits;
-    snprintf(name, sizeof name, "%s %s%s", algorithm, ARITHMETIC[product->filter.kind],
+    snprintf(name, sizeof name, "%s %s%s", algorithm,
+             product->filter.byte_flip ? "i8" : ARITHMETIC[product->filter.kind],
              bits == 16  ? "xf16"
              : bits == 8 ? "xi8"
              : bits == 4 ? "xi4"

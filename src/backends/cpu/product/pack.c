@@ -261,8 +261,8 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
         put(set, filter->bias_at, column, ulna_float_to_bits((float)(bias & 0xFFU)));
         put(set, filter->late_bias_at, column, ulna_float_to_bits((float)(int32_t)(bias & ~0xFFU)));
     } else {
-        put(set, filter->bias_at, column,
-            bias - column_sum * (uint32_t)ulna_input_zero_point(operands->input));
+        const uint32_t zero_point = ulna_input_zero_point(operands->input) - filter->byte_flip;
+        put(set, filter->bias_at, column, bias - column_sum * zero_point);
     }
 }
 
@@ -350,6 +350,9 @@ static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, ch
         job->cpu->kernels.product.interleave(rows, stride_bytes, source.columns,
                                              filter->segments * filter->steps, step_bytes(filter),
                                              plain);
+    }
+    if (filter->kind == ULNA_GEMM_BYTES && job->cpu->kernels.product.arrange_bytes) {
+        job->cpu->kernels.product.arrange_bytes(target, filter->segments, filter->steps);
     }
     if (plain != target) {
         job->cpu->kernels.product.finish[ULNA_FINISH_HALVES](&(ulna_finish){

@@ -61,7 +61,7 @@ void ulna_cell_multiply(const ulna_cpu *cpu, const ulna_cell_matrix *matrix, con
         vector_bytes = ulna_cell_staged_bytes(matrix);
         cpu->kernels.product.stage[filter->stage](
             &(ulna_rows){count, matrix->depth, vectors, matrix->depth, staged, vector_bytes,
-                         matrix->flip, matrix->zero_point, 1});
+                         matrix->flip ^ filter->byte_flip, matrix->zero_point, 1});
         vectors = staged;
     }
     ptrdiff_t offsets[BLOCK_ROWS];

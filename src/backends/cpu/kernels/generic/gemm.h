@@ -87,6 +87,37 @@ ULNA_INLINE void add_step(ulna_gemm_kind kind, int rows, int vectors, const char
     }
 }
 
+#ifdef ULNA_HAS_GEMM_LOOP
+#include "gemm_loop.h"
+#else
+ULNA_INLINE void add_segments(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows, int vectors,
+                              const char *const *inputs, const char *weights,
+                              ptrdiff_t strip_stride_bytes, uintptr_t *fetch, ptrdiff_t fetch_bytes,
+                              tile_sums sums) {
+    const int64_t segments = gemm->steps ? gemm->segments : 0;
+    for (int64_t segment = 0; segment < segments; segment++) {
+        ptrdiff_t offset = gemm->segment_offsets[segment];
+        const ptrdiff_t end = offset + (ptrdiff_t)gemm->steps * 4;
+        do {
+            if (rows > 1) {
+                __builtin_prefetch((const void *)*fetch, 0, 2); // NOLINT(*-int-to-ptr)
+                *fetch += fetch_bytes;
+            }
+            add_step(kind, rows, vectors, inputs, offset, weights, strip_stride_bytes, sums);
+            weights += weight_step_bytes(kind);
+            offset += 4;
+        } while (offset != end);
+    }
+}
+
+// Registers hold the sums, a step of weights, the input and, without a fused multiply-add, a
+// product.
+ULNA_INLINE int rows_that_fit(ulna_gemm_kind kind, int vectors) {
+    const bool is_fused = kind == ULNA_GEMM_FLOAT || kind == ULNA_GEMM_BYTES;
+    return (REGISTERS - vectors - (is_fused ? 1 : 2)) / vectors;
+}
+#endif
+
 // A run of tiles down one panel of columns. While they work, they fetch the next panel's weights
 // from memory, `fetch_bytes` further on at each step.
 typedef struct tile_run {
@@ -112,20 +143,8 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
             inputs[r] = gemm->input + gemm->row_offsets[row + r];
         }
         const char *weights = gemm->weights + (size_t)column / LANES * strip_stride_bytes;
-        const int64_t segments = gemm->steps ? gemm->segments : 0;
-        for (int64_t segment = 0; segment < segments; segment++) {
-            ptrdiff_t offset = gemm->segment_offsets[segment];
-            const ptrdiff_t end = offset + (ptrdiff_t)gemm->steps * 4;
-            do {
-                if (rows > 1) {
-                    __builtin_prefetch((const void *)fetch, 0, 2); // NOLINT(*-int-to-ptr)
-                    fetch += fetch_bytes;
-                }
-                add_step(kind, rows, vectors, inputs, offset, weights, strip_stride_bytes, sums);
-                weights += weight_step_bytes(kind);
-                offset += 4;
-            } while (offset != end);
-        }
+        add_segments(gemm, kind, rows, vectors, inputs, weights, strip_stride_bytes, &fetch,
+                     fetch_bytes, sums);
         const bool is_float = kind == ULNA_GEMM_FLOAT;
         store_tile(&gemm->store, is_float ? STORES_FLOATS : STORES_QUANTIZED, is_float, sums, rows,
                    vectors, row, column, gemm->columns - column);
@@ -137,11 +156,8 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
 typedef void tile_function(const ulna_gemm *gemm, tile_run *run);
 typedef tile_function *const tile_table[ROW_VECTORS + 1][TILE_ROWS + 1];
 
-// Registers hold the sums, a step of weights, the input and, without a fused multiply-add, a
-// product.
 ULNA_INLINE int most_rows(ulna_gemm_kind kind, int vectors) {
-    const bool is_fused = kind == ULNA_GEMM_FLOAT || kind == ULNA_GEMM_BYTES;
-    const int rows = (REGISTERS - vectors - (is_fused ? 1 : 2)) / vectors;
+    const int rows = rows_that_fit(kind, vectors);
     return vectors == ROW_VECTORS ? 1 : rows < TILE_ROWS ? rows : TILE_ROWS;
 }
 

@@ -32,7 +32,8 @@ ULNA_INLINE void convert(const ulna_rows *rows, ulna_stage_kind kind, const char
         memcpy(target, &words, sizeof words);
         break;
     case ULNA_STAGE_FLOATS_TO_BYTES:
-        vi32_store_some_bytes(target, quantize(rows, source) + rows->zero_point, LANES);
+        vi32_store_some_bytes(target, (quantize(rows, source) + rows->zero_point) ^ rows->flip,
+                              LANES);
         break;
     case ULNA_STAGE_FLOATS_ROUNDED:
         vf32_store(target, vf32_from_int(quantize(rows, source)) * rows->scale);

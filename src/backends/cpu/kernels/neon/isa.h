@@ -1,0 +1,118 @@
+// The vector layer for AArch64: NEON, and its dot products of bytes.
+#ifndef ULNA_KERNELS_ISA_H
+#define ULNA_KERNELS_ISA_H
+
+#include <arm_neon.h>
+
+enum {
+    LANES = 4,
+    REGISTERS = 32
+};
+
+#define ULNA_EACH_LANE(item, x) item(0, x), item(1, x), item(2, x), item(3, x)
+
+// The GEMM's inner loop is in gemm_loop.h, and its dot products take int8 on both sides.
+#define ULNA_HAS_GEMM_LOOP
+#define ULNA_BYTE_FLIP 0x80
+
+typedef float vf32 __attribute__((vector_size(16)));
+typedef int32_t vi32 __attribute__((vector_size(16)));
+typedef uint32_t vu32 __attribute__((vector_size(16)));
+typedef int8_t vi8 __attribute__((vector_size(16)));
+typedef int16_t vi16 __attribute__((vector_size(16)));
+
+#include "backends/cpu/kernels/portable/pieces.h"
+
+ULNA_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {
+    return vfmaq_f32(c, a, b);
+}
+
+// Arithmetic never reads memory here, so a value stays in a register unasked.
+ULNA_INLINE void vf32_keep(const vf32 *vector) {
+    (void)vector;
+}
+
+// Neither fmin nor fminnm gives `b` for a NaN on either side.
+ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
+    return vbslq_f32(vcltq_f32(a, b), a, b);
+}
+
+ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
+    return vbslq_f32(vcgtq_f32(a, b), a, b);
+}
+
+ULNA_INLINE vf32 vf32_sqrt(vf32 vector) {
+    return vsqrtq_f32(vector);
+}
+
+ULNA_INLINE vi8 vi8_max(vi8 a, vi8 b) {
+    return vmaxq_s8(a, b);
+}
+
+ULNA_INLINE vi32 vi32_nearest(vf32 vector) {
+    return vcvtnq_s32_f32(vector);
+}
+
+ULNA_INLINE uint8x8_t load_four_bytes(const void *source) {
+    uint32_t bytes;
+    memcpy(&bytes, source, sizeof bytes);
+    return vreinterpret_u8_u32(vdup_n_u32(bytes));
+}
+
+ULNA_INLINE vi32 vi32_load_u8(const void *source) {
+    return (vi32)vmovl_u16(vget_low_u16(vmovl_u8(load_four_bytes(source))));
+}
+
+ULNA_INLINE vi32 vi32_load_i8(const void *source) {
+    return vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)load_four_bytes(source))));
+}
+
+ULNA_INLINE vi16 vi16_load_u8(const void *source) {
+    return (vi16)vmovl_u8(vld1_u8(source));
+}
+
+ULNA_INLINE vi16 vi16_load_i8(const void *source) {
+    return vmovl_s8(vld1_s8(source));
+}
+
+ULNA_INLINE vi32 vi32_low_bytes(vi32 vector) {
+    return (vi32)vqtbl1q_u8((uint8x16_t)vector, (uint8x16_t)vdupq_n_u32(0x0C080400));
+}
+
+// The conversion and the narrowing saturate, so the upper clamp takes eight values at a time.
+#define HAS_ROUND_TO_BYTES
+ULNA_INLINE vi32 vi32_round_to_bytes(const vf32 steps[4], ulna_rounding rounding) {
+    const vf32 min = vdupq_n_f32((float)(rounding.min - rounding.zero_point));
+    const vi16 max = vdupq_n_s16((int16_t)(rounding.max - rounding.zero_point));
+    vi16 words[2];
+    ULNA_UNROLL
+    for (int i = 0; i < 2; i++) {
+        const vi32 low = vi32_nearest(vmaxnmq_f32(steps[2 * i], min));
+        const vi32 high = vi32_nearest(vmaxnmq_f32(steps[2 * i + 1], min));
+        words[i] = vminq_s16(vqmovn_high_s32(vqmovn_s32(low), high), max);
+    }
+    return (vi32)vaddq_u8(vuzp1q_u8((uint8x16_t)words[0], (uint8x16_t)words[1]),
+                          vdupq_n_u8((uint8_t)rounding.zero_point));
+}
+
+ULNA_INLINE vf32 vf32_load_half(const void *source) {
+    return vcvt_f32_f16((float16x4_t)vld1_u8(source));
+}
+
+ULNA_INLINE void vf32_store_half(void *target, vf32 vector) {
+    vst1_u8(target, (uint8x8_t)vcvt_f16_f32(vector));
+}
+
+ULNA_INLINE vi32 vi32_dot_words(vi32 sum, vi16 a, vi16 b) {
+    sum = vmlal_s16(sum, vmovn_s32((vi32)a), vmovn_s32((vi32)b));
+    return vmlal_s16(sum, vshrn_n_s32((vi32)a, 16), vshrn_n_s32((vi32)b, 16));
+}
+
+#ifdef __ARM_FEATURE_DOTPROD
+// Adds to each lane, wrapping, the products of its four int8 of `a` with its four int8 of `b`.
+ULNA_INLINE vi32 vi32_dot_bytes(vi32 sum, vi32 a, vi32 b) {
+    return vdotq_s32(sum, (vi8)a, (vi8)b);
+}
+#endif
+
+#endif
