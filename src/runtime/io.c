@@ -129,13 +129,19 @@ ulna_status ulna_session_set_input(ulna_session *session, size_t index, const vo
                : ULNA_OK;
 }
 
-static ulna_status check_may_be_on_device(const ulna_tensor *input, ulna_error *error) {
-    for (const ulna_use *use = input->uses; use; use = use->next) {
-        const ulna_node *reader = use->node;
-        if (reader->op && (reader->op->flags & ULNA_OP_CONTROL ||
-            ulna_is_shape_input(reader, (int)(use - reader->uses)))) {
+static bool host_must_read(const ulna_program *program, const ulna_use *use) {
+    const ulna_node *reader = use->node;
+    const ulna_role role = program->placements[reader->id].role;
+    return role == ULNA_ROLE_CONTROL || ulna_is_shape_input(reader, (int)(use - reader->uses)) ||
+           (role == ULNA_ROLE_SHAPE && !(reader->op->flags & ULNA_OP_READS_SHAPE));
+}
+
+static ulna_status check_may_be_on_device(const ulna_session *session, const ulna_tensor *tensor,
+                                          ulna_error *error) {
+    for (const ulna_use *use = tensor->uses; use; use = use->next) {
+        if (use->node->op && host_must_read(session->main->program, use)) {
             return ulna_fail(error, ULNA_UNSUPPORTED, "%s needs it in host memory",
-                             reader->op->name);
+                             ulna_node_operator(use->node));
         }
     }
     return ULNA_OK;
@@ -147,7 +153,7 @@ ulna_status ulna_session_set_device_input(ulna_session *session, size_t index, v
     ULNA_TRY(ulna_find_input(session, index, &input, error));
     const ulna_loan loan = {NULL, buffer, offset_bytes, bytes};
     ulna_status status =
-        check_may_be_on_device(ulna_main_graph(session->compiled)->inputs[index], error);
+        check_may_be_on_device(session, ulna_main_graph(session->compiled)->inputs[index], error);
     if (status == ULNA_OK) {
         status = lend_input(session, input, &loan, error);
     }
@@ -163,7 +169,7 @@ static ulna_status lend_output(const ulna_session *session, size_t index, const 
                              : check_loan(session, &output->tensor, loan, error);
     if (status == ULNA_OK && loan->device_buffer) {
         const ulna_graph *graph = ulna_main_graph(session->compiled);
-        status = check_may_be_on_device(graph->results.inputs[index], error);
+        status = check_may_be_on_device(session, graph->results.inputs[index], error);
     }
     if (status != ULNA_OK) {
         ulna_error_prefix(error, "output %zu '%s'", index, ulna_tensor_name(&output->tensor));

@@ -218,8 +218,8 @@ ulna_status ulna_segment_foresee(ulna_session *session, const ulna_frame *frame,
     ULNA_TRY(choose_plan(session, frame, index, error));
     for (int i = 0; i < segment->export_count; i++) {
         const ulna_port *port = &frame->plans[index]->exports[i];
-        ulna_tensor foreseen = *port->tensor;
-        foreseen.data = (void *)port->known;
+        const ulna_tensor foreseen = {
+            .type = port->tensor->type, .shape = port->tensor->shape, .data = (void *)port->known};
         ulna_value_borrow(port->value, &foreseen);
         if (port->known) {
             ULNA_TRY(ulna_value_copy(port->value, &foreseen, session->memory, error));
