@@ -111,7 +111,8 @@ static ulna_status add_stage(chain_builder *builder, const ulna_mapper *mapper, 
                              int result_bytes, ulna_place *places, ulna_error *error) {
     ulna_chain *chain = builder->chain;
     const int buffer = __builtin_ctz(~builder->busy_buffers);
-    ulna_stage stage = {.mapper = *mapper, .target = {ULNA_PLACE_BUFFER, result_bytes, buffer}};
+    ulna_stage stage = {.mapper = *mapper,
+                        .target = {ULNA_PLACE_BUFFER, result_bytes, .buffer = buffer}};
     builder->busy_buffers |= 1U << buffer;
     for (int i = 0; i < count; i++) {
         stage.operands[i] = places[i];

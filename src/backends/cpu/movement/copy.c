@@ -31,7 +31,7 @@ static void copy_rows(const void *state, const ulna_share *share) {
         job->source_offset_bytes + share->first_column * move.columns.source_stride_bytes;
     ptrdiff_t to =
         job->target_offset_bytes + share->first_column * move.columns.target_stride_bytes;
-    int64_t position[ULNA_MAX_COPY_RANK];
+    int64_t position[ULNA_MAX_COPY_RANK] = {0};
     int64_t plane = share->first ? share->first / job->move.rows.size : 0;
     int64_t row = share->first - plane * job->move.rows.size;
     for (int i = 0; i < job->outer_rank; i++) {
