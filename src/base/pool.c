@@ -19,13 +19,21 @@ enum {
 };
 static const double IDLE_SECONDS = 1e-3;
 
+// Moving a cache line between cores can take a quarter of a microsecond, so all that a worker needs
+// for a job, and all that it reports, is in one line.
 typedef struct worker {
     // The tasks not yet taken, as first << 32 | end. One word, so that claiming a task also proves
     // that the job is still open: a late worker can never start on a job that has ended.
     alignas(ULNA_ALIGNMENT) _Atomic uint64_t tasks;
+    atomic_uint unfinished; // Of those that it was given, whoever took them.
+    bool invites_thieves;
+    ulna_task *task;
+    const void *job;
+    int64_t first_index;
+
+    alignas(ULNA_ALIGNMENT) atomic_bool is_asleep;
     ulna_pool *pool;
     pthread_t thread;
-    int index;
 } worker;
 
 struct ulna_pool {
@@ -34,18 +42,11 @@ struct ulna_pool {
     int threads;
     int started; // Workers, counting the caller.
     pid_t process;
+    atomic_bool is_closing;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
 
-    alignas(ULNA_ALIGNMENT) atomic_uint generation; // Changes when there is news for the workers.
-    atomic_int sleepers;
-    atomic_bool is_closing;
-    ulna_task *task;
-    const void *job;
-    int64_t first_index;
-
-    alignas(ULNA_ALIGNMENT) atomic_uint unfinished;
-    atomic_flag is_busy;
+    alignas(ULNA_ALIGNMENT) atomic_flag is_busy;
     worker workers[];
 };
 
@@ -81,10 +82,14 @@ static void spin(unsigned turn) {
 #endif
 }
 
+static bool is_empty(uint64_t tasks) {
+    return (uint32_t)(tasks >> 32) >= (uint32_t)tasks;
+}
+
 // The owner takes from the front and thieves from the back, so each keeps to neighbouring data.
 static bool claim(worker *owner, bool from_front, uint32_t *out_index) {
     uint64_t tasks = atomic_load_explicit(&owner->tasks, memory_order_relaxed);
-    while ((uint32_t)(tasks >> 32) < (uint32_t)tasks) {
+    while (!is_empty(tasks)) {
         const uint64_t rest = from_front ? tasks + (UINT64_C(1) << 32) : tasks - 1;
         if (atomic_compare_exchange_weak_explicit(&owner->tasks, &tasks, rest, memory_order_acquire,
                                                   memory_order_relaxed)) {
@@ -95,50 +100,56 @@ static bool claim(worker *owner, bool from_front, uint32_t *out_index) {
     return false;
 }
 
-static void work(ulna_pool *pool, int thread) {
+// Runs what is left of a worker's tasks, and returns whether other queues may be worth a look.
+static bool drain(ulna_pool *pool, worker *owner, int thread) {
+    bool invites_thieves = false;
     unsigned finished = 0;
-    for (int i = 0; i < pool->threads; i++) {
-        worker *owner = &pool->workers[(thread + i) % pool->threads];
-        uint32_t index;
-        while (claim(owner, i == 0, &index)) {
-            pool->task(pool->job, pool->first_index + index, thread);
-            finished++;
-        }
+    for (uint32_t index; claim(owner, owner == &pool->workers[thread], &index); finished++) {
+        invites_thieves = owner->invites_thieves;
+        owner->task(owner->job, owner->first_index + index, thread);
     }
     if (finished) {
-        atomic_fetch_sub_explicit(&pool->unfinished, finished, memory_order_release);
+        atomic_fetch_sub_explicit(&owner->unfinished, finished, memory_order_release);
     }
+    return invites_thieves;
 }
 
-static void await_news(ulna_pool *pool, unsigned seen) {
+static bool has_news(worker *self) {
+    return !is_empty(atomic_load(&self->tasks)) || atomic_load(&self->pool->is_closing);
+}
+
+// It spins again after waking, even if others have taken its tasks, since more are likely to come.
+static void await_news(worker *self) {
+    ulna_pool *pool = self->pool;
     double deadline = 0;
-    for (unsigned turn = 1; atomic_load(&pool->generation) == seen; turn++) {
+    for (unsigned turn = 1; !has_news(self); turn++) {
         spin(turn);
         if (turn == SPINS_PER_YIELD) {
             deadline = ulna_clock_seconds() + IDLE_SECONDS;
         } else if (turn % SPINS_PER_YIELD == 0 && ulna_clock_seconds() > deadline) {
             pthread_mutex_lock(&pool->mutex);
-            atomic_fetch_add(&pool->sleepers, 1);
-            while (atomic_load(&pool->generation) == seen) {
+            atomic_store(&self->is_asleep, true);
+            while (atomic_load(&self->is_asleep) && !has_news(self)) {
                 pthread_cond_wait(&pool->wake, &pool->mutex);
             }
-            atomic_fetch_sub(&pool->sleepers, 1);
+            atomic_store(&self->is_asleep, false);
             pthread_mutex_unlock(&pool->mutex);
+            turn = 0;
         }
     }
 }
 
 static void *serve(void *argument) {
-    const worker *self = argument;
+    worker *self = argument;
     ulna_pool *pool = self->pool;
-    for (;;) {
-        const unsigned seen = atomic_load(&pool->generation);
-        if (atomic_load(&pool->is_closing)) {
-            return NULL;
+    const int thread = (int)(self - pool->workers);
+    for (await_news(self); !atomic_load(&pool->is_closing); await_news(self)) {
+        const bool steals = drain(pool, self, thread);
+        for (int i = 1; steals && i < pool->threads; i++) {
+            drain(pool, &pool->workers[(thread + i) % pool->threads], thread);
         }
-        work(pool, self->index);
-        await_news(pool, seen);
     }
+    return NULL;
 }
 
 // A forked child has no workers, and its copy of the mutex may be locked for ever.
@@ -146,9 +157,16 @@ static bool has_workers(const ulna_pool *pool) {
     return pool->process == getpid();
 }
 
-static void announce(ulna_pool *pool) {
-    atomic_fetch_add(&pool->generation, 1);
-    if (atomic_load(&pool->sleepers) && has_workers(pool)) {
+// Wakes those of the first `count` workers that sleep. A worker says that it sleeps and then looks
+// for news; this has given news and then looks, so one of the two sees the other.
+static void wake(ulna_pool *pool, int count) {
+    atomic_thread_fence(memory_order_seq_cst);
+    bool any_slept = false;
+    for (int i = 1; i < count; i++) {
+        atomic_bool *is_asleep = &pool->workers[i].is_asleep;
+        any_slept |= atomic_load(is_asleep) && atomic_exchange(is_asleep, false);
+    }
+    if (any_slept && has_workers(pool)) {
         pthread_mutex_lock(&pool->mutex);
         pthread_cond_broadcast(&pool->wake);
         pthread_mutex_unlock(&pool->mutex);
@@ -173,7 +191,7 @@ ulna_status ulna_pool_create(ulna_memory *memory, int threads, ulna_pool **out_p
     for (pool->started = 1; pool->started < threads; pool->started++) {
         worker *added = &pool->workers[pool->started];
         added->pool = pool;
-        added->index = pool->started;
+
         const int cause = pthread_create(&added->thread, NULL, serve, added);
         if (cause != 0) {
             ulna_pool_release(pool);
@@ -196,7 +214,7 @@ void ulna_pool_release(ulna_pool *pool) {
     }
     if (has_workers(pool)) {
         atomic_store(&pool->is_closing, true);
-        announce(pool);
+        wake(pool, pool->started);
         for (int i = 1; i < pool->started; i++) {
             pthread_join(pool->workers[i].thread, NULL);
         }
@@ -212,17 +230,29 @@ int ulna_pool_threads(const ulna_pool *pool) {
     return pool->threads;
 }
 
-static void share(ulna_pool *pool, uint32_t count) {
-    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
-    for (int i = 0; i < pool->threads; i++) {
-        const uint64_t first = (uint64_t)count * i / pool->threads;
-        const uint64_t end = (uint64_t)count * (i + 1) / pool->threads;
-        atomic_store_explicit(&pool->workers[i].tasks, first << 32 | end, memory_order_release);
+static void share(ulna_pool *pool, ulna_task *task, const void *job, int64_t first_index,
+                  uint32_t count) {
+    const int threads = (int)ulna_min(pool->threads, count);
+    for (int i = threads - 1; i >= 0; i--) {
+        const uint64_t first = (uint64_t)count * i / threads;
+        const uint64_t end = (uint64_t)count * (i + 1) / threads;
+        worker *owner = &pool->workers[i];
+        owner->invites_thieves = count > (uint32_t)threads;
+        owner->task = task;
+        owner->job = job;
+        owner->first_index = first_index;
+        atomic_store_explicit(&owner->unfinished, (unsigned)(end - first), memory_order_relaxed);
+        atomic_store_explicit(&owner->tasks, first << 32 | end, memory_order_release);
     }
-    announce(pool);
-    work(pool, 0);
-    for (unsigned turn = 1; atomic_load_explicit(&pool->unfinished, memory_order_acquire); turn++) {
-        spin(turn);
+    wake(pool, threads);
+    for (int i = 0; i < threads; i++) {
+        drain(pool, &pool->workers[i], 0);
+    }
+    for (int i = 0; i < threads; i++) {
+        for (unsigned turn = 1;
+             atomic_load_explicit(&pool->workers[i].unfinished, memory_order_acquire); turn++) {
+            spin(turn);
+        }
     }
 }
 
@@ -234,10 +264,8 @@ void ulna_pool_run(ulna_pool *pool, ulna_task *task, const void *job, int64_t co
         }
         return;
     }
-    pool->task = task;
-    pool->job = job;
-    for (pool->first_index = 0; pool->first_index < count; pool->first_index += INT32_MAX) {
-        share(pool, (uint32_t)ulna_min(count - pool->first_index, INT32_MAX));
+    for (int64_t first = 0; first < count; first += INT32_MAX) {
+        share(pool, task, job, first, (uint32_t)ulna_min(count - first, INT32_MAX));
     }
     atomic_flag_clear_explicit(&pool->is_busy, memory_order_release);
 }

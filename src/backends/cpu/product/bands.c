@@ -178,7 +178,7 @@ static void run_part(const void *job, int64_t index, int thread) {
                 : (ulna_dynamic_range){1, ulna_input_zero_point(step->depthwise.operands.input)},
         .first_channel = first_channel,
         .channels = ulna_min(step->slice_channels, step->depthwise.columns - first_channel),
-        .scratch = run->scratch + step->threads_at + thread * step->thread_bytes,
+        .scratch = run->scratch + thread * step->thread_bytes,
     };
     const int64_t end = ulna_part_start(height->output, line_part + 1, step->line_parts);
     int64_t made = 0;

@@ -29,7 +29,6 @@ typedef struct bands_step {
     int64_t band_at;
     int64_t lines_at;
     int64_t thread_bytes;
-    int64_t threads_at;
     int64_t ranges_at; // One for each batch entry, if the input is quantized as it comes.
 } bands_step;
 

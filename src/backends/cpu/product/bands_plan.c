@@ -133,9 +133,8 @@ ulna_status ulna_bands_plan(const ulna_product *expand, const ulna_product *dept
     ULNA_TRY(divide_work(step, context, error));
     lay_out_scratch(step);
 
-    int64_t scratch_bytes = 0;
+    int64_t scratch_bytes = ulna_scratch_for_threads(context->threads, &step->thread_bytes);
     ulna_product_reserve_filter(&step->depthwise, context->threads, &scratch_bytes);
-    step->threads_at = ulna_scratch_reserve(&scratch_bytes, context->threads * step->thread_bytes);
     if (is_dynamic(&depthwise->filter)) {
         step->ranges_at = ulna_scratch_reserve(
             &scratch_bytes, depthwise->window.batch * (int64_t)sizeof(ulna_dynamic_range));

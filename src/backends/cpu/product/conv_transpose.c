@@ -158,7 +158,7 @@ static void compute_block(const void *job, int64_t index, int thread) {
     const phase_run *run = job;
     const ulna_direct *direct = &run->phase->direct;
     const ulna_product *product = &direct->product;
-    char *scratch = run->direct.scratch + direct->threads_at + thread * direct->thread_bytes;
+    char *scratch = run->direct.scratch + thread * direct->thread_bytes;
     const ulna_block block = {
         .data = scratch + run->phase->results_at,
         .stride_bytes = product->columns * product->output_bytes,

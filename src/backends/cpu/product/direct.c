@@ -239,8 +239,7 @@ static void compute_part(const void *job, int64_t index, int thread) {
         product, row, part_start(product->rows, row_unit, row_part + 1, direct->row_parts) - row,
         column,
         part_start(product->columns, column_unit, column_part + 1, direct->column_parts) - column);
-    ulna_direct_compute(run, &block,
-                        run->scratch + direct->threads_at + thread * direct->thread_bytes);
+    ulna_direct_compute(run, &block, run->scratch + thread * direct->thread_bytes);
 }
 
 void ulna_direct_execute(const ulna_direct_run *run, ulna_pool *pool) {
@@ -251,5 +250,5 @@ void ulna_direct_execute(const ulna_direct_run *run, ulna_pool *pool) {
     }
     const ulna_block whole =
         ulna_product_block(&direct->product, 0, direct->product.rows, 0, direct->product.columns);
-    ulna_direct_compute(run, &whole, run->scratch + direct->threads_at);
+    ulna_direct_compute(run, &whole, run->scratch);
 }

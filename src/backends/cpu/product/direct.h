@@ -42,7 +42,6 @@ typedef struct ulna_direct {
     int64_t row_parts;
     int64_t column_parts;
     int64_t ranges_at;
-    int64_t threads_at;
 } ulna_direct;
 
 // What changes from run to run.

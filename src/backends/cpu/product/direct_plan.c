@@ -142,11 +142,11 @@ void ulna_direct_share(ulna_direct *direct, int threads, int64_t *scratch_bytes)
         direct->row_parts = 1;
     }
 
+    *scratch_bytes = ulna_scratch_for_threads(threads, &direct->thread_bytes);
     ulna_product_reserve_filter(product, threads, scratch_bytes);
     if (product->filter.is_dynamic) {
         const int64_t ranges = ulna_direct_input_pixels(product) / direct->range_pixels;
         direct->ranges_at =
             ulna_scratch_reserve(scratch_bytes, ranges * (int64_t)sizeof(ulna_dynamic_range));
     }
-    direct->threads_at = ulna_scratch_reserve(scratch_bytes, threads * direct->thread_bytes);
 }

@@ -35,6 +35,17 @@ static inline int64_t ulna_scratch_reserve(int64_t *total_bytes, int64_t bytes) 
     return offset;
 }
 
+// Starts a step's scratch memory with a part for each thread, and returns their size. Most steps
+// get the same parts, so that a thread seldom writes over lines that are in another core's cache.
+static inline int64_t ulna_scratch_for_threads(int threads, int64_t *thread_bytes) {
+    enum {
+        THREAD_SPACING_BYTES = 256 << 10
+    };
+    *thread_bytes =
+        threads > 1 ? ulna_round_up(*thread_bytes, THREAD_SPACING_BYTES) : *thread_bytes;
+    return threads * *thread_bytes;
+}
+
 // The window of a matmul: each of `batch` entries is one line of `rows` pixels.
 static inline ulna_window ulna_window_of_rows(int64_t batch, int64_t rows) {
     const ulna_window_axis unit = {.input = 1, .output = 1, .taps = 1, .stride = 1, .dilation = 1};

@@ -1,5 +1,4 @@
 // Runs a planned Winograd convolution.
-#include <string.h>
 
 #include "backends/cpu/product/winograd.h"
 
@@ -7,10 +6,7 @@ typedef struct winograd_run {
     const winograd_step *step;
     const char *packed;
     char *scratch;
-    int64_t first_tile; // Of the block whose input is shared.
-    int64_t tiles;
-    int64_t input_parts;
-    bool *has_weights; // By thread.
+    int64_t *held_blocks; // By thread: the block whose input it has transformed, or -1.
 } winograd_run;
 
 // Tiles that are neighbours on a line.
@@ -21,14 +17,9 @@ typedef struct tile_run {
     int64_t tiles;
 } tile_run;
 
-static char *thread_scratch(const winograd_run *run, int thread) {
-    return run->scratch + run->step->threads_at + thread * run->step->thread_bytes;
-}
-
-static char *panel_weights(const winograd_run *run, int64_t panel, char *scratch) {
-    const winograd_step *step = run->step;
-    char *all = step->copies_weights ? scratch + step->copy_at : run->scratch + step->shared_at;
-    return all + panel * POINTS * step->weight_point_bytes;
+static char *panel_weights(const winograd_step *step, int64_t panel, char *scratch) {
+    return scratch + step->weights_at +
+           (step->holds_weights ? panel * POINTS * step->weight_point_bytes : 0);
 }
 
 static tile_run find_run(const winograd_step *step, int64_t tile, int64_t end) {
@@ -70,8 +61,8 @@ static void find_lines(const winograd_step *step, const tile_run *run, int64_t f
     }
 }
 
-static void transform_input(const winograd_step *step, int64_t tile, int64_t end, char *points,
-                            char *scratch) {
+static void transform_input(const winograd_step *step, int64_t tile, int64_t end, char *scratch) {
+    char *points = scratch + step->inputs_at;
     const ulna_window_axis *width = &step->product.window.axes[ULNA_WIDTH];
     while (tile < end) {
         const tile_run run = find_run(step, tile, end);
@@ -133,8 +124,7 @@ static void fetch_weights(const winograd_run *run, int64_t panel, int64_t first_
     }
 }
 
-static void multiply_panel(const winograd_run *run, const char *inputs, int64_t tiles,
-                           int64_t panel, char *scratch) {
+static void multiply_panel(const winograd_run *run, int64_t tiles, int64_t panel, char *scratch) {
     const winograd_step *step = run->step;
     const ulna_product *product = &step->product;
     const bool is_float = product->filter.kind == ULNA_GEMM_FLOAT;
@@ -153,18 +143,16 @@ static void multiply_panel(const winograd_run *run, const char *inputs, int64_t 
     for (int64_t first = 0; first < step->steps; first += step->piece_steps) {
         gemm.steps = ulna_min(step->piece_steps, step->steps - first);
         gemm.accumulates = first > 0;
-        char *weights = scratch + step->own_at;
-        if (step->shares_weights) {
-            weights = panel_weights(run, panel, scratch);
-        } else {
+        char *weights = panel_weights(step, panel, scratch);
+        if (!step->holds_weights) {
             transform_weights(run, panel, first, gemm.steps, weights);
         }
         for (int point = 0; point < POINTS; point++) {
-            gemm.input = inputs + point * step->input_point_bytes + first * 4;
+            gemm.input = scratch + step->inputs_at + point * step->input_point_bytes + first * 4;
             gemm.weights = weights + point * step->weight_point_bytes;
             gemm.store.target = scratch + step->sums_at + point * step->sum_point_bytes;
             kernel(&gemm);
-            if (!step->shares_weights) {
+            if (!step->holds_weights) {
                 const bool is_last = first + gemm.steps == step->steps;
                 fetch_weights(run, panel + is_last, is_last ? 0 : first + gemm.steps, point);
             }
@@ -248,79 +236,45 @@ static void apply_epilogue(const winograd_step *step, int64_t tile, int64_t end,
     }
 }
 
-static void compute_panels(const winograd_run *run, const char *inputs, int64_t tile, int64_t end,
-                           int64_t first_panel, int64_t end_panel, char *scratch) {
-    for (int64_t panel = first_panel; panel < end_panel; panel++) {
-        multiply_panel(run, inputs, end - tile, panel, scratch);
-        store_panel(run, tile, end, panel, scratch);
-    }
-    if (run->step->product.epilogue.stage_count) {
-        apply_epilogue(run->step, tile, end, first_panel, end_panel);
-    }
-}
-
-static void share_weights(const void *job, int64_t panel, int thread) {
-    const winograd_run *run = job;
-    transform_weights(run, panel, 0, run->step->steps,
-                      panel_weights(run, panel, thread_scratch(run, thread)));
-}
-
-static void compute_block(const void *job, int64_t block, int thread) {
+static void compute_part(const void *job, int64_t index, int thread) {
     const winograd_run *run = job;
     const winograd_step *step = run->step;
+    char *scratch = run->scratch + thread * step->thread_bytes;
+    const int64_t block = index / step->column_parts;
     const int64_t tile = ulna_part_start(step->tiles, block, step->blocks);
     const int64_t end = ulna_part_start(step->tiles, block + 1, step->blocks);
-    char *scratch = thread_scratch(run, thread);
-    if (step->copies_weights && !run->has_weights[thread]) {
-        run->has_weights[thread] = true;
-        for (int64_t panel = 0; panel < step->panels; panel++) {
-            share_weights(run, panel, thread);
-        }
+    const bool needs_weights = step->holds_weights && run->held_blocks[thread] < 0;
+    for (int64_t panel = 0; needs_weights && panel < step->panels; panel++) {
+        transform_weights(run, panel, 0, step->steps, panel_weights(step, panel, scratch));
     }
-    transform_input(step, tile, end, scratch + step->own_at, scratch);
-    compute_panels(run, scratch + step->own_at, tile, end, 0, step->panels, scratch);
-}
+    if (run->held_blocks[thread] != block) {
+        run->held_blocks[thread] = block;
+        transform_input(step, tile, end, scratch);
+    }
 
-static void share_input(const void *job, int64_t part, int thread) {
-    const winograd_run *run = job;
-    const int64_t first = ulna_part_start(run->tiles, part, run->input_parts);
-    const int64_t end = ulna_part_start(run->tiles, part + 1, run->input_parts);
-    transform_input(run->step, run->first_tile + first, run->first_tile + end,
-                    run->scratch + run->step->shared_at + first * run->step->tile_bytes,
-                    thread_scratch(run, thread));
-}
-
-static void compute_columns(const void *job, int64_t part, int thread) {
-    const winograd_run *run = job;
-    const winograd_step *step = run->step;
-    compute_panels(
-        run, run->scratch + step->shared_at, run->first_tile, run->first_tile + run->tiles,
-        ulna_part_start(step->panels, part, step->column_parts),
-        ulna_part_start(step->panels, part + 1, step->column_parts), thread_scratch(run, thread));
+    const int64_t part = index % step->column_parts;
+    const int64_t first_panel = ulna_part_start(step->panels, part, step->column_parts);
+    const int64_t end_panel = ulna_part_start(step->panels, part + 1, step->column_parts);
+    for (int64_t panel = first_panel; panel < end_panel; panel++) {
+        multiply_panel(run, end - tile, panel, scratch);
+        store_panel(run, tile, end, panel, scratch);
+    }
+    if (step->product.epilogue.stage_count) {
+        apply_epilogue(step, tile, end, first_panel, end_panel);
+    }
 }
 
 ulna_status ulna_winograd_run(void *state, const ulna_run_context *context, ulna_error *error) {
     (void)error;
     const winograd_step *step = state;
-    winograd_run run = {.step = step,
-                        .packed = ulna_product_pack_filter(&step->product, context),
-                        .scratch = context->scratch};
-    if (step->shares_weights) {
-        if (step->copies_weights) {
-            run.has_weights =
-                memset(run.scratch + step->shared_at, false, ulna_pool_threads(context->pool));
-        } else {
-            ulna_pool_run(context->pool, share_weights, &run, step->panels);
-        }
-        ulna_pool_run(context->pool, compute_block, &run, step->blocks);
-        return ULNA_OK;
+    const winograd_run run = {.step = step,
+                              .packed = ulna_product_pack_filter(&step->product, context),
+                              .scratch = context->scratch,
+                              .held_blocks =
+                                  (int64_t *)((char *)context->scratch + step->marks_at)};
+    for (int thread = 0; thread < ulna_pool_threads(context->pool); thread++) {
+        run.held_blocks[thread] = -1;
     }
-    for (int64_t block = 0; block < step->blocks; block++) {
-        run.first_tile = ulna_part_start(step->tiles, block, step->blocks);
-        run.tiles = ulna_part_start(step->tiles, block + 1, step->blocks) - run.first_tile;
-        run.input_parts = ulna_min(step->threads, run.tiles);
-        ulna_pool_run(context->pool, share_input, &run, run.input_parts);
-        ulna_pool_run(context->pool, compute_columns, &run, step->column_parts);
-    }
+    ulna_pool_run(context->pool, compute_part, &run, step->blocks * step->column_parts);
     return ULNA_OK;
 }

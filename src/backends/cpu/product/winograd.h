@@ -1,10 +1,10 @@
 // 3x3 convolution by Winograd's F(4x4, 3x3): a quarter of the multiplications, as 36 GEMMs.
 //
-// The transformed weights are four times the size of the packed ones, so they are not kept: they
-// are made anew in each run, which costs less than fetching them from memory would. With many tiles
-// and small weights, the weights are transformed once and threads take blocks of tiles. Otherwise a
-// block's input is transformed once and threads take panels of columns, whose weights they
-// transform a piece at a time.
+// A task transforms the input of a block of tiles, and computes some panels of its columns. The
+// transformed weights are four times the size of the packed ones, so they are not kept: making them
+// anew costs less than fetching them from memory would. A thread holds all of them for a run if
+// they are small, and else makes a piece at a time. Threads share no transforms, since reading
+// another core's results is slower than repeating its work.
 #ifndef ULNA_BACKENDS_CPU_PRODUCT_WINOGRAD_H
 #define ULNA_BACKENDS_CPU_PRODUCT_WINOGRAD_H
 
@@ -24,9 +24,7 @@ enum {
 typedef struct winograd_step {
     ulna_product product;
     const ulna_winograd_kernels *kernels;
-    bool shares_weights;
-    bool copies_weights; // Each thread transforms its own, which is quicker than reading another's.
-    int threads;         // That are worth using.
+    bool holds_weights;
     bool is_staged;
     int64_t tiles_across;
     int64_t tiles_down;
@@ -50,11 +48,10 @@ typedef struct winograd_step {
     ptrdiff_t *row_offsets;
     char *zeros; // A pixel of padding.
 
-    int64_t shared_at; // The transformed weights or input; each thread has the other.
-    int64_t threads_at;
+    int64_t marks_at;
     int64_t thread_bytes;
-    int64_t own_at;
-    int64_t copy_at;
+    int64_t inputs_at; // This and the rest are in a thread's scratch memory.
+    int64_t weights_at;
     int64_t sums_at;
     int64_t staged_at;
     int64_t wide_at;

@@ -1,9 +1,10 @@
 // Decides whether Winograd pays, and divides its work and its scratch memory.
 #include "backends/cpu/product/winograd.h"
 
-// The most tiles whose transformed input is shared at a time.
+// Bounds on the transformed input and weights that a thread holds.
 enum {
-    MAX_SHARED_TILES = 72
+    MAX_BLOCK_TILES = 72,
+    MAX_HELD_BYTES = 4 << 20
 };
 // What transforming one vector costs, in cycles.
 enum {
@@ -18,8 +19,6 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
     const int64_t l2_bytes = product->cpu->l2_bytes;
     winograd_step step = {
         .product = *product,
-        .threads =
-            (int)ulna_min(ulna_cpu_task_count(ulna_product_cycles(product) / 3, threads), threads),
         .tiles_across = ulna_divide_up(axes[ULNA_WIDTH].output, OUTPUTS),
         .tiles_down = ulna_divide_up(axes[ULNA_HEIGHT].output, OUTPUTS),
         .steps = product->filter.steps / 3,
@@ -37,22 +36,24 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
 
     const int64_t panel_step_bytes = POINTS * step.panel_strips * vector_bytes(&step);
     const int64_t weight_bytes = step.panels * step.steps * panel_step_bytes;
-    step.shares_weights =
-        weight_bytes <= (step.tiles > MAX_SHARED_TILES ? 8 * l2_bytes : l2_bytes / 2) &&
-        step.tiles >= step.threads * kernels->product.tile_rows;
-    step.copies_weights = step.shares_weights && weight_bytes <= 2 * l2_bytes;
-    if (step.shares_weights) {
-        const int64_t rows = kernels->product.tile_rows;
+    const int64_t tasks = ulna_cpu_task_count(ulna_product_cycles(product) / 3, threads);
+    const int64_t helpers = ulna_min(tasks, threads);
+    const int64_t rows = kernels->product.tile_rows;
+    const int64_t most_held =
+        step.tiles > MAX_BLOCK_TILES ? ulna_min(8 * l2_bytes, MAX_HELD_BYTES) : l2_bytes / 2;
+    step.holds_weights = weight_bytes <= most_held && step.tiles >= helpers * rows;
+    step.column_parts = 1;
+    if (step.holds_weights) {
         const int64_t fitting = l2_bytes / 2 / (POINTS * step.tile_bytes + panel_step_bytes);
         const int64_t most = ulna_clip(fitting - fitting % rows, 3 * rows, 6 * rows);
         step.blocks =
-            ulna_min(ulna_round_up(ulna_divide_up(step.tiles, most), step.threads), step.tiles);
+            ulna_min(ulna_round_up(ulna_divide_up(step.tiles, most), helpers), step.tiles);
         step.piece_steps = step.steps;
     } else {
-        step.blocks = ulna_divide_up(step.tiles, MAX_SHARED_TILES);
         const int64_t most = ulna_max(l2_bytes / 3 / panel_step_bytes, 16);
         step.piece_steps = ulna_divide_up(step.steps, ulna_divide_up(step.steps, most));
-        step.column_parts = ulna_min(step.panels, step.threads > 1 ? 4 * step.threads : 1);
+        step.blocks = ulna_divide_up(step.tiles, MAX_BLOCK_TILES);
+        step.column_parts = ulna_min(step.panels, tasks);
     }
     step.block_tiles = ulna_divide_up(step.tiles, step.blocks);
     return step;
@@ -72,7 +73,7 @@ bool ulna_winograd_pays(const ulna_product *product, int threads) {
         (weights / 2 + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
         (double)step.tile_bytes / (double)vector_bytes(&step) * INPUT_CYCLES + 100;
     const double cycles = (double)step.tiles * tile_cycles +
-                          weights * WEIGHT_CYCLES * (double)(step.shares_weights ? 1 : step.blocks);
+                          weights * WEIGHT_CYCLES * (double)(step.holds_weights ? 1 : step.blocks);
     return cycles < 0.85 * ulna_product_cycles(product);
 }
 
@@ -86,25 +87,19 @@ static int64_t lay_out_scratch(winograd_step *step, int threads) {
     step->input_point_bytes = point_stride(step->block_tiles * step->tile_bytes);
     step->weight_point_bytes = point_stride(step->piece_steps * row_bytes);
     step->sum_point_bytes = point_stride(step->block_tiles * row_bytes);
-    const int64_t inputs = POINTS * step->input_point_bytes;
-    const int64_t weights = POINTS * step->weight_point_bytes;
 
-    step->own_at =
-        ulna_scratch_reserve(&step->thread_bytes, step->shares_weights ? inputs : weights);
+    const int64_t panels = step->holds_weights ? step->panels : 1;
+    step->inputs_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->input_point_bytes);
+    step->weights_at =
+        ulna_scratch_reserve(&step->thread_bytes, panels * POINTS * step->weight_point_bytes);
     step->sums_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->sum_point_bytes);
     step->wide_at = ulna_scratch_reserve(&step->thread_bytes, OUTPUTS * OUTPUTS * row_bytes);
     const int64_t staged_pixels = step->is_staged ? SIDE * (MAX_RUN_TILES * OUTPUTS + 2) : 0;
     step->staged_at = ulna_scratch_reserve(&step->thread_bytes, staged_pixels * step->steps * 4);
 
-    step->copy_at = ulna_scratch_reserve(&step->thread_bytes,
-                                         step->copies_weights ? step->panels * weights : 0);
-
-    int64_t bytes = 0;
+    int64_t bytes = ulna_scratch_for_threads(threads, &step->thread_bytes);
     ulna_product_reserve_filter(&step->product, threads, &bytes);
-    step->shared_at = ulna_scratch_reserve(&bytes, step->copies_weights   ? threads
-                                                   : step->shares_weights ? step->panels * weights
-                                                                          : inputs);
-    step->threads_at = ulna_scratch_reserve(&bytes, threads * step->thread_bytes);
+    step->marks_at = ulna_scratch_reserve(&bytes, threads * (int64_t)sizeof(int64_t));
     return bytes;
 }
 
