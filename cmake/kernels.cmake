@@ -11,6 +11,10 @@ function(ulna_add_kernels isa folder sources)
   target_include_directories(kernels_${isa} PRIVATE include src ${kernels}/${folder})
   target_compile_definitions(kernels_${isa} PRIVATE ULNA_ISA=${isa})
   target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  if(ULNA_SANITIZE)
+    # Instrumenting every specialized, unrolled copy of a kernel would take many minutes.
+    target_compile_options(kernels_${isa} PRIVATE -Og -Dalways_inline=unused)
+  endif()
   set_target_properties(kernels_${isa} PROPERTIES
     POSITION_INDEPENDENT_CODE ON
     C_VISIBILITY_PRESET hidden)
