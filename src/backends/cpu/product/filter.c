@@ -42,34 +42,45 @@ static int64_t largest_bias(const ulna_operands *operands) {
     return largest;
 }
 
-// The sum of the distances of 8-bit weights from their zero point, in blocks that vectorize.
-static int64_t magnitude(const uint8_t *weights, int64_t count, int64_t stride, uint8_t flip,
-                         uint8_t zero) {
+// Of a channel's 8-bit weights, less their zero point.
+typedef struct weight_totals {
+    int64_t sum;
+    int64_t magnitude;
+} weight_totals;
+
+// In blocks that vectorize.
+static void add_weights(const uint8_t *weights, int64_t count, int64_t stride, uint8_t flip,
+                        uint8_t zero, weight_totals *totals) {
     enum {
         BLOCK = 64
     };
-    int64_t total = 0;
     int64_t i = 0;
     for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
-        int sum = 0;
+        uint16_t sum = 0;
+        int magnitude = 0;
         for (int j = 0; j < BLOCK; j++) {
-            sum += abs((uint8_t)(weights[i + j] ^ flip) - zero);
+            const uint8_t weight = weights[i + j] ^ flip;
+            sum += weight;
+            magnitude += abs(weight - zero);
         }
-        total += sum;
+        totals->sum += sum - BLOCK * zero;
+        totals->magnitude += magnitude;
     }
     for (; i < count; i++) {
-        total += abs((weights[i * stride] ^ flip) - zero);
+        const int weight = (weights[i * stride] ^ flip) - zero;
+        totals->sum += weight;
+        totals->magnitude += abs(weight);
     }
-    return total;
 }
 
-// Whether no sum, without its bias, can reach `limit` for inputs within `reach` of their zero
-// point.
-static bool sums_stay_below(const ulna_operands *operands, int64_t reach, int64_t limit) {
+// Whether no sum, without its bias, can reach `limit` in magnitude, for inputs that lie up to
+// `below` under their zero point and `above` over it.
+static bool sums_stay_below(const ulna_operands *operands, int64_t below, int64_t above,
+                            int64_t limit) {
     const ulna_tensor *weights = operands->weights;
     const int64_t taps = ulna_operands_tap_count(operands);
     const int bits = ulna_dtype_bits(weights->type.dtype);
-    if (taps * operands->group_inputs < (limit / reach) >> bits) {
+    if (taps * operands->group_inputs < (limit / ulna_max(below, above)) >> bits) {
         return true;
     }
     const uint8_t flip = ulna_input_flip(weights);
@@ -77,12 +88,15 @@ static bool sums_stay_below(const ulna_operands *operands, int64_t reach, int64_
     for (int64_t c = 0; stays && c < operands->groups * operands->group_outputs; c++) {
         const uint8_t *channel = (const uint8_t *)weights->data + c * operands->output_stride;
         const uint8_t zero = (uint8_t)(ulna_type_zero_point(&weights->type, c) + flip);
-        int64_t total = 0;
+        weight_totals totals = {0};
         for (int64_t tap = 0; tap < taps; tap++) {
-            total += magnitude(channel + ulna_operands_tap(operands, tap), operands->group_inputs,
-                               operands->input_stride, flip, zero);
+            add_weights(channel + ulna_operands_tap(operands, tap), operands->group_inputs,
+                        operands->input_stride, flip, zero, &totals);
         }
-        stays = total * reach < limit;
+        // The worst input is at one end under every positive weight, and at the other under the
+        // rest.
+        stays =
+            (above + below) * totals.magnitude + llabs((above - below) * totals.sum) < 2 * limit;
     }
     return stays;
 }
@@ -93,7 +107,7 @@ static ulna_status supports_words(const ulna_operands *operands, ulna_error *rea
         return ulna_fail(reason, ULNA_UNSUPPORTED, "a 16-bit input must be symmetric int16");
     }
     if (!ulna_operands_are_constant(operands) || largest_bias(operands) >= INT32_MAX ||
-        !sums_stay_below(operands, -INT16_MIN, INT32_MAX - largest_bias(operands))) {
+        !sums_stay_below(operands, -INT16_MIN, INT16_MAX, INT32_MAX - largest_bias(operands))) {
         return ulna_fail(reason, ULNA_UNSUPPORTED, "its sums may need more than 32 bits");
     }
     return ULNA_OK;
@@ -183,7 +197,7 @@ static bool suits_winograd(const ulna_operands *operands, const ulna_filter *fil
     }
     const int32_t zero_point = ulna_input_zero_point(operands->input);
     return ulna_type_is_q8(&operands->output->type) && operands->group_inputs % 2 == 0 &&
-           sums_stay_below(operands, ulna_max(zero_point, 255 - zero_point), WINOGRAD_SUM_LIMIT);
+           sums_stay_below(operands, zero_point, 255 - zero_point, WINOGRAD_SUM_LIMIT);
 }
 
 // Compression pays by saving memory and its traffic, so it is for weights that are packed once.
