@@ -13,7 +13,12 @@
 
 // For code that is specialized by constant arguments, and for its loops over registers.
 #define ULNA_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+// Given a count, Clang spends it before inlining has made the loop's bounds constant.
+#define ULNA_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define ULNA_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 // The name of one of this instruction set's symbols: ULNA_FOR_ISA(ulna_fill_gemm).
 #define ULNA_FOR_ISA(name) ULNA_JOIN(name, ULNA_ISA)
