@@ -2,6 +2,7 @@
 #
 #   make           build the library and the command, in build/
 #   make install   install them under PREFIX
+#   make deb       make a Debian package of them, in build/
 #   make demo      classify a few pictures
 #   make test      run every test, then run them again under ASan and UBSan
 #   make lint      check the format, the includes and the types, and run the static analysers
@@ -19,7 +20,7 @@ BUILD_PACKAGES = build-essential cmake pkg-config opencl-c-headers \
 	libjansson-dev libjpeg-dev libpng-dev libsndfile1-dev
 DEMO_PACKAGES = $(BUILD_PACKAGES) dataset-fashion-mnist python3
 TEST_PACKAGES = $(DEMO_PACKAGES) graphviz libcmocka-dev libsimde-dev libutf8proc-dev \
-	pocl-opencl-icd python3-venv
+	pocl-opencl-icd python3-dev python3-venv
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy git
 
 VENV = $(BUILD)/venv
@@ -36,7 +37,7 @@ CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 configure = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(2)
 
-.PHONY: all install demo test test-release test-sanitized test-tools lint clean
+.PHONY: all install deb demo test test-release test-sanitized test-tools lint clean
 .PHONY: aarch64 armhf arm-model
 .NOTPARALLEL:
 
@@ -59,6 +60,9 @@ arm-model:
 	tools/install-packages clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross llvm-19 python3
 	python3 bench/arm_model.py
 
+deb: all
+	cd $(BUILD) && cpack
+
 demo:
 	tools/install-packages $(DEMO_PACKAGES)
 	$(MAKE) --no-print-directory all
@@ -67,7 +71,7 @@ demo:
 test: test-release test-sanitized
 
 test-release: test-tools
-	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON)
+	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON -DULNA_BUILD_PYTHON=ON)
 	$(call compile,$(BUILD))
 	cd $(BUILD) && $(CTEST)
 	ULNA=$(BUILD)/ulna ULNA_LIBRARY=$(abspath $(BUILD))/libulna.so $(VENV)/bin/pytest -q
@@ -78,7 +82,8 @@ test-sanitized: test-tools
 	$(call compile,$(SANITIZED))
 	cd $(SANITIZED) && $(SANITIZER_OPTIONS) $(CTEST)
 	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) \
-		$(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo --ignore tests/python
+		$(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo --ignore tests/python \
+		--ignore tests/install
 
 test-tools:
 	tools/install-packages $(TEST_PACKAGES)
@@ -91,7 +96,7 @@ lint: test-tools
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
-	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON)
+	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON -DULNA_BUILD_PYTHON=ON)
 	run-clang-tidy -p $(BUILD) -j $(JOBS) -quiet '^$(CURDIR)/(?!$(BUILD)/)' >$(BUILD)/tidy.log 2>&1 \
 		|| { grep -v -e '^clang-tidy' -e ' generated\.$$' $(BUILD)/tidy.log; exit 1; }
 

@@ -25,6 +25,3 @@ set_target_properties(ulna_shared PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR})
 
 include(cmake/kernels.cmake)
-
-install(TARGETS ulna_static ulna_shared)
-install(DIRECTORY include/ulna TYPE INCLUDE)

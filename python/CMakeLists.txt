@@ -1,0 +1,25 @@
+# The Python package. The extension uses the stable ABI, so one build serves Python 3.11 and later.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+Python_add_library(ulna_python MODULE ${sources})
+target_compile_definitions(ulna_python PRIVATE Py_LIMITED_API=0x030b0000)
+target_link_libraries(ulna_python PRIVATE ulna_static)
+target_link_options(ulna_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(ulna_python PROPERTIES
+  OUTPUT_NAME _native.abi3
+  C_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ulna)
+
+if(SKBUILD)
+  install(TARGETS ulna_python DESTINATION ulna COMPONENT wheel)
+  install(TARGETS ulna DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+else()
+  # With links to the sources beside the extension, this build folder can go on PYTHONPATH.
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ulna/*.py)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ulna)
+  foreach(module ${modules})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module}
+      SYMBOLIC)
+  endforeach()
+endif()

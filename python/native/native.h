@@ -1,0 +1,42 @@
+// What the parts of the extension share. It wraps the public interface call for call: handles are
+// capsules, and lifetimes, locking and NumPy are left to the Python code, its only caller.
+#ifndef ULNA_PYTHON_NATIVE_H
+#define ULNA_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "ulna/builder.h"
+#include "ulna/inspect.h"
+
+extern PyMethodDef ulna_python_model_methods[];
+extern PyMethodDef ulna_python_session_methods[];
+extern PyMethodDef ulna_python_network_methods[];
+
+// Raises the exception that stands for the error, and returns NULL.
+PyObject *ulna_python_raise(const ulna_error *error);
+// None for ULNA_OK, or else raises.
+PyObject *ulna_python_result(ulna_status status, const ulna_error *error);
+
+// A capsule that calls `release`, if it is not NULL, when it dies. None for a NULL handle.
+PyObject *ulna_python_wrap(const void *handle, void (*release)(void *handle));
+// Converters for "O&": a capsule or None to a pointer, and a tuple of sizes or None to a shape.
+int ulna_python_to_handle(PyObject *object, void *out_handle);
+int ulna_python_to_shape(PyObject *object, void *out_shape);
+
+typedef struct ulna_python_shape {
+    int64_t dims[ULNA_MAX_RANK];
+    int rank;
+} ulna_python_shape;
+
+// A tuple of `item(owner, index)` for each index below `count`.
+PyObject *ulna_python_tuple(const void *owner, size_t count,
+                            PyObject *(*item)(const void *owner, size_t index));
+// Text from a model need not be UTF-8. None for NULL.
+PyObject *ulna_python_text(const char *text);
+// The tensor's sizes, each with its name in its place if it is dynamic. None for an unknown rank.
+PyObject *ulna_python_dims(const ulna_tensor *tensor);
+// (name, dtype, dims, scales, zero points, axis), or None for NULL.
+PyObject *ulna_python_describe(const ulna_tensor *tensor);
+
+#endif

@@ -1,0 +1,48 @@
+"""Ulna runs TFLite and ONNX models.
+
+session = ulna.load("model.onnx")
+(scores,) = session.run(picture)
+"""
+
+from ulna import _native
+from ulna._errors import (
+    CancelledError,
+    DeviceError,
+    Error,
+    FileError,
+    InvalidArgumentError,
+    InvalidModelError,
+    LimitError,
+    OutOfMemoryError,
+    RunError,
+    UnsupportedError,
+)
+from ulna._litert import Interpreter
+from ulna._network import Network, Quantized, Tensor
+from ulna._onnxruntime import InferenceSession, SessionOptions
+from ulna._session import Session, Step, load
+from ulna._tensors import TensorInfo
+
+__version__ = _native.version
+__all__ = [
+    "CancelledError",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "InferenceSession",
+    "Interpreter",
+    "InvalidArgumentError",
+    "InvalidModelError",
+    "LimitError",
+    "Network",
+    "OutOfMemoryError",
+    "Quantized",
+    "RunError",
+    "Session",
+    "SessionOptions",
+    "Step",
+    "Tensor",
+    "TensorInfo",
+    "UnsupportedError",
+    "load",
+]

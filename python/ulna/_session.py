@@ -1,0 +1,246 @@
+"""Loading a model and running it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ulna import _native
+from ulna._errors import InvalidArgumentError
+from ulna._tensors import (
+    PACKED_TYPES,
+    Array,
+    TensorInfo,
+    as_array,
+    describe,
+    from_storage,
+    to_storage,
+)
+
+Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Path | bytes | bytearray | memoryview
+Option: TypeAlias = Path | float | Sequence[Path] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One kernel's part of a run: a layer, or several that were fused."""
+
+    operators: str
+    backend: str
+    kernel: str
+    fallback_reason: str | None  # Why the back ends that were preferred declined it.
+    layers: tuple[str | None, ...]  # Their names in the source model.
+    operations: float  # A multiply-add counts as two.
+    bytes: float
+    seconds: float  # In the last profiled run.
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A loaded model, with its options and any bytes that the library borrows."""
+
+    handle: _native.Handle
+    options: _native.Handle
+    content: bytes | None = None
+    options_lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def open(self) -> Session:
+        return Session(self, _native.compile(self.handle, self.options))
+
+
+def make_options(settings: Mapping[str, Option]) -> _native.Handle:
+    options = _native.options_create()
+    for name, value in settings.items():
+        if value is not None:
+            _native.options_set(options, name, _option_text(value))
+    return options
+
+
+def _option_text(value: Option) -> bytes:
+    if isinstance(value, str | os.PathLike):
+        return os.fsencode(value)
+    if isinstance(value, Sequence):
+        return b",".join(map(os.fsencode, value))
+    return str(value).lower().encode()
+
+
+def load(
+    source: Source,
+    /,
+    *,
+    backends: str | Sequence[Path] | None = None,
+    threads: int | None = None,
+    **options: Option,
+) -> Session:
+    """Loads and compiles a TFLite or ONNX model, from its path or its bytes.
+
+    `backends` lists "gpu", "cpu", "ref" or plug-ins by preference; the default is "cpu,ref".
+    `threads` defaults to the cores that the process may use. The other options are those of the C
+    interface, as `fp16=True`, `signature="decode"` or `max_memory="2G"`.
+    """
+    handle = make_options({"backends": backends, "threads": threads, **options})
+    if isinstance(source, bytes | bytearray | memoryview):
+        content = bytes(source)
+        return Model(_native.model_load_memory(content, handle), handle, content).open()
+    return Model(_native.model_load(os.fsencode(source), handle), handle).open()
+
+
+class Session:
+    """A compiled model and the state of its runs. `load` and `Network.compile` make one.
+
+    Threads may share a session, and then take turns. To run at once, each takes a `clone`.
+    """
+
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+    def __init__(self, model: Model, compiled: _native.Handle) -> None:
+        self._handle = _native.session_create(compiled)
+        self._compiled = compiled
+        self._model = model
+        self._lock = threading.RLock()
+        self.inputs, self.outputs = (
+            tuple(map(describe, side)) for side in _native.compiled_interface(compiled)
+        )
+        self._input_indexes: dict[str, int] = {}
+        self._tied_inputs: set[int] = set()
+        # The outputs that a run returns. It writes those with a shape straight into new arrays.
+        self._results = [
+            (index, None if output.dtype in PACKED_TYPES else output.fixed_shape, output.dtype)
+            for index, output in enumerate(self.outputs)
+        ]
+        # The arrays that the library points into.
+        self._lent_inputs: dict[int, Array] = {}
+        self._lent_outputs: dict[int, Array] = {}
+
+    @property
+    def signatures(self) -> tuple[str, ...]:
+        """The names of the model's entry points."""
+        return tuple(filter(None, _native.model_signatures(self._model.handle)))
+
+    @property
+    def metadata(self) -> dict[str, bytes]:
+        """The texts and files that came with the model, such as its labels."""
+        return dict(_native.model_metadata(self._model.handle))
+
+    def input_index(self, name: str) -> int:
+        """The position of an input, by the signature's name for it or the tensor's own."""
+        if name not in self._input_indexes:
+            self._input_indexes[name] = _native.compiled_find(self._compiled, name, False)
+        return self._input_indexes[name]
+
+    def output_index(self, name: str) -> int:
+        """The position of an output, by the signature's name for it or the tensor's own."""
+        return _native.compiled_find(self._compiled, name, True)
+
+    def run(self, /, *inputs: Any, **named: Any) -> list[Array]:
+        """Runs the model, without the GIL, and returns its outputs as new arrays.
+
+        Give the inputs in order, by name, or as one mapping from names. Each is a NumPy array or
+        a DLPack tensor of the input's type, or else a list or a number. Dense ones are read in
+        place, so they must not change during the run.
+        """
+        values = self._arrange(inputs, named)
+        handle = self._handle
+        with self._lock:
+            for index, value in values.items():
+                declared = self.inputs[index]
+                array = as_array(value, declared.dtype, declared.name)
+                data = to_storage(array)
+                _native.session_set_input(handle, index, array.shape, data)
+                self._lent_inputs[index] = data
+            lent = self._lent_outputs
+            for index, shape, dtype in self._results:
+                if shape is not None:
+                    array = np.empty(shape, dtype)
+                    _native.session_set_output(handle, index, array)
+                    lent[index] = array
+            _native.session_run(handle)
+            return [
+                self._copy_output(index) if shape is None else lent[index]
+                for index, shape, _ in self._results
+            ]
+
+    def profile(self, /, *inputs: Any, **named: Any) -> list[Step]:
+        """Runs the model once, as `run` does, and returns its steps with their times."""
+        with self._lock:
+            _native.session_set_profiling(self._handle, True)
+            try:
+                self.run(*inputs, **named)
+            finally:
+                _native.session_set_profiling(self._handle, False)
+            return self._read_steps()
+
+    def steps(self) -> list[Step]:
+        """The steps of the next run, without running. Dynamic inputs have their last shapes."""
+        with self._lock:
+            _native.session_plan(self._handle)
+            return self._read_steps()
+
+    def reset(self) -> None:
+        """Returns the model's recurrent state and variables to their first values."""
+        with self._lock:
+            _native.session_reset(self._handle)
+
+    def cancel(self) -> None:
+        """Makes the run in progress, or else the next, raise `CancelledError`."""
+        _native.session_cancel(self._handle)
+
+    def tie(self, output: str, input: str) -> None:
+        """Has each run hand `output` to the next as `input`, as for a decoder's cache.
+
+        Runs no longer return that output. Give the input to the first run, and to start afresh.
+        """
+        source, target = self.output_index(output), self.input_index(input)
+        with self._lock:
+            _native.session_set_output(self._handle, source, None)
+            _native.session_tie(self._handle, source, target)
+            self._tied_inputs.add(target)
+            self._results = [result for result in self._results if result[0] != source]
+
+    def clone(self) -> Session:
+        """A fresh session that shares this one's weights, for another thread."""
+        return Session(self._model, self._compiled)
+
+    def for_signature(self, name: str) -> Session:
+        """A session for another entry point, which shares this one's variables."""
+        with self._model.options_lock:
+            _native.options_set(self._model.options, "signature", name.encode())
+            session = self._model.open()
+        with self._lock:
+            _native.session_share_state(session._handle, self._handle)
+        session._lock = self._lock
+        return session
+
+    def _arrange(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> dict[int, Any]:
+        """The values by input index: one for each input, except perhaps those that are tied."""
+        if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and hasattr(inputs[0], "keys"):
+            named = {**inputs[0], **named}
+            inputs = ()
+        count = len(self.inputs)
+        if len(inputs) > count:
+            raise InvalidArgumentError(f"too many inputs: {len(inputs)}, for a model with {count}")
+        values = dict(enumerate(inputs))
+        for name, value in named.items():
+            index = self.input_index(name)
+            if index in values:
+                raise InvalidArgumentError(f"input '{name}' was given twice")
+            values[index] = value
+        if len(values) < count:
+            for index, declared in enumerate(self.inputs):
+                if index not in values and index not in self._tied_inputs:
+                    raise InvalidArgumentError(f"input {index} '{declared.name}' was not given")
+        return values
+
+    def _copy_output(self, index: int) -> Array:
+        shape, data = _native.session_output(self._handle, index)
+        return from_storage(data, shape, self.outputs[index].dtype)
+
+    def _read_steps(self) -> list[Step]:
+        return [Step(*fields) for fields in _native.session_steps(self._handle)]
