@@ -193,7 +193,7 @@ static ulna_status find_tensor(const ulna_tensor *described, ulna_tensor *const 
                                ulna_error *error) {
     for (size_t i = 0; i < 2 * count; i++) {
         if (strcmp(ulna_tensor_name(i < count ? &described[i] : tensors[i - count]), name) == 0) {
-            *out_index = i % count;
+            *out_index = i < count ? i : i - count;
             return ULNA_OK;
         }
     }
