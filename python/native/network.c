@@ -153,7 +153,10 @@ static PyObject *network_add(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const Py_ssize_t attribute_count = PyList_Size(attribute_list);
     const ulna_tensor **inputs = PyMem_Calloc(input_count, sizeof *inputs);
     ulna_attribute *attributes = PyMem_Calloc(attribute_count, sizeof *attributes);
-    bool ok = (inputs && attributes) || PyErr_NoMemory();
+    bool ok = inputs && attributes;
+    if (!ok) {
+        PyErr_NoMemory();
+    }
     for (Py_ssize_t i = 0; ok && i < input_count; i++) {
         ok = ulna_python_to_handle(PyList_GetItem(input_list, i), inputs + i);
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -146,10 +146,11 @@ class Session:
         a DLPack tensor of the input's type, or else a list or a number. Dense ones are read in
         place, so they must not change during the run.
         """
-        values = self._arrange(inputs, named)
+        is_plain = inputs and type(inputs[0]) is np.ndarray and len(inputs) == len(self.inputs)
+        values = enumerate(inputs) if is_plain and not named else self._arrange(inputs, named)
         handle = self._handle
         with self._lock:
-            for index, value in values.items():
+            for index, value in values:
                 declared = self.inputs[index]
                 array = as_array(value, declared.dtype, declared.name)
                 data = to_storage(array)
@@ -162,10 +163,10 @@ class Session:
                     _native.session_set_output(handle, index, array)
                     lent[index] = array
             _native.session_run(handle)
-            return [
-                self._copy_output(index) if shape is None else lent[index]
-                for index, shape, _ in self._results
-            ]
+            outputs = []
+            for index, shape, _ in self._results:
+                outputs.append(self._copy_output(index) if shape is None else lent[index])
+            return outputs
 
     def profile(self, /, *inputs: Any, **named: Any) -> list[Step]:
         """Runs the model once, as `run` does, and returns its steps with their times."""
@@ -218,8 +219,8 @@ class Session:
         session._lock = self._lock
         return session
 
-    def _arrange(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> dict[int, Any]:
-        """The values by input index: one for each input, except perhaps those that are tied."""
+    def _arrange(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Iterable[tuple[int, Any]]:
+        """The values with their indexes: one for each input, except perhaps those that are tied."""
         if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and hasattr(inputs[0], "keys"):
             named = {**inputs[0], **named}
             inputs = ()
@@ -236,7 +237,7 @@ class Session:
             for index, declared in enumerate(self.inputs):
                 if index not in values and index not in self._tied_inputs:
                     raise InvalidArgumentError(f"input {index} '{declared.name}' was not given")
-        return values
+        return values.items()
 
     def _copy_output(self, index: int) -> Array:
         shape, data = _native.session_output(self._handle, index)
