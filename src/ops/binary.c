@@ -57,7 +57,7 @@ static ulna_status infer_broadcast(ulna_node *node, ulna_error *error) {
 // With a NaN, none of the three is true.
 static bool compare(ulna_binary_kind kind, bool less, bool equal, bool greater) {
     const bool answers[] = {equal, !equal, less, less || equal, greater, greater || equal};
-    return answers[kind - ULNA_BINARY_EQUAL];
+    return kind >= ULNA_BINARY_EQUAL && answers[kind - ULNA_BINARY_EQUAL];
 }
 
 static double combine_reals(ulna_binary_kind kind, const ulna_type *type, double a, double b) {

@@ -30,7 +30,8 @@ typedef struct ulna_scatter_attrs {
     int32_t axis; // Only for scatter_elements.
 } ulna_scatter_attrs;
 
-// Inputs: x, the indexes, the updates. The inverses of the gathers.
+// Inputs: x, the indexes, the updates. The inverses of the gathers. Updates are combined one at a
+// time, as ops/tally.h does it.
 extern const ulna_op ulna_op_scatter_nd;
 extern const ulna_op ulna_op_scatter_elements;
 

@@ -33,8 +33,8 @@ ulna_status ulna_summation_check(ulna_node *node, ulna_hybrid hybrid, const ulna
         return ulna_fail(error, ULNA_INVALID_MODEL, "%s does not take %s with weights of %s",
                          node->op->name, ulna_type_text(x).text, ulna_type_text(weights).text);
     }
-    if (ulna_type_kind(weights) == ULNA_PER_CHANNEL && weights->quantization->block_size &&
-        (is_quantized || hybrid != ULNA_HYBRID_FLOAT)) {
+    if (weights->quantization && weights->quantization->count > 1 &&
+        weights->quantization->block_size && (is_quantized || hybrid != ULNA_HYBRID_FLOAT)) {
         return ulna_fail(error, ULNA_UNSUPPORTED,
                          "weights in blocks need an input that stays float");
     }

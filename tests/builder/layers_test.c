@@ -1,4 +1,5 @@
-// The layers with weights, windows and statistics, in each layout, against values worked by hand.
+// The layers with weights, windows and statistics, in each layout, against values from their
+// formulas.
 #include "builder/rig.h"
 
 #define NCHW ULNA_TEXT("layout", "nchw")
