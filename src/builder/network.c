@@ -4,7 +4,7 @@
 
 #include "base/float_mode.h"
 #include "base/options.h"
-#include "builder/layer.h"
+#include "layers/layer.h"
 #include "runtime/compiled.h"
 
 enum {

@@ -21,6 +21,11 @@ typedef struct ulna_format {
 } ulna_format;
 
 extern const ulna_format ulna_format_tflite;
+extern const ulna_format ulna_format_armnn;
 extern const ulna_format ulna_format_onnx;
+extern const ulna_format ulna_format_ulna;
+
+// Writes the model as it is, in Ulna's own format. The caller names the file in an error.
+ulna_status ulna_write_model(const ulna_model *model, const char *path, ulna_error *error);
 
 #endif

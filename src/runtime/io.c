@@ -39,6 +39,10 @@ static ulna_status resize(const ulna_session *session, ulna_tensor *input,
                           ulna_error *error) {
     ulna_tensor resized = {.type = input->type};
     ULNA_TRY(ulna_shape_from_dims(dims, rank, &resized.shape, error));
+    // Some formats have no scalars, and declare a vector of one instead.
+    if (rank == 0 && ulna_shape_equal(declared, &ULNA_SHAPE(1))) {
+        resized.shape = *declared;
+    }
     if (!ulna_shape_compatible(&resized.shape, declared)) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the model takes the shape %s, not %s",
                          ulna_shape_text(declared).text, ulna_shape_text(&resized.shape).text);
@@ -72,7 +76,8 @@ static ulna_status check_loan(const ulna_session *session, const ulna_tensor *te
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "the session has no device");
     }
     // A complex number needs only the alignment of its parts.
-    const ulna_dtype part = tensor->type.dtype == ULNA_COMPLEX64 ? ULNA_FLOAT32 : tensor->type.dtype;
+    const ulna_dtype part =
+        tensor->type.dtype == ULNA_COMPLEX64 ? ULNA_FLOAT32 : tensor->type.dtype;
     const size_t alignment = loan->device_buffer ? session->device->alignment(session->device_queue)
                                                  : ulna_dtype_bytes(part, 1);
     if (((uintptr_t)loan->data | loan->device_offset_bytes) & (alignment - 1)) {

@@ -6,9 +6,7 @@
 
 // Tried in order, so a format with no magic number comes last.
 static const ulna_format *const FORMATS[] = {
-    &ulna_format_tflite,
-    &ulna_format_onnx,
-    NULL,
+    &ulna_format_ulna, &ulna_format_tflite, &ulna_format_armnn, &ulna_format_onnx, NULL,
 };
 
 const char *ulna_version(void) {

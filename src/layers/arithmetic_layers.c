@@ -1,6 +1,6 @@
 // Activations, normalizations, reductions and changes of type. layer.c adds the functions that need
 // no defaults.
-#include "builder/layer.h"
+#include "layers/layer.h"
 #include "ops/element.h"
 #include "ops/elementwise.h"
 #include "ops/normalize.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
-#include "builder/layer.h"
+#include "layers/layer.h"
 #include "ops/element.h"
 
 static const char *const KIND_NAMES[] = {NULL,     "integers", "numbers",

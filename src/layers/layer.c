@@ -1,5 +1,5 @@
 // Finds a layer by name, and does what the lowering of every layer shares.
-#include "builder/layer.h"
+#include "layers/layer.h"
 
 #include <string.h>
 

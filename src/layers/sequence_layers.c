@@ -1,7 +1,7 @@
 // LSTMs, control flow, state, and a detector's last stage.
 #include <stdio.h>
 
-#include "builder/layer.h"
+#include "layers/layer.h"
 #include "ops/control.h"
 #include "ops/detection.h"
 #include "ops/movement.h"

@@ -1,0 +1,184 @@
+// The layers that need more than a renaming of their fields.
+#include <string.h>
+
+#include "formats/armnn/layer.h"
+#include "ops/element.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+#include "ops/view.h"
+
+// Arm NN's order of layouts has channels last at the even values.
+static bool is_channels_first(const ulna_armnn_layer *layer, int number) {
+    return ulna_flat_byte(layer->descriptor, number, 1) % 2;
+}
+
+// What the parameters a and b are, for the functions that have them.
+void ulna_armnn_lower_activation(ulna_armnn_layer *layer) {
+    static const char *const PARAMETERS[][3] = {
+        {"scaled_tanh", "alpha", "beta"},
+        {"linear", "alpha", "beta"},
+        {"leaky_relu", "alpha"},
+        {"bounded_relu", "max", "min"},
+        {"elu", "alpha"},
+        {NULL},
+    };
+    const double values[] = {0, ulna_flat_float(layer->descriptor, 1, 0),
+                             ulna_flat_float(layer->descriptor, 2, 0)};
+    if (strcmp(layer->kind, "scaled_tanh") == 0 && values[1] == 1 && values[2] == 1) {
+        layer->kind = "tanh";
+    }
+    for (int row = 0; PARAMETERS[row][0]; row++) {
+        for (int i = 1; i <= 2; i++) {
+            if (PARAMETERS[row][i] && strcmp(PARAMETERS[row][0], layer->kind) == 0) {
+                ulna_armnn_set(layer, PARAMETERS[row][i], ULNA_ATTRIBUTE_REALS, &values[i], 1);
+            }
+        }
+    }
+    ulna_armnn_apply(layer);
+}
+
+// With channels last, the matrices are the two axes before them.
+void ulna_armnn_lower_batch_matmul(ulna_armnn_layer *layer) {
+    enum {
+        ADJOINT = 2,
+        LAYOUT = 4
+    };
+    ulna_builder *builder = layer->builder;
+    for (int i = 0; i < 2 && ulna_armnn_has_inputs(layer, 2); i++) {
+        const int rank = layer->inputs[i]->shape.rank;
+        if (ulna_flat_byte(layer->descriptor, ADJOINT + i, 0)) {
+            ulna_build_fail(builder, ULNA_UNSUPPORTED, "BatchMatMul cannot take an adjoint");
+        } else if (!is_channels_first(layer, LAYOUT + i) && rank < 4) {
+            ulna_build_fail(builder, ULNA_INVALID_MODEL, "the shape %s has no channels to put last",
+                            ulna_shape_text(&layer->inputs[i]->shape).text);
+        } else if (!is_channels_first(layer, LAYOUT + i)) {
+            layer->inputs[i] = ulna_build_channels_first(builder, layer->inputs[i], rank);
+        }
+    }
+    ulna_armnn_apply(layer);
+    ulna_tensor *product = layer->outputs[0].value;
+    if (product && product->shape.rank >= 4 && !is_channels_first(layer, LAYOUT)) {
+        layer->outputs[0].value = ulna_build_channels_last(builder, product, product->shape.rank);
+    }
+}
+
+enum {
+    ORIGINS_AXIS = 0,
+    ORIGINS_VIEWS = 3
+};
+
+static ulna_flat_vector view_at(ulna_flat_vector views, int index) {
+    return ulna_flat_scalars(ulna_flat_table_at(views, index), 0, sizeof(uint32_t));
+}
+
+// Arm NN goes by the inputs' origins, and a descriptor that was filled by hand has no true axis.
+void ulna_armnn_lower_concat(ulna_armnn_layer *layer) {
+    const ulna_flat_vector views = ulna_flat_tables(layer->descriptor, ORIGINS_VIEWS);
+    int64_t axis = ulna_flat_int32(layer->descriptor, ORIGINS_AXIS, 0);
+    int64_t previous = 0;
+    for (int i = 0; i < views.count; i++) {
+        const ulna_flat_vector origin = view_at(views, i);
+        for (int each = 0; each < origin.count; each++) {
+            const int64_t start = ulna_flat_integer_at(origin, each);
+            axis = start && !previous && i ? each : axis;
+            if (each == axis ? start < previous || (start && !i) : start != 0) {
+                ulna_build_fail(layer->builder, ULNA_UNSUPPORTED,
+                                "the inputs do not lie in order along one axis");
+            }
+            previous = each == axis ? start : previous;
+        }
+    }
+    if (layer->input_count == 1) {
+        axis = 0;
+    }
+    ulna_armnn_set(layer, "axis", ULNA_ATTRIBUTE_INTEGERS, &axis, 1);
+    ulna_armnn_apply(layer);
+}
+
+// Each output is a box of the input, anywhere in it.
+void ulna_armnn_lower_splitter(ulna_armnn_layer *layer) {
+    const ulna_flat_vector origins =
+        ulna_flat_tables(ulna_flat_child(layer->descriptor, 0), ORIGINS_VIEWS);
+    const ulna_flat_vector sizes = ulna_flat_tables(layer->descriptor, 1);
+    if (!ulna_armnn_has_outputs(layer, origins.count) ||
+        !ulna_armnn_has_outputs(layer, sizes.count)) {
+        return;
+    }
+    for (int i = 0; i < layer->output_count; i++) {
+        ulna_armnn_set_list(layer, "begin", view_at(origins, i));
+        ulna_armnn_set_list(layer, "size", view_at(sizes, i));
+        ulna_tensor **part = ulna_armnn_call(layer, NULL, 1);
+        layer->outputs[i].value = part ? part[0] : NULL;
+    }
+}
+
+// A constant lies where other layers have their descriptor.
+void ulna_armnn_lower_constant(ulna_armnn_layer *layer) {
+    if (ulna_armnn_has_outputs(layer, 1)) {
+        layer->outputs[0].value = ulna_armnn_constant(layer->builder, layer->descriptor);
+    }
+}
+
+// Turns [multiplier, channels, height, width] into [1, height, width, channels * multiplier]. The
+// scales are in the order of the output's channels already, whichever axis the file names.
+static ulna_tensor *old_depthwise_weights(ulna_builder *builder, ulna_flat_table table) {
+    ulna_type type = ulna_armnn_type(builder, ulna_flat_child(table, 0));
+    ulna_tensor *weights = ulna_armnn_constant_as(builder, table, ULNA_TYPE(type.dtype));
+    weights = ulna_build_transpose(builder, weights, (const int32_t[]){2, 3, 1, 0}, 4);
+    if (!weights) {
+        return NULL;
+    }
+    if (type.quantization && type.quantization->count > 1) {
+        ((ulna_quantization *)type.quantization)->axis = 3;
+    }
+    const int64_t *dims = weights->shape.dims;
+    weights = ulna_build_reshape(builder, weights,
+                                 ULNA_BUILD_INTS(builder, 1, dims[0], dims[1], dims[2] * dims[3]));
+    return ulna_build_bitcast(builder, weights, &type);
+}
+
+void ulna_armnn_lower_depthwise(ulna_armnn_layer *layer) {
+    static const ulna_armnn_field WEIGHTS = {.kind = ULNA_ARMNN_WEIGHTS, .numbers = {8}};
+    if (layer->has_old_depthwise_layout && layer->input_count == 1) {
+        layer->inputs[layer->input_count++] =
+            old_depthwise_weights(layer->builder, ulna_flat_child(layer->table, 2));
+    }
+    ulna_armnn_read_field(layer, &WEIGHTS);
+    ulna_armnn_apply(layer);
+}
+
+void ulna_armnn_lower_normalization(ulna_armnn_layer *layer) {
+    if (ulna_flat_byte(layer->descriptor, 1, 0)) {
+        ulna_build_fail(layer->builder, ULNA_UNSUPPORTED,
+                        "Normalization goes by local brightness, not by local contrast");
+    }
+    ulna_armnn_apply(layer);
+}
+
+// Without a tensor to update, the first input is the shape of one that is all zero.
+void ulna_armnn_lower_scatter(ulna_armnn_layer *layer) {
+    enum {
+        HAS_INPUT = 1,
+        HAS_AXIS = 3
+    };
+    ulna_builder *builder = layer->builder;
+    if (ulna_flat_byte(layer->descriptor, HAS_AXIS, 0)) {
+        ulna_build_fail(builder, ULNA_UNSUPPORTED, "ScatterNd cannot take an axis");
+    }
+    if (ulna_armnn_has_inputs(layer, 3) && !ulna_flat_byte(layer->descriptor, HAS_INPUT, 1)) {
+        layer->inputs[0] =
+            ULNA_BUILD(builder, &ulna_op_broadcast, NULL, NULL,
+                       ulna_build_scalar(builder, &layer->inputs[2]->type, 0), layer->inputs[0]);
+    }
+    ulna_armnn_apply(layer);
+}
+
+// The descriptor's output shape is not saved, so the output's own stands in for it.
+void ulna_armnn_lower_transposed_convolution(ulna_armnn_layer *layer) {
+    const ulna_shape *shape = &layer->outputs[0].shape;
+    const int64_t *sizes = &shape->dims[is_channels_first(layer, 7) ? 2 : 1];
+    if (shape->rank == 4 && sizes[0] > 0 && sizes[1] > 0) {
+        ulna_armnn_set(layer, "output_sizes", ULNA_ATTRIBUTE_INTEGERS, sizes, 2);
+    }
+    ulna_armnn_apply(layer);
+}

@@ -1,0 +1,329 @@
+// Writes a model as a .ulna file. Its arrays go straight to the file, while its description grows
+// in memory and goes last.
+#include <string.h>
+
+#include "base/arithmetic.h"
+#include "base/replacement.h"
+#include "formats/format.h"
+#include "formats/ulna/layout.h"
+#include "ops/control.h"
+#include "ops/custom.h"
+#include "ulna/inspect.h"
+
+enum {
+    DATA_OFFSET = ULNA_ALIGNMENT,
+    SMALL_ALIGNMENT = 8
+};
+
+// An array that is in the file already.
+typedef struct stored {
+    const void *bytes;
+    size_t size;
+    uint64_t offset;
+} stored;
+
+// Failure is sticky.
+typedef struct writer {
+    const ulna_model *model;
+    const ulna_replacement *file;
+    ulna_arena arena;
+    ulna_status status;
+    ulna_error *error;
+
+    uint8_t *description;
+    size_t description_size;
+    uint64_t data_size;
+    stored *arrays; // A hash table by address, never more than half full.
+    size_t array_room;
+    size_t array_count;
+    bool *is_written; // By graph.
+    // Of the present graph: each tensor's operand, or 0 before its first mention.
+    uint32_t *operands;
+    uint32_t next_operand;
+} writer;
+
+static void *take(writer *out, size_t count, size_t item_bytes) {
+    if (out->status != ULNA_OK) {
+        return NULL;
+    }
+    void *items = ulna_arena_allocate(&out->arena, count, item_bytes, out->error);
+    out->status = items ? ULNA_OK : ULNA_OUT_OF_MEMORY;
+    return items;
+}
+
+static ulna_status append(writer *out, uint8_t byte) {
+    ULNA_TRY_APPEND(out->description, out->description_size, byte, &out->arena, out->error);
+    return ULNA_OK;
+}
+
+static void put_bytes(writer *out, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size && out->status == ULNA_OK; i++) {
+        out->status = append(out, ((const uint8_t *)bytes)[i]);
+    }
+}
+
+static void put_number(writer *out, uint64_t value) {
+    do {
+        const uint8_t byte = (value & 0x7F) | (value > 0x7F ? 0x80 : 0);
+        put_bytes(out, &byte, 1);
+        value >>= 7;
+    } while (value);
+}
+
+// NULL is written as empty.
+static void put_text(writer *out, const char *text) {
+    put_bytes(out, text ? text : "", text ? strlen(text) + 1 : 1);
+}
+
+static void put_array(writer *out, const void *bytes, size_t size) {
+    put_number(out, size);
+    if (size == 0 || out->status != ULNA_OK) {
+        return;
+    }
+    const uint64_t mixer = UINT64_C(0x9E3779B97F4A7C15);
+    size_t place = (size_t)((uintptr_t)bytes * mixer >> 32) % out->array_room;
+    while (out->arrays[place].bytes &&
+           (out->arrays[place].bytes != bytes || out->arrays[place].size != size)) {
+        place = (place + 1) % out->array_room;
+    }
+    stored array = out->arrays[place];
+    if (!array.bytes) {
+        const int alignment = size < ULNA_ALIGNMENT ? SMALL_ALIGNMENT : ULNA_ALIGNMENT;
+        array = (stored){bytes, size, ulna_round_up((int64_t)out->data_size, alignment)};
+        out->data_size = array.offset + size;
+        out->status =
+            ulna_replacement_write(out->file, DATA_OFFSET + array.offset, bytes, size, out->error);
+        if (out->array_count < out->array_room / 2) {
+            out->array_count++;
+            out->arrays[place] = array;
+        }
+    }
+    put_number(out, array.offset);
+}
+
+static void put_type(writer *out, const ulna_type *type) {
+    const ulna_quantization *quantization = type->quantization;
+    put_number(out, type->dtype);
+    put_number(out, quantization != NULL);
+    if (quantization) {
+        put_number(out, quantization->axis);
+        put_number(out, quantization->block_size);
+        put_array(out, quantization->scales, (size_t)quantization->count * sizeof(float));
+        put_array(out, quantization->zero_points, (size_t)quantization->count * sizeof(int32_t));
+    }
+}
+
+static void put_shape(writer *out, const ulna_shape *shape) {
+    put_number(out, shape->rank - ULNA_UNKNOWN);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        put_number(out, shape->dims[axis] - ULNA_UNKNOWN);
+    }
+}
+
+// Also gives the tensor its operand.
+static void put_names(writer *out, const ulna_tensor *tensor) {
+    const int count = tensor->dim_names ? (int)ulna_max(tensor->shape.rank, 0) : 0;
+    put_text(out, tensor->name);
+    put_number(out, count);
+    for (int axis = 0; axis < count; axis++) {
+        put_text(out, tensor->dim_names[axis]);
+    }
+    out->operands[tensor->id] = out->next_operand++;
+}
+
+static void put_value(writer *out, const ulna_tensor *tensor) {
+    put_type(out, &tensor->type);
+    put_shape(out, &tensor->shape);
+    put_array(out, tensor->data, tensor->data ? ulna_tensor_bytes(tensor) : 0);
+}
+
+static void put_operands(writer *out, const ulna_node *node) {
+    put_number(out, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        const ulna_tensor *input = node->inputs[i];
+        if (!input || out->operands[input->id]) {
+            put_number(out, input ? out->operands[input->id] : ULNA_OPERAND_ABSENT);
+        } else {
+            put_number(out, ULNA_OPERAND_NEW_CONSTANT);
+            put_value(out, input);
+            put_names(out, input);
+        }
+    }
+}
+
+// Zeros at the end are left out, so that an older reader meets a new field only where it matters.
+static void put_field(writer *out, const ulna_field *field, const uint8_t *member) {
+    const size_t item_bytes = field->kind == ULNA_FIELD_BOOL ? sizeof(bool) : sizeof(int32_t);
+    size_t size = field->count * item_bytes;
+    while (size && !member[size - 1]) {
+        size--;
+    }
+    if (size == 0) {
+        return;
+    }
+    const size_t count = (size + item_bytes - 1) / item_bytes;
+    put_text(out, field->name);
+    put_number(out, count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = 0;
+        memcpy(&bits, member + i * item_bytes, item_bytes);
+        if (field->kind == ULNA_FIELD_ENUM) {
+            put_text(out, field->names[bits]);
+        } else {
+            put_number(out, bits);
+        }
+    }
+}
+
+static void put_node(writer *out, const ulna_node *node) {
+    size_t origin_count = 0;
+    for (const ulna_origin *origin = node->origins; origin; origin = origin->next) {
+        origin_count++;
+    }
+    put_number(out, origin_count);
+    for (const ulna_origin *origin = node->origins; origin; origin = origin->next) {
+        put_number(out, (uint32_t)origin->id);
+        put_text(out, origin->name);
+    }
+    put_text(out, node->op->name);
+    put_number(out, ulna_node_is_custom(node));
+    if (ulna_node_is_custom(node)) {
+        size_t size;
+        const void *options = ulna_node_custom_options(node, &size);
+        put_array(out, options, size);
+    } else {
+        for (const ulna_field *field = node->op->fields; field && field->name; field++) {
+            put_field(out, field, (const uint8_t *)node->attrs + field->offset);
+        }
+        put_text(out, "");
+    }
+    put_operands(out, node);
+    put_number(out, node->output_count);
+    for (int i = 0; i < node->output_count; i++) {
+        put_type(out, &node->outputs[i]->type);
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        put_names(out, node->outputs[i]);
+    }
+}
+
+static void put_graph(writer *out, const ulna_graph *graph) {
+    out->operands = take(out, graph->tensor_count, sizeof *out->operands);
+    if (!out->operands) {
+        return;
+    }
+    out->next_operand = ULNA_OPERAND_FIRST;
+    put_number(out, graph->index);
+    put_number(out, graph->input_count);
+    for (int i = 0; i < graph->input_count; i++) {
+        put_type(out, &graph->inputs[i]->type);
+        put_shape(out, &graph->inputs[i]->shape);
+        put_names(out, graph->inputs[i]);
+    }
+    size_t node_count = 0;
+    ULNA_FOR_EACH_NODE (node, graph) {
+        node_count++;
+    }
+    put_number(out, node_count);
+    ULNA_FOR_EACH_NODE (node, graph) {
+        put_node(out, node);
+    }
+    put_operands(out, &graph->results);
+}
+
+// Bodies come before the graphs that name them. A model's nesting is limited when it is made.
+static void put_with_bodies(writer *out, int32_t index) {
+    if (out->is_written[index]) {
+        return;
+    }
+    out->is_written[index] = true;
+    ULNA_FOR_EACH_NODE (node, out->model->graphs[index]) {
+        if (node->op == &ulna_op_if) {
+            const ulna_if_attrs *attrs = node->attrs;
+            put_with_bodies(out, attrs->then_graph);
+            put_with_bodies(out, attrs->else_graph);
+        } else if (node->op == &ulna_op_while) {
+            const ulna_while_attrs *attrs = node->attrs;
+            put_with_bodies(out, attrs->condition_graph);
+            put_with_bodies(out, attrs->body_graph);
+        }
+    }
+    put_graph(out, out->model->graphs[index]);
+}
+
+// A graph that no signature reaches keeps its index, but nothing else.
+static void put_graphs(writer *out) {
+    const ulna_model *model = out->model;
+    put_number(out, model->graph_count);
+    for (int i = 0; i < model->signature_count; i++) {
+        put_with_bodies(out, model->signatures[i].graph);
+    }
+    for (int i = 0; i < model->graph_count; i++) {
+        if (!out->is_written[i]) {
+            put_graph(out, &(ulna_graph){.index = i});
+        }
+    }
+}
+
+static void put_signature(writer *out, const ulna_signature *signature) {
+    const ulna_graph *graph = out->model->graphs[signature->graph];
+    put_text(out, signature->name);
+    put_number(out, signature->graph);
+    for (int i = 0; i < graph->input_count; i++) {
+        put_text(out, signature->input_names[i]);
+    }
+    for (int i = 0; i < graph->results.input_count; i++) {
+        put_text(out, signature->output_names[i]);
+    }
+}
+
+static void put_model(writer *out) {
+    const ulna_model *model = out->model;
+    put_number(out, model->variable_count);
+    for (int i = 0; i < model->variable_count; i++) {
+        put_value(out, model->variables[i]);
+    }
+    put_graphs(out);
+    put_number(out, model->signature_count);
+    for (int i = 0; i < model->signature_count; i++) {
+        put_signature(out, &model->signatures[i]);
+    }
+    put_number(out, model->metadata_count);
+    for (int i = 0; i < model->metadata_count; i++) {
+        put_text(out, model->metadata[i].name);
+        put_array(out, model->metadata[i].bytes, model->metadata[i].size);
+    }
+}
+
+static ulna_status write_sections(writer *out) {
+    // A tensor has up to three arrays: its data, its scales and its zero points.
+    out->array_room = 2;
+    for (int i = 0; i < out->model->graph_count; i++) {
+        out->array_room += (size_t)out->model->graphs[i]->tensor_count * 3 * 2;
+    }
+    out->arrays = take(out, out->array_room, sizeof *out->arrays);
+    out->is_written = take(out, out->model->graph_count, sizeof *out->is_written);
+    ULNA_TRY(out->status);
+    put_model(out);
+    ULNA_TRY(out->status);
+    const uint64_t data_end = DATA_OFFSET + out->data_size;
+    const struct {
+        ulna_file_header header;
+        ulna_file_section sections[2];
+    } start = {{ULNA_FILE_MAGIC, ULNA_FILE_VERSION, 2},
+               {{ULNA_SECTION_DATA, ULNA_SECTION_REQUIRED, DATA_OFFSET, out->data_size},
+                {ULNA_SECTION_MODEL, ULNA_SECTION_REQUIRED, data_end, out->description_size}}};
+    ULNA_TRY(ulna_replacement_write(out->file, data_end, out->description, out->description_size,
+                                    out->error));
+    return ulna_replacement_write(out->file, 0, &start, sizeof start, out->error);
+}
+
+ulna_status ulna_write_model(const ulna_model *model, const char *path, ulna_error *error) {
+    ulna_replacement file;
+    ULNA_TRY(ulna_replacement_open(path, &file, error));
+    writer out = {
+        .model = model, .file = &file, .arena = {.memory = model->memory}, .error = error};
+    const ulna_status status = write_sections(&out);
+    ulna_arena_clear(&out.arena);
+    return ulna_replacement_close(&file, status, error);
+}
