@@ -9,7 +9,17 @@ from cli_models import difference, identity, noise, save_array
 
 from demo.fashion_mnist import MODEL
 
-COMMANDS = ["run", "bench", "info", "profile", "graph", "compare", "eval", "compile", "execute-network"]
+COMMANDS = [
+    "run",
+    "bench",
+    "info",
+    "profile",
+    "graph",
+    "compare",
+    "eval",
+    "compile",
+    "execute-network",
+]
 
 
 def test_version_is_three_numbers(ulna):
