@@ -13,7 +13,7 @@ function(ulna_add_kernels isa folder sources)
   target_compile_options(kernels_${isa} PRIVATE ${ARGN})
   if(ULNA_SANITIZE)
     # Instrumenting every specialized, unrolled copy of a kernel would take many minutes.
-    target_compile_options(kernels_${isa} PRIVATE -Og -Dalways_inline=unused)
+    target_compile_options(kernels_${isa} PRIVATE -Og -DULNA_PLAIN_KERNELS)
   endif()
   set_target_properties(kernels_${isa} PROPERTIES
     POSITION_INDEPENDENT_CODE ON

@@ -4,6 +4,11 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/backends/cpu/kernels/")
 
+# Code that runs once for each model, and in none of its inner loops, is compiled for size.
+set(cold_sources ${sources})
+list(FILTER cold_sources INCLUDE REGEX "/src/(formats/(armnn|onnx|ulna)|layers|builder|backends/opencl)/")
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+
 add_library(ulna_objects OBJECT ${sources})
 target_include_directories(ulna_objects PUBLIC include src)
 target_compile_definitions(ulna_objects PRIVATE ULNA_VERSION="${PROJECT_VERSION}")

@@ -12,12 +12,17 @@
 #include "backends/cpu/kernels/table.h"
 
 // For code that is specialized by constant arguments, and for its loops over registers.
+#ifdef ULNA_PLAIN_KERNELS
+#define ULNA_INLINE static inline
+#define ULNA_UNROLL
+#else
 #define ULNA_INLINE static inline __attribute__((always_inline))
 #ifdef __clang__
 // Given a count, Clang spends it before inlining has made the loop's bounds constant.
 #define ULNA_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define ULNA_UNROLL _Pragma("GCC unroll 32")
+#endif
 #endif
 
 // The name of one of this instruction set's symbols: ULNA_FOR_ISA(ulna_fill_gemm).
