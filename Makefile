@@ -20,7 +20,7 @@ BUILD_PACKAGES = build-essential cmake pkg-config opencl-c-headers \
 	libjansson-dev libjpeg-dev libpng-dev libsndfile1-dev
 DEMO_PACKAGES = $(BUILD_PACKAGES) dataset-fashion-mnist python3
 TEST_PACKAGES = $(DEMO_PACKAGES) graphviz libcmocka-dev libsimde-dev libutf8proc-dev \
-	pocl-opencl-icd python3-dev python3-venv
+	oclgrind pocl-opencl-icd python3-dev python3-venv
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy git
 
 VENV = $(BUILD)/venv

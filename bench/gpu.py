@@ -1,6 +1,6 @@
 """Times Ulna's GPU back end beside PyTorch with cuDNN, on one NVIDIA GPU.
 
-Run as `python -m bench.gpu`, with torch, torchvision and onnx installed. docs/gpu.md has the method.
+Run as `python -m bench.gpu`. docs/gpu.md has what it needs, and the method.
 """
 
 import argparse
@@ -42,7 +42,7 @@ class _Row:
 
 
 def _milliseconds(run: Callable[[], object], seconds: float) -> float:
-    """The median time of `run`, which must wait for the device, after a third as long to warm up."""
+    """The median time of `run`, which must wait for the device, after a warm-up."""
     run()
     times: list[float] = []
     for span in (seconds / 3, seconds):
@@ -129,7 +129,8 @@ def _compare(name: str, batch: int, folder: Path, arguments: argparse.Namespace)
 
 
 def _print(rows: list[_Row]) -> None:
-    print(f"Milliseconds per batch on {torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    device = torch.cuda.get_device_name()
+    print(f"Milliseconds per batch on {device}, PyTorch {torch.__version__}\n")
     print(
         "| Model | Batch | Type | Eager | CUDA graph | Ulna | Graph / Ulna | With copies "
         "| Without PTX | Error |"

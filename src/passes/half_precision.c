@@ -1,6 +1,6 @@
 // Runs float32 layers in float16. A convolution, a matmul or an attention always moves to float16,
-// and other layers follow where their inputs are already there. Each is rebuilt between conversions,
-// of which only those at the edges of such a region are left.
+// and other layers follow where their inputs are already there. Each is rebuilt between
+// conversions, of which only those at the edges of such a region are left.
 #include "base/half.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
@@ -67,7 +67,8 @@ static bool fits(const ulna_tensor *constant, bool may_vanish) {
         const float size = fabsf(element_at(constant, i));
         largest = size > largest && size < INFINITY ? size : largest;
     }
-    return largest <= LARGEST_HALF && (may_vanish || largest == 0 || largest >= SMALLEST_NORMAL_HALF);
+    return largest <= LARGEST_HALF &&
+           (may_vanish || largest == 0 || largest >= SMALLEST_NORMAL_HALF);
 }
 
 // The float16 tensor that this one was converted from, if it was.
@@ -84,7 +85,8 @@ static bool should_narrow(const ulna_node *node) {
         if (!is_data_input(node, i)) {
             continue;
         }
-        if (input->is_constant ? !fits(input, is_leader && i >= 2) : !is_leader && !half_source(input)) {
+        if (input->is_constant ? !fits(input, is_leader && i >= 2)
+                               : !is_leader && !half_source(input)) {
             return false;
         }
         has_input |= !input->is_constant;

@@ -1,5 +1,5 @@
-// A stand-in for an OpenCL library, whose calls can be made to fail. It keeps buffers in host memory
-// and runs no kernel. Tests find this state in it under the name `fake_driver`.
+// A stand-in for an OpenCL library, whose calls can be made to fail. It keeps buffers in host
+// memory and runs no kernel. Tests find this state in it under the name `fake_driver`.
 //
 // It has two platforms: the first with a processor, and the second with a GPU.
 #ifndef ULNA_TESTS_GPU_FAKE_DRIVER_H

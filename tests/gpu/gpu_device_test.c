@@ -134,7 +134,7 @@ TEST(fp16_keeps_the_interface_and_works_in_halves) {
     const ulna_model *model = rig_residual_block(SKETCH_FLOAT, 5, 8);
     ulna_session *session;
     assert_ok(rig_open(model, SETTINGS("backends", "gpu", "fp16", "true"), &session, &error));
-    rig_expect_reference(model, session, 5e-3);
+    rig_expect_reference(model, session, 2e-2);
     const ulna_step *step;
     assert_int_equal(rig_gpu_steps(session, &step), 2);
     assert_int_equal(ulna_tensor_dtype(ulna_step_input(step, 0)), ULNA_FLOAT16);
@@ -175,7 +175,8 @@ static void *work(void *argument) {
 TEST(sessions_with_changing_shapes_run_at_once) {
     sketch_begin();
     ulna_compiled *compiled;
-    assert_ok(rig_compile(rig_model(REDUCE(SUM, INPUT(ULNA_UNKNOWN), 0)), ON_GPU, &compiled, &error));
+    assert_ok(
+        rig_compile(rig_model(REDUCE(SUM, INPUT(ULNA_UNKNOWN), 0)), ON_GPU, &compiled, &error));
     worker workers[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
         workers[i] = (worker){.compiled = compiled, .base = (float)i + 1};

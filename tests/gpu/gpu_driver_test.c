@@ -91,7 +91,8 @@ static const ulna_model *varied_model(void) {
     sketch_begin();
     ulna_tensor *x = sketch_conv(INPUT(1, 6, 6, 4), 4);
     ulna_tensor *indexes = sketch_input(ULNA_TYPE(ULNA_INT32), ULNA_SHAPE(2));
-    ulna_tensor *padded = NODE(pad, NULL, NULL, MATMUL(x, x), RESHAPE(INTS(0, 0, 1, 1, 0, 0, 0, 0), 4, 2));
+    ulna_tensor *padded =
+        NODE(pad, NULL, NULL, MATMUL(x, x), RESHAPE(INTS(0, 0, 1, 1, 0, 0, 0, 0), 4, 2));
     return rig_model(ulna_build_gather(sketch_layer(), padded, indexes, 1));
 }
 

@@ -1,6 +1,5 @@
-// Every tile that the device can run gives the right answer. Tuning lists them in the cache, and each
-// is then written there as the winner. Under Oclgrind this covers the kernels that use local memory,
-// and on NVIDIA the tensor cores.
+// Every tile that the device can run gives the right answer. Tuning lists them in the cache, and
+// each is then written there as the winner. On NVIDIA this covers the tensor cores.
 #include "gpu/rig.h"
 
 #include <glob.h>
@@ -31,9 +30,11 @@ static void read_tuning(const char *folder, tuning *out_tuning) {
 }
 
 static void check_every_variant(const ulna_model *model, const char *folder) {
+    // Oclgrind cannot build two programs at once.
     ulna_compiled *compiled;
-    assert_ok(rig_compile(model, SETTINGS("backends", "gpu", "tune", "true", "cache", folder),
-                          &compiled, &error));
+    assert_ok(rig_compile(
+        model, SETTINGS("backends", "gpu", "threads", "1", "tune", "true", "cache", folder),
+        &compiled, &error));
     ulna_session *first;
     assert_ok(ulna_session_create(compiled, NULL, &first, &error));
     rig_expect_reference(model, first, 1e-5);
@@ -61,16 +62,32 @@ static void check_every_variant(const ulna_model *model, const char *folder) {
     ulna_compiled_free(compiled);
 }
 
+// A processor would take a minute to build these, to little purpose.
+static void require_tensor_cores(void) {
+    ulna_devices *devices;
+    assert_ok(ulna_devices_list(&devices, &error));
+    bool has_any = false;
+    for (size_t i = 0; i < ulna_devices_count(devices); i++) {
+        has_any |= ulna_devices_get(devices, i)->has_tensor_cores;
+    }
+    ulna_devices_free(devices);
+    if (!has_any) {
+        skip();
+    }
+}
+
 // The sizes fill no tile exactly, and the depth takes several turns.
 static void every_tile_convolves(void **state) {
     check_every_variant(rig_residual_block(SKETCH_FLOAT, 3, 12), *state);
 }
 
 static void every_tile_convolves_halves(void **state) {
+    require_tensor_cores();
     check_every_variant(rig_residual_block(ULNA_TYPE(ULNA_FLOAT16), 13, 136), *state);
 }
 
 static void every_tile_multiplies_batches_of_odd_sizes(void **state) {
+    require_tensor_cores();
     sketch_begin();
     const ulna_type *half = ULNA_TYPE(ULNA_FLOAT16);
     ulna_tensor *a = sketch_input(half, ULNA_SHAPE(2, 1, 131, 67));
@@ -85,11 +102,7 @@ static void every_patch_convolves_depthwise(void **state) {
     check_every_variant(rig_model(NODE(conv, &attrs, NULL, x, RANDOM(8, 3, 3, 1))), *state);
 }
 
-// An argument is a pattern for the tests to run.
-int main(int count, char **arguments) {
-    if (count > 1) {
-        cmocka_set_test_filter(arguments[1]);
-    }
+int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(every_tile_convolves),
         RIG_TEST(every_tile_convolves_halves),

@@ -26,7 +26,8 @@ const ulna_model *rig_residual_block(const ulna_type *type, int64_t side, int64_
     attrs.window.padding = ULNA_PADDING_SAME_UPPER;
     ulna_tensor *x = sketch_input(type, ULNA_SHAPE(1, side, side, channels));
     ulna_tensor *weights = sketch_random(type, ULNA_SHAPE(channels, 3, 3, channels));
-    ulna_tensor *y = NODE(conv, &attrs, NULL, x, weights, sketch_random(type, ULNA_SHAPE(channels)));
+    ulna_tensor *y =
+        NODE(conv, &attrs, NULL, x, weights, sketch_random(type, ULNA_SHAPE(channels)));
     return rig_model(CLAMP(BINARY(ADD, y, x), 0, INFINITY));
 }
 
@@ -99,8 +100,8 @@ int rig_gpu_steps(const ulna_session *session, const ulna_step **out_last) {
 }
 
 int rig_make_folder(void **state) {
-    *state = mkdtemp(strdup("/tmp/ulna-cache-XXXXXX"));
-    return *state ? 0 : -1;
+    *state = strdup("/tmp/ulna-cache-XXXXXX");
+    return *state && mkdtemp(*state) ? 0 : -1;
 }
 
 static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *place) {

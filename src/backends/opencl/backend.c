@@ -3,15 +3,15 @@
 
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/detection.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/recurrent.h"
 #include "ops/resize.h"
 #include "ops/signal.h"
-#include "ops/recurrent.h"
-#include "ops/detection.h"
 
 typedef struct layer {
     const ulna_op *op;
@@ -119,7 +119,8 @@ static ulna_status pack_weights(ulna_gpu *gpu, ulna_node *node, const ulna_compi
     if (step.status == ULNA_OK) {
         const ulna_run_context run = {.pool = context->pool};
         ulna_gpu_check(&step, ulna_gpu_step_run(&step, &run, error));
-        ulna_gpu_check(&step, ulna_gpu_queue_wait(step.queue, step.status == ULNA_OK ? error : NULL));
+        ulna_gpu_check(&step,
+                       ulna_gpu_queue_wait(step.queue, step.status == ULNA_OK ? error : NULL));
     }
     ulna_gpu_step_release(&step);
     ulna_arena_clear(&arena);

@@ -52,9 +52,10 @@ static ulna_gpu_binding bind(ulna_gpu_step *step, const ulna_tensor *tensor) {
     }
     const int64_t count = ulna_shape_count(&tensor->shape);
     if (count > INT32_MAX) {
-        ulna_gpu_check(step, ulna_fail(step->error, ULNA_LIMIT_EXCEEDED,
-                                       "a tensor has %" PRId64 " elements, and the GPU's limit is %d",
-                                       count, INT32_MAX));
+        ulna_gpu_check(step,
+                       ulna_fail(step->error, ULNA_LIMIT_EXCEEDED,
+                                 "a tensor has %" PRId64 " elements, and the GPU's limit is %d",
+                                 count, INT32_MAX));
     }
     if (count == 0 || count > INT32_MAX) {
         // Kernels may read element 0 of anything.
@@ -75,8 +76,8 @@ static ulna_status request_program(const ulna_gpu_launch *launch, ulna_gpu_progr
                                    ulna_error *error) {
     ulna_gpu *gpu = launch->step->gpu;
     ulna_gpu_text source = launch->defines;
-    ulna_gpu_append(&source, "#define GROUP %d\n#define USE_PTX %d\n#include \"%s.cl\"\n",
-                    launch->group_size, gpu->uses_ptx, launch->kernel);
+    ulna_gpu_append(&source, "#define GROUP %d\n#include \"%s.cl\"\n", launch->group_size,
+                    launch->kernel);
     if (source.length >= sizeof source.text) {
         return ulna_fail(error, ULNA_LIMIT_EXCEEDED, "the kernel's defines are too long");
     }

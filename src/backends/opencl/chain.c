@@ -28,8 +28,13 @@ ULNA_PRINTF(1) static ulna_gpu_term term(const char *format, ...) {
 
 ulna_gpu_chain ulna_gpu_chain_start(ulna_gpu_step *step, ulna_dtype start,
                                     const ulna_tensor *output) {
-    return (ulna_gpu_chain){
-        .step = step, .output = output, .start = start, .may_grow = true, .is_precise = start == ULNA_FLOAT64, .max_width = WIDEST, .value = {"v0"}};
+    return (ulna_gpu_chain){.step = step,
+                            .output = output,
+                            .start = start,
+                            .may_grow = true,
+                            .is_precise = start == ULNA_FLOAT64,
+                            .max_width = WIDEST,
+                            .value = {"v0"}};
 }
 
 static int add_word(ulna_gpu_chain *chain, uint32_t word) {
@@ -77,7 +82,8 @@ static int find_runs(const ulna_shape *output, const ulna_shape *operand,
     return count;
 }
 
-static ulna_gpu_operand place_operand(ulna_gpu_chain *chain, const ulna_tensor *tensor, const ulna_shape *shape) {
+static ulna_gpu_operand place_operand(ulna_gpu_chain *chain, const ulna_tensor *tensor,
+                                      const ulna_shape *shape) {
     int64_t sizes[ULNA_MAX_RANK];
     int64_t strides[ULNA_MAX_RANK];
     const int count = find_runs(&chain->output->shape, shape, sizes, strides);
@@ -86,11 +92,12 @@ static ulna_gpu_operand place_operand(ulna_gpu_chain *chain, const ulna_tensor *
         return (ulna_gpu_operand){tensor, {"0"}, false};
     }
     chain->max_width = ulna_gpu_packet_width(sizes[0], chain->max_width);
+    if (rank == 1 && strides[0] != 0 && chain->knows_channel &&
+        sizes[0] == ulna_tensor_dim(chain->output, -1)) {
+        return (ulna_gpu_operand){tensor, {"channel"}, true};
+    }
     if (count == 1) {
         return (ulna_gpu_operand){tensor, {"index"}, true};
-    }
-    if (rank == 1 && chain->knows_channel && sizes[0] == ulna_tensor_dim(chain->output, -1)) {
-        return (ulna_gpu_operand){tensor, {"channel"}, true};
     }
     const int slot = chain->word_count;
     for (int k = 0; k < rank; k++) {
@@ -270,7 +277,8 @@ int ulna_gpu_chain_end(ulna_gpu_chain *chain, ulna_gpu_launch *launch, int64_t r
     if (step->status != ULNA_OK) {
         return 1;
     }
-    if (chain->may_grow && step->last->output_count == 1 && chain->output == step->last->outputs[0]) {
+    if (chain->may_grow && step->last->output_count == 1 &&
+        chain->output == step->last->outputs[0]) {
         grow(chain);
     }
     const int width = ulna_gpu_packet_width(run, (int)ulna_min(max_width, chain->max_width));
@@ -278,7 +286,8 @@ int ulna_gpu_chain_end(ulna_gpu_chain *chain, ulna_gpu_launch *launch, int64_t r
     launch->words = chain->words;
     ulna_gpu_define(launch, "WIDTH", width);
     ulna_gpu_define_type(launch, "START", chain->start);
-    ulna_gpu_define_type(launch, "OUTPUT", chain->link_count ? chain->output->type.dtype : chain->start);
+    ulna_gpu_define_type(launch, "OUTPUT",
+                         chain->link_count ? chain->output->type.dtype : chain->start);
     ulna_gpu_define(launch, "PRECISE", chain->is_precise);
     define_operands(chain, launch);
     ulna_gpu_append(&launch->defines, "#define LINKS %sconst VALUE(OUTPUT) result = %s;\n",

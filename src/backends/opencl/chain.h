@@ -55,8 +55,8 @@ ulna_gpu_chain ulna_gpu_chain_start(ulna_gpu_step *step, ulna_dtype start,
 //
 // Hands the chain to a launch, with `output` and the operands as its buffers. If `output` is that
 // of the step's last node, the chain first grows as far as it can. Returns WIDTH: the largest of 8,
-// 4 and 1 that divides `run`, a count of neighbours that the kernel could finish together, and is at
-// most `max_width`. If `run` divides the last axis, nothing else narrows it.
+// 4 and 1 that divides `run`, a count of neighbours that the kernel could finish together, and is
+// at most `max_width`. If `run` divides the last axis, nothing else narrows it.
 int ulna_gpu_chain_end(ulna_gpu_chain *chain, ulna_gpu_launch *launch, int64_t run, int max_width);
 
 // ---- Terms --------------------------------------------------------------------------------------

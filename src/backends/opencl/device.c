@@ -141,7 +141,8 @@ ulna_status ulna_gpu_device_choose(const ulna_opencl *cl, const char *wanted, ul
             return ULNA_OK;
         }
     }
-    ulna_error_set(error, ULNA_INVALID_ARGUMENT, "no OpenCL device matches '%s'; there are", wanted);
+    ulna_error_set(error, ULNA_INVALID_ARGUMENT, "no OpenCL device matches '%s'; there are",
+                   wanted);
     for (size_t i = 0; i < devices.count; i++) {
         ulna_error_append(error, "%s %zu (%s)", i ? "," : "", i, devices.items[i].info.name);
     }

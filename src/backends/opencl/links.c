@@ -105,8 +105,9 @@ static void link_table(ulna_gpu_chain *chain, const ulna_node *node) {
     twin.outputs = &table;
     ulna_gpu_check(step, node->op->run(&twin, step->arena, step->error));
 
-    const ulna_gpu_term index = ulna_gpu_link(
-        chain, ULNA_INT32, "%s & %d", ulna_gpu_element(chain, node->inputs[0]).text, (int)count - 1);
+    const ulna_gpu_term index =
+        ulna_gpu_link(chain, ULNA_INT32, "%s & %d", ulna_gpu_element(chain, node->inputs[0]).text,
+                      (int)count - 1);
     ulna_gpu_link(chain, table->type.dtype, "%s", ulna_gpu_lookup(chain, table, index.text).text);
 }
 

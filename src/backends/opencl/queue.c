@@ -88,16 +88,16 @@ static ulna_status replace_staging(ulna_gpu_queue *queue, size_t size, ulna_erro
     return ulna_opencl_check(code, "map pinned memory", error);
 }
 
-// Staging grows until a whole run fits, so only the first runs wait here. Past a bound it is reused.
+// Staging grows until a whole run fits, so only the first runs wait here. Past a bound it is
+// reused.
 static ulna_status add_errand(ulna_gpu_queue *queue, size_t bytes, errand **out_task,
                               ulna_error *error) {
     const size_t bound = (size_t)ulna_min(256 << 20, queue->gpu->device.max_buffer_bytes / 2);
     const size_t size = ULNA_GPU_ALIGNMENT + (size_t)ulna_round_up(bytes, ULNA_GPU_ALIGNMENT);
     if (queue->staging_used + size > queue->staging_size) {
         const size_t wanted = ulna_max(ulna_min(2 * (queue->staging_used + size), bound), size);
-        ULNA_TRY(wanted > queue->staging_size
-                     ? replace_staging(queue, wanted, error)
-                     : ulna_gpu_queue_wait(queue, error));
+        ULNA_TRY(wanted > queue->staging_size ? replace_staging(queue, wanted, error)
+                                              : ulna_gpu_queue_wait(queue, error));
     }
     errand *task = (errand *)(queue->staging_bytes + queue->staging_used);
     *task = (errand){.next = queue->errands, .seconds = queue->seconds, .bytes = bytes};
@@ -114,8 +114,8 @@ ulna_status ulna_gpu_queue_launch(ulna_gpu_queue *queue, cl_kernel kernel, size_
         ULNA_TRY(add_errand(queue, 0, &task, error));
     }
     const size_t items = groups * group_size;
-    return ulna_opencl_check(queue->gpu->cl.EnqueueNDRangeKernel(commands_of(queue), kernel, 1, NULL,
-                                                                 &items, &group_size, 0, NULL,
+    return ulna_opencl_check(queue->gpu->cl.EnqueueNDRangeKernel(commands_of(queue), kernel, 1,
+                                                                 NULL, &items, &group_size, 0, NULL,
                                                                  event_of(task)),
                              "launch a kernel", error);
 }
@@ -142,8 +142,9 @@ static ulna_status fetch(ulna_gpu_queue *queue, cl_mem buffer, size_t offset, si
     }
     errand *task;
     ULNA_TRY(add_errand(queue, bytes, &task, error));
-    const cl_int code = queue->gpu->cl.EnqueueReadBuffer(
-        commands_of(queue), buffer, CL_FALSE, offset, bytes, data_of(task), 0, NULL, event_of(task));
+    const cl_int code =
+        queue->gpu->cl.EnqueueReadBuffer(commands_of(queue), buffer, CL_FALSE, offset, bytes,
+                                         data_of(task), 0, NULL, event_of(task));
     task->destination = code == CL_SUCCESS ? destination : NULL;
     return ulna_opencl_check(code, "copy from the device", error);
 }
@@ -170,10 +171,10 @@ ulna_status ulna_gpu_queue_time(ulna_gpu_queue *queue, double *out_seconds, ulna
 static ulna_status report_fault(ulna_gpu_queue *queue, const ulna_gpu_fault *fault,
                                 ulna_error *error) {
     const ulna_gpu_fault none = {0};
-    ULNA_TRY(ulna_opencl_check(queue->gpu->cl.EnqueueWriteBuffer(queue->commands, queue->fault,
-                                                                 CL_TRUE, 0, sizeof none, &none, 0,
-                                                                 NULL, NULL),
-                               "copy to the device", error));
+    ULNA_TRY(
+        ulna_opencl_check(queue->gpu->cl.EnqueueWriteBuffer(queue->commands, queue->fault, CL_TRUE,
+                                                            0, sizeof none, &none, 0, NULL, NULL),
+                          "copy to the device", error));
     return ulna_fail(error, ULNA_RUN_FAILED,
                      "layer %d: index %" PRId64 " is out of range for a size of %d", fault->layer,
                      fault->index, fault->size);

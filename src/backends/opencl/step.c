@@ -11,7 +11,8 @@ void ulna_gpu_append(ulna_gpu_text *text, const char *format, ...) {
     const size_t used = (size_t)ulna_min(text->length, sizeof text->text - 1);
     va_list arguments;
     va_start(arguments, format);
-    text->length += (size_t)vsnprintf(text->text + used, sizeof text->text - used, format, arguments);
+    text->length +=
+        (size_t)vsnprintf(text->text + used, sizeof text->text - used, format, arguments);
     va_end(arguments);
 }
 
@@ -20,7 +21,7 @@ const char *ulna_gpu_type_name(ulna_dtype dtype) {
         [ULNA_FLOAT32] = "f32", [ULNA_FLOAT16] = "f16", [ULNA_BFLOAT16] = "bf16",
         [ULNA_INT8] = "i8",     [ULNA_UINT8] = "u8",    [ULNA_INT16] = "i16",
         [ULNA_UINT16] = "u16",  [ULNA_INT32] = "i32",   [ULNA_UINT32] = "u32",
-        [ULNA_INT64] = "i64",   [ULNA_BOOL] = "u8", [ULNA_FLOAT64] = "f64",
+        [ULNA_INT64] = "i64",   [ULNA_BOOL] = "u8",     [ULNA_FLOAT64] = "f64",
     };
     return (size_t)dtype < ULNA_COUNT_OF(names) ? names[dtype] : NULL;
 }

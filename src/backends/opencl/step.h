@@ -16,7 +16,7 @@ enum {
 
 // A node's `packed`: its constants on the device.
 typedef struct ulna_gpu_packed {
-    cl_mem *inputs;       // One per input, NULL unless that is a constant that kernels read as it is.
+    cl_mem *inputs; // One per input, NULL unless that is a constant that kernels read as it is.
     ulna_tensor *weights; // Input 1 in the product kernels' layout, or NULL.
 } ulna_gpu_packed;
 
@@ -74,7 +74,8 @@ ulna_tensor *ulna_gpu_scratch(ulna_gpu_step *step, ulna_dtype dtype, const ulna_
 // INPUT as its type, and QUANTIZED.
 ulna_gpu_launch ulna_gpu_launch_of(ulna_gpu_step *step, const char *kernel,
                                    const ulna_tensor *input);
-// No text of the model's may get into a define.
+// No text of the model's may get into a define. Nor may the bare name of a built-in function, if it
+// is to be pasted: some drivers make those macros.
 void ulna_gpu_define(ulna_gpu_launch *launch, const char *name, int64_t value);
 void ulna_gpu_define_text(ulna_gpu_launch *launch, const char *name, const char *text);
 void ulna_gpu_define_type(ulna_gpu_launch *launch, const char *name, ulna_dtype dtype);

@@ -8,7 +8,7 @@
 #include "base/arithmetic.h"
 
 enum {
-    TRIALS = 5
+    TRIALS = 4
 };
 
 static bool make_variant(const ulna_gpu_launch *launch, const ulna_gpu_variants *variants,

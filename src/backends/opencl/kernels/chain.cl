@@ -48,7 +48,8 @@ INLINE void fetch_operands(const chain *c, uint index, uint channel, operands *x
     OPERANDS(FETCH_OPERAND)
 }
 
-INLINE void finish_with(const chain *c, const operands *x, uint index, const VALUE(START) *values) {
+INLINE void finish_with(const chain *c, const operands *x, uint index,
+                        const VALUE(START) * values) {
     PACKET(OUTPUT, WIDTH) packet;
     ULNA_UNROLL
     for (int lane = 0; lane < WIDTH; lane++) {
@@ -59,7 +60,7 @@ INLINE void finish_with(const chain *c, const operands *x, uint index, const VAL
     AT(OUTPUT, WIDTH, c->output, index) = packet.whole;
 }
 
-INLINE void finish(const chain *c, uint index, const VALUE(START) *values) {
+INLINE void finish(const chain *c, uint index, const VALUE(START) * values) {
     operands x;
     fetch_operands(c, index, 0, &x);
     finish_with(c, &x, index, values);

@@ -1,8 +1,8 @@
 // An SSD's post-processing, with a group for each batch entry.
 //
 // Buffers: 0 and 6 to 8 are the outputs, which start as zeros; 1 to 3 the encoded boxes, the scores
-// and the anchors. To work in, 4 has a box for each anchor, 9 a score for each, and 10 and 11 a score
-// and a position for each finalist.
+// and the anchors. To work in, 4 has a box for each anchor, 9 a score for each, and 10 and 11 a
+// score and a position for each finalist.
 #include "suppression.cl"
 
 typedef struct detector {
@@ -19,7 +19,8 @@ typedef struct detector {
 } detector;
 
 INLINE float4 decode_box(const ulna_gpu_detection *p, float4 encoded, float4 anchor) {
-    const float4 scaled = encoded / (float4)(p->scales[0], p->scales[1], p->scales[2], p->scales[3]);
+    const float4 scaled =
+        encoded / (float4)(p->scales[0], p->scales[1], p->scales[2], p->scales[3]);
     const float2 centre = fma(scaled.lo, anchor.hi, anchor.lo);
     const float2 reach = 0.5F * exp(scaled.hi) * anchor.hi;
     return (float4)(centre - reach, centre + reach);

@@ -1,5 +1,5 @@
-// Layer, instance, RMS and L2 normalization of each line. `factor` is epsilon, and the chain applies
-// the scale and the bias.
+// Layer, instance, RMS and L2 normalization of each line. `factor` is epsilon, and the chain
+// applies the scale and the bias.
 #include "chain.cl"
 
 #include "lines.cl"

@@ -154,7 +154,7 @@ typedef struct ulna_gpu_lines {
 typedef struct ulna_gpu_picks {
     unsigned count;
     int layer;
-    ulna_gpu_walk walk; // Through x, and through the indexes' lists of coordinates.
+    ulna_gpu_walk walk;       // Through x, and through the indexes' lists of coordinates.
     int sizes[ULNA_GPU_AXES]; // For each coordinate of a list.
     int strides[ULNA_GPU_AXES];
     // The picks as [outer, turns, inner]. Only those in one run of turns can be the same element.
@@ -174,7 +174,7 @@ typedef struct ulna_gpu_resized_axis {
 
 typedef struct ulna_gpu_resize {
     unsigned count;
-    ulna_gpu_walk others; // Along the axes that stay as they are.
+    ulna_gpu_walk others;                      // Along the axes that stay as they are.
     ulna_gpu_resized_axis axes[ULNA_GPU_AXES]; // The outermost first.
 } ulna_gpu_resize;
 
@@ -206,8 +206,8 @@ typedef struct ulna_gpu_attention {
     unsigned mask_strides[4];
 } ulna_gpu_attention;
 
-// A recurrent layer's vectors are all in one table, which also has a scale and a zero point for each
-// row of each matrix.
+// A recurrent layer's vectors are all in one table, which also has a scale and a zero point for
+// each row of each matrix.
 enum {
     ULNA_GPU_INPUT_BIAS,
     ULNA_GPU_HIDDEN_BIAS,

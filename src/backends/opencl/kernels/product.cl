@@ -61,7 +61,8 @@ INLINE position row_position(const ulna_gpu_product *p, const tile *t, uint row_
     at.x = window_start(&w->x, peel(&row, w->x.output));
     at.y = window_start(&w->y, peel(&row, w->y.output));
     at.z = SPATIAL_AXES == 3 ? window_start(&w->z, peel(&row, w->z.output)) : 0;
-    at.offset += TRANSPOSED ? pixel_offset(p, row, 0, 0, 0) : pixel_offset(p, row, at.z, at.y, at.x);
+    at.offset +=
+        TRANSPOSED ? pixel_offset(p, row, 0, 0, 0) : pixel_offset(p, row, at.z, at.y, at.x);
     return at;
 }
 
@@ -74,7 +75,8 @@ INLINE position depth_position(const ulna_gpu_product *p, uint depth) {
         const int direction = TRANSPOSED ? -1 : 1;
         at.offset = peel(&depth, p->inputs);
         at.x = direction * (int)peel(&depth, w->x.taps) * w->x.dilation;
-        at.y = direction * (int)(SPATIAL_AXES == 3 ? peel(&depth, w->y.taps) : depth) * w->y.dilation;
+        at.y =
+            direction * (int)(SPATIAL_AXES == 3 ? peel(&depth, w->y.taps) : depth) * w->y.dilation;
         at.z = direction * (int)(SPATIAL_AXES == 3 ? depth : 0) * w->z.dilation;
         at.offset += TRANSPOSED ? 0 : pixel_offset(p, 0, at.z, at.y, at.x);
     }
@@ -139,8 +141,8 @@ INLINE void add_slices(local sum *partials, sum *sums, int count) {
 // Stores `row_count` rows, `row_step` apart, of `count` neighbouring sums. In `sums` they are
 // `sum_stride` apart.
 INLINE void store_rows(const ulna_gpu_product *p, const chain *c, const tile *t, uint row_in_tile,
-                       uint row_step, int row_count, uint column_in_tile, int count, const sum *sums,
-                       int sum_stride) {
+                       uint row_step, int row_count, uint column_in_tile, int count,
+                       const sum *sums, int sum_stride) {
     const uint row = t->row + row_in_tile;
     ULNA_UNROLL
     for (int lane = 0; lane < count; lane += WIDTH) {

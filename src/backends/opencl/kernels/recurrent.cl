@@ -19,11 +19,11 @@ typedef struct stepper {
     tensor hidden_weights;
     tensor projection;
     global const float *table;
-    global const STORED(INPUT) *x; // The present step's.
-    global STORED(HIDDEN) *hidden;
-    global STORED(STATE) *cell;
+    global const STORED(INPUT) * x; // The present step's.
+    global STORED(HIDDEN) * hidden;
+    global STORED(STATE) * cell;
     global float *gates;
-    global STORED(INNER) *inner; // What the last product of a step reads.
+    global STORED(INNER) * inner; // What the last product of a step reads.
 } stepper;
 
 #define FOR_EACH(i, count) for (uint i = get_local_id(0); i < (count); i += GROUP)
@@ -46,7 +46,8 @@ INLINE float gate_tanh(float x) {
     round_steps(exact_divide(value, (by).scale), (by).low, (by).high, (by).zero_point)
 #define DEFINE_PRODUCT(name, matrix_type, vector_type)                                             \
     INLINE float name(tensor matrix, uint row, global const float *scaling,                        \
-                      global const STORED(vector_type) *vector, uint depth, ulna_gpu_scaling by) { \
+                      global const STORED(vector_type) * vector, uint depth,                       \
+                      ulna_gpu_scaling by) {                                                       \
         uint total = 0;                                                                            \
         for (uint i = 0; i < depth; i++) {                                                         \
             total += LOAD(matrix_type, matrix, row * depth + i) * (vector[i] - by.zero_point);     \
@@ -54,12 +55,13 @@ INLINE float gate_tanh(float x) {
         return (float)(int)total * (by.scale * scaling[0]);                                        \
     }
 #else
-#define ACTIVATE(which, x) PASTE(real_, ACTIVATION_##which)(x, s->p->alphas[which], s->p->betas[which])
+#define ACTIVATE(which, x) ACTIVATION_##which(x, s->p->alphas[which], s->p->betas[which])
 #define GET(type, stored, by) DECODE(type, stored)
 #define PUT(type, value, by) ENCODE(type, value)
 #define DEFINE_PRODUCT(name, matrix_type, vector_type)                                             \
     INLINE float name(tensor matrix, uint row, global const float *scaling,                        \
-                      global const STORED(vector_type) *vector, uint depth, ulna_gpu_scaling by) { \
+                      global const STORED(vector_type) * vector, uint depth,                       \
+                      ulna_gpu_scaling by) {                                                       \
         float total = 0;                                                                           \
         for (uint i = 0; i < depth; i++) {                                                         \
             total = fma(LOAD(matrix_type, matrix, row * depth + i) - scaling[1],                   \
@@ -145,8 +147,8 @@ INLINE void normalize_gate(const stepper *s, uint first) {
     const float factor = exact_divide(1, exact_sqrt(exact_divide(squares, units) + 1e-8F));
     WAIT();
     FOR_EACH(u, units) {
-        values[u] =
-            (values[u] - mean) * factor * PART(NORM_SCALES, first + u) + PART(INPUT_BIAS, first + u);
+        values[u] = (values[u] - mean) * factor * PART(NORM_SCALES, first + u) +
+                    PART(INPUT_BIAS, first + u);
     }
 }
 
@@ -206,7 +208,8 @@ KERNEL(ulna_gpu_recurrent) {
     s.inner = (global STORED(INNER) *)work;
     s.gates = work + p.units;
     for (uint turn = 0; turn < length; turn++) {
-        const uint row = (REVERSE ? length - 1 - turn : turn) * p.step_stride + entry * p.batch_stride;
+        const uint row =
+            (REVERSE ? length - 1 - turn : turn) * p.step_stride + entry * p.batch_stride;
         s.x = &AT(INPUT, 1, BUFFER(1), row * p.depth);
         PASTE(step_, CELL)(&s);
         FOR_EACH(i, p.width) {

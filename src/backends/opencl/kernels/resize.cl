@@ -1,5 +1,5 @@
-// Resamples AXES axes of buffer 1, by the positions in buffer 2 and the weights in buffer 3. Buffer 4
-// is one element: the value outside the input.
+// Resamples AXES axes of buffer 1, by the positions in buffer 2 and the weights in buffer 3. Buffer
+// 4 is one element: the value outside the input.
 #include "chain.cl"
 
 typedef struct resampler {
@@ -10,7 +10,7 @@ typedef struct resampler {
     uint first_taps[ULNA_GPU_AXES];
 } resampler;
 
-INLINE void read_values(const resampler *r, uint index, VALUE(START) *out_values) {
+INLINE void read_values(const resampler *r, uint index, VALUE(START) * out_values) {
     PACKET(INPUT, WIDTH) packet;
     packet.whole = AT(INPUT, WIDTH, r->input, index);
     ULNA_UNROLL
@@ -21,7 +21,7 @@ INLINE void read_values(const resampler *r, uint index, VALUE(START) *out_values
 
 // OpenCL has no recursion, so each axis has its own function, which calls that of the next.
 #define DEFINE_RESAMPLE(axis, next)                                                                \
-    INLINE void resample_##axis(const resampler *r, uint index, VALUE(START) *out_values) {        \
+    INLINE void resample_##axis(const resampler *r, uint index, VALUE(START) * out_values) {       \
         if (axis >= AXES) {                                                                        \
             read_values(r, index, out_values);                                                     \
             return;                                                                                \

@@ -1,5 +1,5 @@
-// Reverses the first steps of each batch entry of buffer 1, as many as buffer 2 says. The walk leads
-// to an element's entry and its step, and `strides[0]` is the distance between steps.
+// Reverses the first steps of each batch entry of buffer 1, as many as buffer 2 says. The walk
+// leads to an element's entry and its step, and `strides[0]` is the distance between steps.
 #include "chain.cl"
 
 KERNEL(ulna_gpu_picks) {

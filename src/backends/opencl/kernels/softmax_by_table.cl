@@ -1,4 +1,5 @@
-// The 8-bit softmax of ops/normalize.h. Buffer 2 is its table, and `factor` the output's steps in 1.
+// The 8-bit softmax of ops/normalize.h. Buffer 2 is its table, and `factor` the output's steps
+// in 1.
 #include "chain.cl"
 
 #include "lines.cl"

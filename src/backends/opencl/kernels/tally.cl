@@ -1,27 +1,27 @@
 // Sums, products and extremes, as in ops/tally.h.
 //
-// The host defines KIND as sum, product, max or min; TALLY as the type that is kept, with LOWEST
-// and HIGHEST; IS_REAL if that is a float; and IS_MEAN and OF_SQUARES.
+// The host defines KIND as SUM, PRODUCT, MAXIMUM or MINIMUM; TALLY as the type that is kept, with
+// LOWEST and HIGHEST; IS_REAL if that is a float; and IS_MEAN and OF_SQUARES.
 #include "chain.cl"
 
 typedef VALUE(TALLY) tally;
 
-#define EMPTY_sum 0
-#define EMPTY_product 1
-#define EMPTY_max LOWEST
-#define EMPTY_min HIGHEST
+#define EMPTY_SUM 0
+#define EMPTY_PRODUCT 1
+#define EMPTY_MAXIMUM LOWEST
+#define EMPTY_MINIMUM HIGHEST
 #define EMPTY_TALLY ((tally)PASTE(EMPTY_, KIND))
 
 #if IS_REAL
-#define MERGE_sum real_add
-#define MERGE_product real_mul
-#define MERGE_max real_max
-#define MERGE_min real_min
+#define MERGE_SUM real_add
+#define MERGE_PRODUCT real_mul
+#define MERGE_MAXIMUM real_max
+#define MERGE_MINIMUM real_min
 #else
-#define MERGE_sum integer_add
-#define MERGE_product integer_mul
-#define MERGE_max max
-#define MERGE_min min
+#define MERGE_SUM integer_add
+#define MERGE_PRODUCT integer_mul
+#define MERGE_MAXIMUM max
+#define MERGE_MINIMUM min
 #endif
 
 INLINE tally merge(tally a, tally b) {

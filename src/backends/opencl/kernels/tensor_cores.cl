@@ -32,12 +32,13 @@ INLINE uint address_of(local const uint4 *chunk) {
     return (uint)(ulong)chunk;
 }
 
+// Through the first-level cache, since neighbouring groups and taps want the same chunks.
 INLINE void start_copy(local uint4 *target, tensor base, uint index, bool is_inside) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                 :
-                 : "r"(address_of(target)), "l"((ulong)base + 2 * (ulong)index),
-                   "r"(is_inside ? 16 : 0)
-                 : "memory");
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
+                     :
+                     : "r"(address_of(target)), "l"((ulong)base + 2 * (ulong)index),
+                       "r"(is_inside ? 16 : 0)
+                     : "memory");
 }
 
 // An input whose pixels are not whole chunks, as a picture's are not, comes through registers.
@@ -88,21 +89,22 @@ INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor
             }
         }
     }
-    asm volatile("cp.async.commit_group;" : : : "memory");
+    __asm__ volatile("cp.async.commit_group;" : : : "memory");
 }
 
 // Four 8 by 8 matrices, of which each work-item of the warp names one row.
 #define LOAD_MATRICES(manner, registers, row)                                                      \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4" manner ".shared.b16 {%0, %1, %2, %3}, [%4];"      \
-                 : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]), "=r"(registers[3])  \
-                 : "r"(address_of(row))                                                            \
-                 : "memory")
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4" manner ".shared.b16 {%0, %1, %2, %3}, [%4];"  \
+                     : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]),                 \
+                       "=r"(registers[3])                                                          \
+                     : "r"(address_of(row))                                                        \
+                     : "memory")
 
 INLINE void multiply_block(const uint *a, const uint *b, float *upper, float *lower) {
-    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-                 "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                 : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                     : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
 INLINE void multiply(local const stage *source, uint depth, uint row, uint column, float *sums) {
@@ -151,7 +153,7 @@ KERNEL(ulna_gpu_product) {
     float sums[2 * ROW_BLOCKS * SUM_COLUMNS] = {0};
     uint vacant = STAGES - 1;
     for (uint depth = 0; depth < p.depth; depth += TILE_DEPTH) {
-        asm volatile("cp.async.wait_group %0;" : : "n"(STAGES - 2) : "memory");
+        __asm__ volatile("cp.async.wait_group %0;" : : "n"(STAGES - 2) : "memory");
         barrier(CLK_LOCAL_MEM_FENCE);
         fetch(&p, &t, BUFFER(1), BUFFER(2), rows, depth + (STAGES - 1) * TILE_DEPTH,
               &memory.stages[vacant]);

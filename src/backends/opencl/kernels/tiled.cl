@@ -12,41 +12,81 @@
 #define INPUT_FETCHERS (TILE_DEPTH / INPUT_WIDTH)
 #define INPUT_PASS (GROUP / INPUT_FETCHERS)
 #define INPUT_PASSES ((TILE_ROWS + INPUT_PASS - 1) / INPUT_PASS)
-#define WEIGHT_FETCHERS (TILE_COLUMNS / 4)
+#define WEIGHT_FETCHERS (TILE_COLUMNS / WEIGHT_WIDTH)
 #define WEIGHT_PASS (GROUP / WEIGHT_FETCHERS)
 #define WEIGHT_PASSES ((TILE_DEPTH + WEIGHT_PASS - 1) / WEIGHT_PASS)
+
+// Only a few neighbours fetch from one row, since their transposed writes fall on the same banks.
+#define NEIGHBOURS (TILE_DEPTH < 16 ? INPUT_FETCHERS : 16 / INPUT_WIDTH)
+#define FETCHED_ROW(item) (item / NEIGHBOURS % INPUT_PASS)
+#define FETCHED_DEPTH(item)                                                                        \
+    ((item % NEIGHBOURS + item / (NEIGHBOURS * INPUT_PASS) * NEIGHBOURS) * INPUT_WIDTH)
 
 typedef VECTOR(START, 4) sum4;
 typedef PACKET(START, 4) quad;
 
-// The input is transposed here, and its rows padded to spread the writes over the banks.
+// The input is transposed here. A gap after each packet's depths spreads the writes over the banks.
+#define INPUT_QUAD(k) ((k) * (TILE_ROWS / 4) + (k) / INPUT_WIDTH * ((INPUT_WIDTH + 1) / 2))
+
 typedef struct stage {
-    sum4 input[TILE_DEPTH][TILE_ROWS / 4 + 1];
+    sum4 input[INPUT_QUAD(TILE_DEPTH)];
     sum4 weights[TILE_DEPTH][TILE_COLUMNS / 4];
 } stage;
 
+// A packet on its way. Eight 16-bit elements stay in pairs until they are deposited: a compiler
+// that unpacks them as they come makes the multiplications wait for memory.
+#define CARRIED(type, count)                                                                       \
+    union {                                                                                        \
+        PACKET(type, count) plain;                                                                 \
+        PACKET(u32, 4) pairs;                                                                      \
+    }
+#define IS_PAIRED(type, count) (sizeof(STORED(type)) == 2 && count == 8)
+#define CARRY(type, count, carried, base, index)                                                   \
+    if (IS_PAIRED(type, count)) {                                                                  \
+        carried.pairs.whole = AT(u32, 4, base, (index) / 2);                                       \
+    } else {                                                                                       \
+        carried.plain.whole = AT(type, count, base, index);                                        \
+    }
+#define CARRIED_LANE(type, count, carried, lane)                                                   \
+    (IS_PAIRED(type, count) ? (STORED(type))(carried.pairs.lanes[(lane) / 2] >> (lane) % 2 * 16)   \
+                            : carried.plain.lanes[lane])
+
 typedef struct fetched {
-    input_packet input[INPUT_PASSES];
+    CARRIED(INPUT, INPUT_WIDTH) input[INPUT_PASSES];
     bool is_inside[INPUT_PASSES];
-    PACKET(WEIGHTS, 4) weights[WEIGHT_PASSES];
+    CARRIED(WEIGHTS, WEIGHT_WIDTH) weights[WEIGHT_PASSES];
 } fetched;
 
 INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor weights,
                   const position *rows, uint depth, fetched *next) {
     const uint item = get_local_id(0);
-    const position along = depth_position(p, depth + item % INPUT_FETCHERS * INPUT_WIDTH);
+    const position along = depth_position(p, depth + FETCHED_DEPTH(item));
     ULNA_UNROLL
     for (int i = 0; i < INPUT_PASSES; i++) {
         uint index;
         next->is_inside[i] = locate(p, rows[i], along, &index);
-        next->input[i].whole = AT(INPUT, INPUT_WIDTH, input, index);
+        CARRY(INPUT, INPUT_WIDTH, next->input[i], input, index);
     }
     ULNA_UNROLL
     for (int i = 0; i < WEIGHT_PASSES; i++) {
         const uint k = depth + item / WEIGHT_FETCHERS + i * WEIGHT_PASS;
-        next->weights[i].whole =
-            AT(WEIGHTS, 4, weights, weights_index(p, t, k, item % WEIGHT_FETCHERS * 4, 4));
+        const uint column = item % WEIGHT_FETCHERS * WEIGHT_WIDTH;
+        CARRY(WEIGHTS, WEIGHT_WIDTH, next->weights[i], weights,
+              weights_index(p, t, k, column, WEIGHT_WIDTH));
     }
+}
+
+// An element of the first or the second four of a packet of weights.
+INLINE STORED(WEIGHTS) weight_of(const fetched *next, int pass, bool is_second, int lane) {
+    const int later = (lane + 4) % WEIGHT_WIDTH;
+    if (IS_PAIRED(WEIGHTS, WEIGHT_WIDTH)) {
+        const uint first = next->weights[pass].pairs.lanes[lane / 2];
+        const uint second = next->weights[pass].pairs.lanes[later / 2];
+        return (is_second ? second : first) >> lane % 2 * 16;
+    }
+    const STORED(WEIGHTS) first = next->weights[pass].plain.lanes[lane];
+    const STORED(WEIGHTS) second = next->weights[pass].plain.lanes[later];
+    return is_second ? second : first;
 }
 
 INLINE void deposit(const ulna_gpu_product *p, const fetched *next, local stage *target) {
@@ -54,23 +94,28 @@ INLINE void deposit(const ulna_gpu_product *p, const fetched *next, local stage 
     ULNA_UNROLL
     for (int n = 0; n < INPUT_PASSES * INPUT_WIDTH; n++) {
         const int i = n / INPUT_WIDTH;
-        const uint row = item / INPUT_FETCHERS + i * INPUT_PASS;
-        const uint k = item % INPUT_FETCHERS * INPUT_WIDTH + n % INPUT_WIDTH;
+        const uint row = FETCHED_ROW(item) + i * INPUT_PASS;
+        const uint k = FETCHED_DEPTH(item) + n % INPUT_WIDTH;
         if (TILE_ROWS % INPUT_PASS == 0 || row < TILE_ROWS) {
-            ((local sum *)target->input[k])[row] =
-                input_term(next->input[i].lanes[n % INPUT_WIDTH], next->is_inside[i], p->zero_point);
+            ((local sum *)&target->input[INPUT_QUAD(k)])[row] =
+                input_term(CARRIED_LANE(INPUT, INPUT_WIDTH, next->input[i], n % INPUT_WIDTH),
+                           next->is_inside[i], p->zero_point);
         }
     }
     ULNA_UNROLL
-    for (int i = 0; i < WEIGHT_PASSES; i++) {
+    for (int n = 0; n < WEIGHT_PASSES * WEIGHT_WIDTH; n += 4) {
+        const int i = n / WEIGHT_WIDTH;
         const uint k = item / WEIGHT_FETCHERS + i * WEIGHT_PASS;
+        // Of eight weights, half of the work-items write the second four first, to cover the banks.
+        const bool is_second = WEIGHT_WIDTH == 8 && (n / 4 + item / 4) % 2;
+        const uint column = item % WEIGHT_FETCHERS * WEIGHT_WIDTH + (is_second ? 4 : 0);
         quad terms;
         ULNA_UNROLL
         for (int lane = 0; lane < 4; lane++) {
-            terms.lanes[lane] = DECODE(WEIGHTS, next->weights[i].lanes[lane]);
+            terms.lanes[lane] = DECODE(WEIGHTS, weight_of(next, i, is_second, lane));
         }
         if (TILE_DEPTH % WEIGHT_PASS == 0 || k < TILE_DEPTH) {
-            target->weights[k][item % WEIGHT_FETCHERS] = terms.whole;
+            target->weights[k][column / 4] = terms.whole;
         }
     }
 }
@@ -82,7 +127,8 @@ INLINE void multiply(local const stage *source, uint slice, uint y, uint x, sum 
         quad b[COLUMN_QUADS];
         ULNA_UNROLL
         for (int i = 0; i < ROW_QUADS; i++) {
-            a[i].whole = source->input[slice * STEP + k][y + i * GROUP_ROWS];
+            a[i].whole =
+                source->input[slice * INPUT_QUAD(STEP) + INPUT_QUAD(k) + y + i * GROUP_ROWS];
         }
         ULNA_UNROLL
         for (int j = 0; j < COLUMN_QUADS; j++) {
@@ -111,7 +157,7 @@ KERNEL(ulna_gpu_product) {
     position rows[INPUT_PASSES];
     ULNA_UNROLL
     for (int i = 0; i < INPUT_PASSES; i++) {
-        rows[i] = row_position(&p, &t, item / INPUT_FETCHERS + i * INPUT_PASS);
+        rows[i] = row_position(&p, &t, FETCHED_ROW(item) + i * INPUT_PASS);
     }
     sum sums[ITEM_ROWS * ITEM_COLUMNS] = {0};
     fetched next;

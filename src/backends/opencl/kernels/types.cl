@@ -47,10 +47,6 @@
 INLINE float half_to_float(ushort bits) {
 #if defined(cl_khr_fp16)
     return (float)as_half(bits);
-#elif USE_PTX
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
 #else
     return vload_half(0, (const half *)&bits);
 #endif
@@ -60,8 +56,6 @@ INLINE ushort half_from_float(float value) {
     ushort bits;
 #if defined(cl_khr_fp16)
     bits = as_ushort(convert_half_rte(value));
-#elif USE_PTX
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
 #else
     vstore_half_rte(value, 0, (half *)&bits);
 #endif
@@ -146,8 +140,8 @@ INLINE int2 walk_axes(const ulna_gpu_axis *axes, int rank, int capacity, uint in
     ULNA_UNROLL
     for (int k = 0; k < capacity; k++) {
         if (k < rank) {
-            offsets += (int)peel(&index, axes[k].size) *
-                       (int2)(axes[k].strides[0], axes[k].strides[1]);
+            offsets +=
+                (int)peel(&index, axes[k].size) * (int2)(axes[k].strides[0], axes[k].strides[1]);
         }
     }
     return offsets;

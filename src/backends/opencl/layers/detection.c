@@ -4,7 +4,8 @@
 #include "ops/detection.h"
 
 // A float32 copy of a tensor; or if that is NULL, the one number `fallback`.
-static const ulna_tensor *as_floats(ulna_gpu_step *step, const ulna_tensor *tensor, float fallback) {
+static const ulna_tensor *as_floats(ulna_gpu_step *step, const ulna_tensor *tensor,
+                                    float fallback) {
     if (!tensor) {
         ulna_tensor *number = ulna_gpu_table(step, ULNA_FLOAT32, &ULNA_SHAPE(1));
         if (number) {
@@ -20,7 +21,8 @@ static const ulna_tensor *as_floats(ulna_gpu_step *step, const ulna_tensor *tens
 }
 
 // For what the kernel only reads.
-static const ulna_tensor *floats_of(ulna_gpu_step *step, const ulna_tensor *tensor, float fallback) {
+static const ulna_tensor *floats_of(ulna_gpu_step *step, const ulna_tensor *tensor,
+                                    float fallback) {
     return tensor && tensor->type.dtype == ULNA_FLOAT32 ? tensor
                                                         : as_floats(step, tensor, fallback);
 }

@@ -27,10 +27,11 @@ static ulna_gpu_window_axis window_axis(ulna_gpu_step *step, const ulna_window_a
                          (double)axis->taps * (double)axis->dilation +
                          fabs((double)axis->pad_before) + fabs((double)axis->pad_after);
     if (reach >= 0x1p30 && step->status == ULNA_OK) {
-        ulna_gpu_check(step, ulna_fail(step->error, ULNA_LIMIT_EXCEEDED,
-                                       "the window reaches over %.0f positions, and the GPU's limit "
-                                       "is 2^30",
-                                       reach));
+        ulna_gpu_check(step,
+                       ulna_fail(step->error, ULNA_LIMIT_EXCEEDED,
+                                 "the window reaches over %.0f positions, and the GPU's limit "
+                                 "is 2^30",
+                                 reach));
     }
     return (ulna_gpu_window_axis){
         .output = ulna_gpu_divisor_of(axis->output),
@@ -58,7 +59,8 @@ uint32_t ulna_gpu_axis_mask(const ulna_tensor *tensor, int first, int last) {
 // across the lines, which then share out their elements only to fill the device.
 static int64_t count_lanes(const ulna_gpu_launch *launch, int64_t count, int64_t length,
                            bool is_dense) {
-    const int64_t busy = (int64_t)launch->step->gpu->device.info.compute_units * BUSY_ITEMS_PER_UNIT;
+    const int64_t busy =
+        (int64_t)launch->step->gpu->device.info.compute_units * BUSY_ITEMS_PER_UNIT;
     int64_t lanes = 1;
     while (lanes < launch->group_size && 2 * lanes * MIN_ELEMENTS_PER_LANE <= length &&
            ((is_dense && lanes < 32) || count * lanes < busy)) {

@@ -47,7 +47,8 @@ static coordinates walk_elements(const ulna_node *node, int axis, ulna_gpu_walk 
 }
 
 // The picks are [batch, x's axes before those indexed, lists of coordinates, x's axes after].
-static coordinates walk_slices(const ulna_node *node, ulna_gather_attrs attrs, ulna_gpu_walk *walk) {
+static coordinates walk_slices(const ulna_node *node, ulna_gather_attrs attrs,
+                               ulna_gpu_walk *walk) {
     const ulna_shape *x = &node->inputs[0]->shape;
     const ulna_shape *indexes = &node->inputs[1]->shape;
     const int batch_dims = resolve(attrs.batch_dims, indexes->rank);
@@ -109,7 +110,8 @@ static void submit_gather(ulna_gpu_launch *launch, ulna_gpu_picks *picks) {
     ulna_gpu_step *step = launch->step;
     const ulna_tensor *output = step->node->outputs[0];
     launch->buffers[1] = step->node->inputs[0];
-    ulna_gpu_chain chain = ulna_gpu_chain_start(step, ulna_gpu_moved_as(output->type.dtype), output);
+    ulna_gpu_chain chain =
+        ulna_gpu_chain_start(step, ulna_gpu_moved_as(output->type.dtype), output);
     ulna_gpu_chain_end(&chain, launch, 1, 1);
     picks->count = (unsigned)ulna_shape_count(&output->shape);
     ulna_gpu_cover(launch, picks->count);

@@ -45,8 +45,14 @@ ulna_gpu_condition ulna_gpu_supports_recurrent;
 ulna_dtype ulna_gpu_moved_as(ulna_dtype dtype);
 // Submits a chain alone, whose inputs are all operands.
 void ulna_gpu_submit_map(ulna_gpu_chain *chain);
-// Submits a copy of a whole tensor, or if `source` is NULL of real zeros, that nothing is fused with.
+// Submits a copy of a whole tensor, or if `source` is NULL of real zeros, that nothing is fused
+// with.
 void ulna_gpu_submit_copy(ulna_gpu_step *step, const ulna_tensor *source, ulna_tensor *target);
+
+// The packet that reads a type best: 16 bytes, within the widths that there are.
+static inline int ulna_gpu_widest(ulna_dtype dtype) {
+    return ulna_dtype_bits(dtype) > 16 ? 4 : 8;
+}
 
 // Adds an axis outside those of a walk, as one with the last if it can be.
 void ulna_gpu_walk_add(ulna_gpu_walk *walk, int64_t size, int64_t stride, int64_t second_stride);

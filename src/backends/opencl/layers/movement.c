@@ -62,10 +62,10 @@ static void submit_strided(ulna_gpu_step *step, const ulna_copy *copy, bool may_
     int64_t count = 1;
     for (int k = 0, axis = copy->rank - 1; axis >= 0; k++, axis--) {
         const int packet = k == 0 ? width : 1;
-        parameters.axes[k] = (ulna_gpu_axis){
-            ulna_gpu_divisor_of(copy->sizes[axis] / packet),
-            {copy->source ? (int)copy->source_strides[axis] * packet : 0,
-             (int)copy->target_strides[axis] * packet}};
+        parameters.axes[k] =
+            (ulna_gpu_axis){ulna_gpu_divisor_of(copy->sizes[axis] / packet),
+                            {copy->source ? (int)copy->source_strides[axis] * packet : 0,
+                             (int)copy->target_strides[axis] * packet}};
         count *= copy->sizes[axis] / packet;
     }
     parameters.count = (unsigned)count;

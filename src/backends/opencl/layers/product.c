@@ -67,10 +67,9 @@ static ulna_gpu_term channel_scale(ulna_gpu_chain *chain, const ulna_node *node)
     const int64_t count = weights->quantization->count;
     ulna_tensor *table = ulna_gpu_table(chain->step, ULNA_FLOAT32, &ULNA_SHAPE(count));
     for (int64_t i = 0; table && i < count; i++) {
-        ((float *)table->data)[i] =
-            ulna_combined_scale(ulna_type_scale(&node->inputs[0]->type, 0),
-                                ulna_type_scale(weights, i),
-                                ulna_type_scale(&node->outputs[0]->type, 0));
+        ((float *)table->data)[i] = ulna_combined_scale(
+            ulna_type_scale(&node->inputs[0]->type, 0), ulna_type_scale(weights, i),
+            ulna_type_scale(&node->outputs[0]->type, 0));
     }
     return ulna_gpu_element(chain, table);
 }
@@ -196,17 +195,17 @@ static void plan_matrices(ulna_gpu_step *step, const operands *all) {
     const int64_t matrices = step->node->op == &ulna_op_matmul
                                  ? describe_matmul(step->node, form, &product)
                                  : describe_conv(step, form, &product, &axes);
-    const int max_width = form->is_for_tensor_cores ? 8 : 4;
-    const int input_width =
-        ulna_gpu_packet_width(product.depth_stride == 1 ? form->inputs : 1, max_width);
+    const int input_width = ulna_gpu_packet_width(product.depth_stride == 1 ? form->inputs : 1,
+                                                  ulna_gpu_widest(all->input->type.dtype));
     ulna_gpu_launch launch = start_launch(step, all);
     ulna_gpu_define(&launch, "SPATIAL_AXES", axes);
     ulna_gpu_define(&launch, "TRANSPOSED", axes > 0 && step->node->op == &ulna_op_conv_transpose);
     ulna_gpu_define(&launch, "BATCHED", matrices > 1);
     ulna_gpu_define(&launch, "INPUT_WIDTH", input_width);
+    ulna_gpu_define(&launch, "WEIGHT_WIDTH", ulna_gpu_widest(form->dtype));
     ulna_gpu_chain chain = start_chain(step, all);
-    ulna_gpu_chain_end(&chain, &launch, form->columns, max_width);
-    ulna_gpu_submit_matrices(&launch, form, matrices, input_width, &product);
+    ulna_gpu_chain_end(&chain, &launch, form->columns, form->is_for_tensor_cores ? 8 : 4);
+    ulna_gpu_submit_matrices(&launch, form, matrices, &product);
 }
 
 void ulna_gpu_plan_product(ulna_gpu_step *step) {

@@ -90,17 +90,19 @@ static ulna_gpu_recurrent parameters_of(const ulna_node *node, const ulna_recurr
 static void define_cell(ulna_gpu_launch *launch, const ulna_node *node) {
     static const char *const cells[] = {
         [ULNA_CELL_RNN] = "rnn", [ULNA_CELL_GRU] = "gru", [ULNA_CELL_LSTM] = "lstm"};
-    static const char *const activations[] = {"ACTIVATION_0", "ACTIVATION_1", "ACTIVATION_2"};
     const ulna_recurrent_attrs *attrs = node->attrs;
     ulna_tensor *const *inputs = node->inputs;
     ulna_gpu_define_text(launch, "CELL", cells[attrs->cell]);
     for (int i = 0; i < 3; i++) {
-        ulna_gpu_define_text(launch, activations[i], ulna_unary_names[attrs->activations[i]]);
+        ulna_gpu_append(&launch->defines, "#define ACTIVATION_%d real_%s\n", i,
+                        ulna_unary_names[attrs->activations[i]]);
     }
     ulna_gpu_define(launch, "REVERSE", attrs->reverse);
     ulna_gpu_define(launch, "LINEAR_BEFORE_RESET", attrs->linear_before_reset);
-    ulna_gpu_define(launch, "INPUT_FROM_FORGET", attrs->coupling == ULNA_COUPLING_INPUT_FROM_FORGET);
-    ulna_gpu_define(launch, "FORGET_FROM_INPUT", attrs->coupling == ULNA_COUPLING_FORGET_FROM_INPUT);
+    ulna_gpu_define(launch, "INPUT_FROM_FORGET",
+                    attrs->coupling == ULNA_COUPLING_INPUT_FROM_FORGET);
+    ulna_gpu_define(launch, "FORGET_FROM_INPUT",
+                    attrs->coupling == ULNA_COUPLING_FORGET_FROM_INPUT);
     ulna_gpu_define(launch, "HAS_PEEPHOLES", inputs[ULNA_RECURRENT_PEEPHOLES] != NULL);
     ulna_gpu_define(launch, "NORMALIZED", inputs[ULNA_RECURRENT_NORM_SCALES] != NULL);
     ulna_gpu_define(launch, "PROJECTED", inputs[ULNA_RECURRENT_PROJECTION] != NULL);
@@ -133,8 +135,8 @@ void ulna_gpu_plan_recurrent(ulna_gpu_step *step) {
         make_table(step, ulna_max(sizes.gates * sizes.units, sizes.width), &parameters);
     bind_typed(&launch, 7, "HIDDEN", node->outputs[1]);
     bind_typed(&launch, 8, "STATE", node->outputs[2]);
-    launch.buffers[9] =
-        ulna_gpu_scratch(step, ULNA_FLOAT32, &ULNA_SHAPE(sizes.batch, sizes.gates + 1, sizes.units));
+    launch.buffers[9] = ulna_gpu_scratch(step, ULNA_FLOAT32,
+                                         &ULNA_SHAPE(sizes.batch, sizes.gates + 1, sizes.units));
     bind_typed(&launch, 10, "LENGTHS", inputs[ULNA_RECURRENT_LENGTHS]);
     launch.may_fault = inputs[ULNA_RECURRENT_LENGTHS];
     launch.groups = sizes.batch;

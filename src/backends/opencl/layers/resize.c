@@ -45,7 +45,7 @@ void ulna_gpu_plan_resize(ulna_gpu_step *step) {
     ulna_shape_strides(&input->shape, strides);
 
     ulna_gpu_resize parameters = {0};
-    ulna_resize_axis axes[ULNA_MAX_RANK];
+    ulna_resize_axis axes[ULNA_MAX_RANK] = {0};
     int resized = 0;
     int64_t total_taps = 0;
     for (int axis = 0; axis < output->rank; axis++) {

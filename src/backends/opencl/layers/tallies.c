@@ -24,11 +24,11 @@ static void define_limits(ulna_gpu_launch *launch, const ulna_type *input, ulna_
 
 ulna_gpu_chain ulna_gpu_tally_start(ulna_gpu_launch *launch, const ulna_gpu_tally *tally,
                                     float *out_scale) {
-    static const char *const kinds[] = {[ULNA_REDUCE_SUM] = "sum",
-                                        [ULNA_REDUCE_MEAN] = "sum",
-                                        [ULNA_REDUCE_PRODUCT] = "product",
-                                        [ULNA_REDUCE_MAX] = "max",
-                                        [ULNA_REDUCE_MIN] = "min"};
+    static const char *const kinds[] = {[ULNA_REDUCE_SUM] = "SUM",
+                                        [ULNA_REDUCE_MEAN] = "SUM",
+                                        [ULNA_REDUCE_PRODUCT] = "PRODUCT",
+                                        [ULNA_REDUCE_MAX] = "MAXIMUM",
+                                        [ULNA_REDUCE_MIN] = "MINIMUM"};
     const ulna_type *input = &launch->buffers[1]->type;
     const ulna_tensor *output = launch->step->node->outputs[0];
     const bool is_in_steps = input->quantization && tally->kind != ULNA_REDUCE_PRODUCT;
@@ -77,7 +77,8 @@ void ulna_gpu_plan_cumulate(ulna_gpu_step *step) {
     ulna_gpu_launch launch = ulna_gpu_launch_of(step, "cumulate", node->inputs[0]);
     ulna_gpu_define(&launch, "REVERSE", attrs->reverse);
     ulna_gpu_define(&launch, "EXCLUSIVE", attrs->exclusive);
-    const ulna_gpu_tally tally = {.kind = attrs->is_product ? ULNA_REDUCE_PRODUCT : ULNA_REDUCE_SUM};
+    const ulna_gpu_tally tally = {.kind =
+                                      attrs->is_product ? ULNA_REDUCE_PRODUCT : ULNA_REDUCE_SUM};
     submit_tallied_lines(&launch, tally, ulna_gpu_axis_mask(node->inputs[0], axis, axis), true);
 }
 
@@ -90,8 +91,8 @@ void ulna_gpu_plan_pool(ulna_gpu_step *step) {
     const ulna_pool_attrs *attrs = step->node->attrs;
     const ulna_tensor *input = step->node->inputs[0];
     const ulna_window window = ulna_pool_window(step->node);
-    ulna_gpu_tally tally = {.kind = attrs->kind == ULNA_POOL_MAX ? ULNA_REDUCE_MAX
-                                                                 : ULNA_REDUCE_MEAN,
+    ulna_gpu_tally tally = {.kind =
+                                attrs->kind == ULNA_POOL_MAX ? ULNA_REDUCE_MAX : ULNA_REDUCE_MEAN,
                             .of_squares = attrs->kind == ULNA_POOL_L2,
                             .max_terms = 1,
                             .clamp = &attrs->clamp};
@@ -113,7 +114,7 @@ void ulna_gpu_plan_pool(ulna_gpu_step *step) {
     ulna_gpu_launch launch = ulna_gpu_launch_of(step, "pool", input);
     ulna_gpu_define(&launch, "COUNTS_PADDING", attrs->count_padding);
     ulna_gpu_chain chain = ulna_gpu_tally_start(&launch, &tally, &stencil.scale);
-    const int max_width = ulna_dtype_bits(input->type.dtype) > 16 ? 4 : 8;
+    const int max_width = ulna_gpu_widest(input->type.dtype);
     const int width = ulna_gpu_chain_end(&chain, &launch, channels, max_width);
     stencil.packets = ulna_gpu_divisor_of(channels / width);
     stencil.count = (unsigned)(ulna_shape_count(&chain.output->shape) / width);

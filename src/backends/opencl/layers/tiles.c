@@ -13,8 +13,8 @@ typedef enum family {
 
 static const char *const kernels[] = {"direct", "tiled", "tensor_cores"};
 
-// kernels/product.cl explains these. `step` is the depth that a slice takes between barriers; or for
-// the direct kernel, how far its loop is unrolled.
+// kernels/product.cl explains these. `step` is the depth that a slice takes between barriers; or
+// for the direct kernel, how far its loop is unrolled.
 typedef struct tile {
     family family;
     int item_rows;
@@ -24,51 +24,52 @@ typedef struct tile {
     int slices;
     int step;
     int stages;
+    // Nanoseconds, fitted to tunings on an NVIDIA H200. Only a tile that has these is ever guessed,
+    // and few do: each is one more program to build before the first result.
+    struct {
+        int per_group; // For each group that a compute unit runs,
+        int per_turn;  // and each turn of that group's loop.
+        int per_wait;  // For each turn, however many groups there are.
+    } cost;
 } tile;
 
 static const tile tiles[] = {
-    {DIRECT, 1, 4, 1, 1, 1, 1, 0},
-    {DIRECT, 4, 4, 8, 8, 1, 1, 0},
-    {DIRECT, 4, 8, 16, 4, 1, 1, 0},
-    {DIRECT, 4, 4, 32, 2, 1, 1, 0},
-    {DIRECT, 1, 4, 1, 8, 8, 2, 0},
-    {DIRECT, 2, 4, 16, 8, 1, 4, 0},
-    {DIRECT, 2, 4, 4, 8, 4, 2, 0},
-    {DIRECT, 2, 4, 4, 4, 16, 2, 0},
-    {DIRECT, 4, 4, 4, 4, 16, 2, 0},
-    {DIRECT, 1, 4, 1, 4, 32, 4, 0},
-    {TILED, 8, 8, 16, 16, 1, 8, 2},
-    {TILED, 8, 8, 16, 16, 1, 16, 2},
-    {TILED, 8, 8, 16, 8, 1, 16, 2},
-    {TILED, 8, 8, 8, 16, 1, 16, 2},
-    {TILED, 8, 8, 8, 8, 2, 16, 2},
-    {TILED, 8, 8, 8, 8, 2, 8, 2},
-    {TILED, 8, 4, 8, 16, 1, 16, 2},
-    {TILED, 8, 4, 16, 8, 1, 16, 2},
-    {TILED, 8, 4, 16, 8, 1, 8, 2},
-    {TILED, 4, 4, 16, 8, 1, 16, 2},
-    {TILED, 4, 4, 32, 4, 1, 16, 2},
-    {TILED, 8, 4, 8, 8, 4, 8, 2},
-    {TILED, 4, 4, 8, 8, 4, 16, 2},
-    {TILED, 4, 4, 4, 8, 8, 8, 2},
-    {TILED, 4, 4, 4, 4, 16, 8, 2},
-    {TENSOR_CORES, 64, 64, 2, 2, 1, 32, 3},
-    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 3},
-    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 2},
-    {TENSOR_CORES, 64, 32, 2, 2, 1, 32, 3},
-    {TENSOR_CORES, 64, 32, 2, 2, 1, 64, 2},
-    {TENSOR_CORES, 32, 64, 2, 2, 1, 32, 3},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 4},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 64, 3},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 2},
-    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 2},
-    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 3},
-    {TENSOR_CORES, 16, 32, 4, 1, 1, 32, 3},
-    {TENSOR_CORES, 16, 32, 2, 2, 2, 32, 3},
-    {TENSOR_CORES, 32, 32, 1, 1, 4, 16, 5},
-    {TENSOR_CORES, 16, 32, 1, 1, 4, 32, 3},
-    {TENSOR_CORES, 16, 32, 1, 1, 4, 16, 6},
-    {TENSOR_CORES, 16, 32, 1, 1, 8, 16, 4},
+    {DIRECT, 1, 4, 1, 1, 1, 1, 0, {0}},
+    {DIRECT, 4, 4, 8, 8, 1, 1, 0, {44, 41, 162}},
+    {DIRECT, 4, 8, 16, 4, 1, 1, 0, {0}},
+    {DIRECT, 4, 4, 32, 2, 1, 1, 0, {76, 72, 160}},
+    {DIRECT, 1, 4, 1, 8, 8, 2, 0, {57, 20, 135}},
+    {DIRECT, 2, 4, 4, 4, 16, 2, 0, {195, 121, 87}},
+    {DIRECT, 4, 4, 4, 4, 16, 2, 0, {0}},
+    {DIRECT, 1, 4, 1, 4, 32, 4, 0, {0}},
+    {TILED, 8, 8, 16, 16, 1, 8, 2, {0}},
+    {TILED, 8, 8, 16, 8, 1, 16, 2, {560, 774, 190}},
+    {TILED, 8, 8, 8, 16, 1, 16, 2, {0}},
+    {TILED, 8, 8, 8, 8, 2, 16, 2, {573, 817, 208}},
+    {TILED, 8, 4, 8, 16, 1, 16, 2, {0}},
+    {TILED, 8, 4, 16, 8, 1, 16, 2, {238, 484, 62}},
+    {TILED, 8, 4, 16, 8, 1, 8, 2, {0}},
+    {TILED, 4, 4, 16, 8, 1, 16, 2, {0}},
+    {TILED, 4, 4, 32, 4, 1, 16, 2, {0}},
+    {TILED, 8, 4, 8, 8, 4, 8, 2, {0}},
+    {TILED, 4, 4, 8, 8, 4, 16, 2, {225, 644, 50}},
+    {TILED, 4, 4, 4, 8, 8, 8, 2, {0}},
+    {TILED, 4, 4, 4, 4, 16, 8, 2, {352, 478, 53}},
+    {TENSOR_CORES, 64, 64, 2, 2, 1, 32, 3, {0}},
+    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 3, {0}},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 32, 3, {0}},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 64, 2, {0}},
+    {TENSOR_CORES, 32, 64, 2, 2, 1, 32, 3, {594, 217, 84}},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 4, {0}},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 64, 3, {372, 304, 40}},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 2, {0}},
+    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 2, {0}},
+    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 3, {0}},
+    {TENSOR_CORES, 16, 32, 4, 1, 1, 32, 3, {128, 137, 67}},
+    {TENSOR_CORES, 16, 32, 2, 2, 2, 32, 3, {302, 189, 72}},
+    {TENSOR_CORES, 32, 32, 1, 1, 4, 16, 5, {0}},
+    {TENSOR_CORES, 16, 32, 1, 1, 4, 16, 6, {144, 113, 54}},
+    {TENSOR_CORES, 16, 32, 1, 1, 8, 16, 4, {0}},
 };
 
 typedef struct problem {
@@ -77,7 +78,6 @@ typedef struct problem {
     int64_t matrices;
     int64_t rows;
     int64_t depth;
-    int input_width;
 } problem;
 
 static int group_size(const tile *t) {
@@ -117,13 +117,18 @@ static int64_t count_groups(const problem *job, const tile *t) {
 }
 
 static double estimate(const problem *job, const tile *t) {
-    const int64_t turn = (t->family == DIRECT ? job->input_width : t->step) * t->slices;
-    const double waves = ceil((double)count_groups(job, t) / job->gpu->device.info.compute_units);
-    const double area = tile_rows(t) * tile_columns(t) * (t->family == TENSOR_CORES ? 0.1 : 1);
-    const double sides = (tile_rows(t) + tile_columns(t)) * (t->family == DIRECT ? 60 : 12);
-    const double turns = ulna_divide_up(job->depth, turn);
-    return waves * ((turns + 1) * turn * (area + sides)) / ulna_min(128, group_size(t)) +
-           turns * 300;
+    const ulna_gpu *gpu = job->gpu;
+    if (!suits(job, t) || t->cost.per_turn == 0) {
+        return INFINITY;
+    }
+    const int64_t turn = (t->family == DIRECT ? 4 : t->step) * t->slices;
+    const double turns = (double)ulna_divide_up(job->depth, turn);
+    const double load =
+        (double)ulna_divide_up(count_groups(job, t), gpu->device.info.compute_units);
+    const double time =
+        load * (t->cost.per_group + turns * t->cost.per_turn) + turns * t->cost.per_wait;
+    // Small groups are there for the devices that need them.
+    return group_size(t) < gpu->group_size ? 4 * time : time;
 }
 
 static bool apply_tile(const void *context, int index, ulna_gpu_launch *launch, void *parameters) {
@@ -152,16 +157,15 @@ static bool apply_tile(const void *context, int index, ulna_gpu_launch *launch, 
 }
 
 void ulna_gpu_submit_matrices(const ulna_gpu_launch *launch, const ulna_gpu_weights *weights,
-                              int64_t matrices, int input_width, ulna_gpu_product *product) {
-    const problem job = {launch->step->gpu, weights,        matrices,
-                         product->rows,     product->depth, input_width};
+                              int64_t matrices, ulna_gpu_product *product) {
+    const problem job = {launch->step->gpu, weights, matrices, product->rows, product->depth};
     char sizes[128];
     snprintf(sizes, sizeof sizes, "%" PRId64 " of %u x %u x %u, %" PRId64 " taps", matrices,
              product->rows, product->columns, product->depth, weights->taps);
     ulna_gpu_variants variants = {ULNA_COUNT_OF(tiles), 0, apply_tile, &job, sizes};
     double least = INFINITY;
     for (int i = 0; i < variants.count; i++) {
-        const double cost = suits(&job, &tiles[i]) ? estimate(&job, &tiles[i]) : INFINITY;
+        const double cost = estimate(&job, &tiles[i]);
         if (cost < least) {
             least = cost;
             variants.guess = i;
@@ -175,7 +179,8 @@ void ulna_gpu_submit_matrices(const ulna_gpu_launch *launch, const ulna_gpu_weig
 enum {
     MAX_UNROLLED_TAPS = 7,
     MAX_UNROLLED_STRIDE = 2,
-    BUSY_ITEMS_PER_UNIT = 512,
+    BUSY_ITEMS_PER_UNIT = 1024,
+    SQUARE_PATCH = 2,
 };
 
 // The rows and columns of pixels that a work-item makes, fewest first.
@@ -197,7 +202,8 @@ static bool apply_patch(const void *context, int index, ulna_gpu_launch *launch,
     ulna_gpu_stencil *stencil = parameters;
     const int *patch = patches[index];
     stencil->count = (unsigned)count_items(job, stencil, index);
-    stencil->row_tiles = ulna_gpu_divisor_of(ulna_divide_up(stencil->window.y.output.value, patch[0]));
+    stencil->row_tiles =
+        ulna_gpu_divisor_of(ulna_divide_up(stencil->window.y.output.value, patch[0]));
     stencil->column_tiles =
         ulna_gpu_divisor_of(ulna_divide_up(stencil->window.x.output.value, patch[1]));
     launch->kernel = "depthwise";
@@ -227,8 +233,11 @@ void ulna_gpu_submit_depthwise(const ulna_gpu_launch *launch, int64_t batch, int
     char sizes[128];
     snprintf(sizes, sizeof sizes, "%" PRId64 " of %u x %u x %u", job.planes, window->y.output.value,
              window->x.output.value, stencil->packets.value * width);
-    const int64_t busy = (int64_t)launch->step->gpu->device.info.compute_units * BUSY_ITEMS_PER_UNIT;
-    const int guess = job.is_unrolled && count_items(&job, stencil, 2) >= busy ? 2 : 0;
+    const int64_t busy =
+        (int64_t)launch->step->gpu->device.info.compute_units * BUSY_ITEMS_PER_UNIT;
+    const bool shares_reads = job.is_unrolled && window->x.stride.value == 1;
+    const int guess =
+        shares_reads && count_items(&job, stencil, SQUARE_PATCH) >= busy ? SQUARE_PATCH : 0;
     const ulna_gpu_variants variants = {ULNA_COUNT_OF(patches), guess, apply_patch, &job, sizes};
     ulna_gpu_submit_best(&common, &variants, stencil, sizeof *stencil);
 }

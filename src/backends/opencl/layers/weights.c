@@ -16,7 +16,8 @@ bool ulna_gpu_is_product(const ulna_node *node) {
 
 static ulna_gpu_weights conv_weights(const ulna_node *node) {
     const ulna_conv_weights conv = ulna_conv_weights_of(node);
-    const bool is_depthwise = node->op == &ulna_op_conv && conv.groups > 1 && conv.group_inputs == 1;
+    const bool is_depthwise =
+        node->op == &ulna_op_conv && conv.groups > 1 && conv.group_inputs == 1;
     return (ulna_gpu_weights){
         .hybrid = ((const ulna_conv_attrs *)node->attrs)->hybrid,
         .is_depthwise = is_depthwise,
@@ -108,7 +109,8 @@ static void bind_scales(ulna_gpu_launch *launch, const ulna_tensor *source, bool
     pack->inner = ulna_gpu_divisor_of(lanes.inner);
     pack->axis = ulna_gpu_divisor_of(lanes.size);
     pack->block = ulna_gpu_divisor_of(block);
-    pack->scale_strides[0] = block ? (unsigned)(ulna_divide_up(lanes.size, block) * lanes.inner) : 0;
+    pack->scale_strides[0] =
+        block ? (unsigned)(ulna_divide_up(lanes.size, block) * lanes.inner) : 0;
     pack->scale_strides[1] = block ? (unsigned)lanes.inner : 1;
     pack->scale_strides[2] = block ? 1 : 0;
 }

@@ -8,8 +8,8 @@
 
 // All this follows from the types and the weights' shape, so it holds for any input.
 typedef struct ulna_gpu_weights {
-    ulna_dtype dtype; // Once packed.
-    ulna_dtype sum;   // What products are added up in.
+    ulna_dtype dtype;   // Once packed.
+    ulna_dtype sum;     // What products are added up in.
     ulna_hybrid hybrid; // ULNA_HYBRID_FLOAT unless the input is quantized as it comes.
     bool is_depthwise;  // Then there is one matrix, with a row for each tap.
     bool is_for_tensor_cores;
