@@ -55,6 +55,6 @@ const command devices_command = {
     .description = "Lists the devices that -b gpu can use. --device picks one, by its index or by\n"
                    "part of its name.",
     .flags = {json_flags},
-    .examples = "ulna devices",
+    .examples = "ulna devices --json",
     .run = devices,
 };

@@ -17,6 +17,7 @@ COMMANDS = [
     "graph",
     "compare",
     "eval",
+    "devices",
     "compile",
     "execute-network",
 ]
