@@ -52,7 +52,8 @@ typedef struct ulna_plan_context {
 
 // The memory of a back end whose steps use a tensor's `device_buffer`, not its `data`. The runtime
 // lays out one arena there and adds the copies. It does not place constants: `compile` uploads
-// them. Nor does it place shape inputs, whose `data` is there when the node is planned. Calls on a queue take effect in order, and host memory is in use until `finish`.
+// them. Nor does it place shape inputs, whose `data` is there when the node is planned. Calls on a
+// queue take effect in order, and host memory is in use until `finish`.
 typedef struct ulna_device_interface {
     size_t (*alignment)(void *queue);
     ulna_status (*allocate)(void *queue, size_t bytes, void **out_buffer, ulna_error *error);
@@ -88,7 +89,8 @@ typedef struct ulna_backend {
     // Optional: state for one session.
     ulna_status (*open_queue)(void *backend, void **out_queue, ulna_error *error);
     void (*close_queue)(void *queue);
-    // Its float32 attention follows the `head_stride_bytes` of a key or value whose heads come first.
+    // Its float32 attention follows the `head_stride_bytes` of a key or value whose heads come
+    // first.
     bool reads_caches;
     const ulna_device_interface *device; // NULL for a back end that works in host memory.
 } ulna_backend;

@@ -214,7 +214,8 @@ ulna_status ulna_options_set(ulna_options *options, const char *name, const char
     }
     const size_t row = find_option(name);
     if (row == OPTION_COUNT) {
-        ulna_error_set(error, ULNA_INVALID_ARGUMENT, "there is no option '%.100s'; there are", name);
+        ulna_error_set(error, ULNA_INVALID_ARGUMENT, "there is no option '%.100s'; there are",
+                       name);
         for (size_t i = 0; i < OPTION_COUNT; i++) {
             ulna_error_append(error, "%s %s", i ? "," : "", OPTIONS[i].name);
         }

@@ -24,9 +24,9 @@ static ulna_rule *const *const SWEEPS[] = {
           ulna_fold_transpose_into_matmul, ulna_fold_channel_affine, ulna_fold_clamp, ulna_fold_pad,
           ulna_sink_dequantize, ulna_cancel_dequantize, ulna_quantize_operator),
     SWEEP(ulna_keep_weights_quantized),
-    SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_slice_gather, ulna_clear_view, ulna_fold_channel_affine,
-          ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation, ulna_compose_lookup,
-          ulna_merge_repeat),
+    SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_slice_gather, ulna_clear_view,
+          ulna_fold_channel_affine, ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation,
+          ulna_compose_lookup, ulna_merge_repeat),
 };
 
 // Folding may pass over the model's constants a few times, and do a little more besides.

@@ -58,9 +58,9 @@ static bool is_free_size(const ulna_node *reshape, int axis) {
 
 // Finds constant sizes that take `x` to the shape of `output`, where 0 copies the size of `x`.
 static bool find_sizes(const ulna_tensor *x, const ulna_tensor *output, int64_t *out_sizes) {
- const ulna_node *reshape = ulna_producer(output, &ulna_op_reshape);
- bool was_free = false;
- int unknown = 0;
+    const ulna_node *reshape = ulna_producer(output, &ulna_op_reshape);
+    bool was_free = false;
+    int unknown = 0;
     int uncopied = 0;
     for (int axis = 0; axis < output->shape.rank; axis++) {
         out_sizes[axis] = output->shape.dims[axis];
@@ -72,11 +72,11 @@ static bool find_sizes(const ulna_tensor *x, const ulna_tensor *output, int64_t 
             out_sizes[axis] = copies ? 0 : -1;
             unknown++;
             uncopied += !copies;
- was_free |= !copies && reshape && is_free_size(reshape, axis);
+            was_free |= !copies && reshape && is_free_size(reshape, axis);
         }
     }
     // Beside another unknown size, which may turn out 0, a new -1 could be undefined.
- return uncopied == 0 || (uncopied == 1 && (was_free || unknown == 1));
+    return uncopied == 0 || (uncopied == 1 && (was_free || unknown == 1));
 }
 
 static bool has_same_shape(const ulna_tensor *a, const ulna_tensor *b) {

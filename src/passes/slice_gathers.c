@@ -42,5 +42,6 @@ bool ulna_slice_gather(ulna_rewriter *rewriter, ulna_node *node) {
                    ULNA_BUILD_INTS(builder, last + 1), ULNA_BUILD_INTS(builder, step),
                    ULNA_BUILD_INTS(builder, attrs->axis));
     return ulna_rewrite_replace(rewriter, node->outputs[0],
-                                indexes->shape.rank ? x : ulna_build_squeeze(builder, x, attrs->axis));
+                                indexes->shape.rank ? x
+                                                    : ulna_build_squeeze(builder, x, attrs->axis));
 }

@@ -25,7 +25,8 @@ static size_t head_bytes(const ulna_tensor *tensor) {
 // The target may be the source's own memory, with a smaller stride.
 static void copy_heads(const ulna_tensor *source, char *target, size_t target_stride_bytes) {
     const size_t bytes = head_bytes(source);
-    const size_t stride_bytes = source->head_stride_bytes ? (size_t)source->head_stride_bytes : bytes;
+    const size_t stride_bytes =
+        source->head_stride_bytes ? (size_t)source->head_stride_bytes : bytes;
     for (int64_t head = 0; bytes && head < head_count(source); head++) {
         memmove(target + head * target_stride_bytes, (char *)source->data + head * stride_bytes,
                 bytes);

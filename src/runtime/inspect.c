@@ -116,7 +116,8 @@ static double field_value(const ulna_node *node, const ulna_field *field, size_t
 }
 
 const char *ulna_node_operator(const ulna_node *node) {
-    const ulna_field *kind = node->op->flags & ULNA_OP_ELEMENTWISE ? find_field(node, "kind") : NULL;
+    const ulna_field *kind =
+        node->op->flags & ULNA_OP_ELEMENTWISE ? find_field(node, "kind") : NULL;
     return kind && kind->names ? kind->names[(int)field_value(node, kind, 0)] : node->op->name;
 }
 

@@ -127,7 +127,8 @@ static void list_addresses(const ulna_planner *planner, bool inside_ports) {
         const ulna_slot *root = ulna_storage_root(planner, tensor);
         const size_t offset_bytes = planner->slots[id].offset_bytes;
         if (root->base == plan->graph.tensors[root->parent]) {
-            tensor->data = offset_bytes ? (char *)root->base->data + offset_bytes : root->base->data;
+            tensor->data =
+                offset_bytes ? (char *)root->base->data + offset_bytes : root->base->data;
         } else if (root->base && inside_ports) {
             plan->addresses[plan->address_count++] =
                 (ulna_address){tensor, root->base, offset_bytes};

@@ -61,7 +61,9 @@ ulna_status ulna_choose_engine(const ulna_compiled *compiled, const ulna_node *n
         const ulna_engine *engine = &compiled->engines[*out_engine];
         ulna_error reason;
         reason.message[0] = '\0';
-        const ulna_status status = engine->failure ? ulna_fail(&reason, ULNA_UNSUPPORTED, "%s", engine->failure) : engine->backend->supports(engine->state, node, &reason);
+        const ulna_status status = engine->failure
+                                       ? ulna_fail(&reason, ULNA_UNSUPPORTED, "%s", engine->failure)
+                                       : engine->backend->supports(engine->state, node, &reason);
         if (status == ULNA_OK) {
             break;
         }

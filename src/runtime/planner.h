@@ -34,9 +34,9 @@ struct ulna_planner {
     ulna_arena scratch;
     ulna_placement *placements; // By the id of the plan's node.
     int32_t placement_count;
-    int32_t *positions;  // By node id: its place in the order of running.
-    bool *is_on_device;  // By tensor id; NULL if there is no device.
-    ulna_slot *slots;    // By tensor id.
+    int32_t *positions; // By node id: its place in the order of running.
+    bool *is_on_device; // By tensor id; NULL if there is no device.
+    ulna_slot *slots;   // By tensor id.
 
     // The requests that the step being planned has made to overwrite an input.
     struct ulna_overwrite {

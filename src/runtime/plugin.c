@@ -43,7 +43,8 @@ static ulna_status report(ulna_status status, const ulna_error *cause, ulna_erro
     if (status == ULNA_OK) {
         return ULNA_OK;
     }
-    return ulna_fail(error, status, "%.2000s", cause->message[0] ? cause->message : "no reason given");
+    return ulna_fail(error, status, "%.2000s",
+                     cause->message[0] ? cause->message : "no reason given");
 }
 
 static void close_plugin(void *backend) {

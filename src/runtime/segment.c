@@ -17,7 +17,8 @@ static bool fits(const ulna_plan *plan, const ulna_instruction *segment) {
         const ulna_port *port = &plan->imports[i];
         const ulna_tensor *given = &port->value->tensor;
         if (!ulna_shape_equal(&port->tensor->shape, &given->shape) ||
-            port->cache != port->value->cache || port->is_on_device != (given->device_buffer != NULL) ||
+            port->cache != port->value->cache ||
+            port->is_on_device != (given->device_buffer != NULL) ||
             (port->known && port->bytes && memcmp(port->known, given->data, port->bytes) != 0)) {
             return false;
         }
@@ -156,10 +157,10 @@ static ulna_status run_timed(const ulna_session *session, ulna_step *step,
 // `*is_device_busy` says whether the device has work that the host has not waited for.
 static ulna_status walk(ulna_session *session, const ulna_plan *plan, bool *is_device_busy,
                         ulna_error *error) {
-    ulna_run_context context = {
-        .pool = session->pool,
-        .memory = session->memory,
-        .scratch = (char *)session->host_arena.buffer + plan->scratch_offset_bytes};
+    ulna_run_context context = {.pool = session->pool,
+                                .memory = session->memory,
+                                .scratch = (char *)session->host_arena.buffer +
+                                           plan->scratch_offset_bytes};
     for (ulna_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (!step->spec.run) {
             continue;

@@ -1,7 +1,7 @@
 // The life of a session, and its runs.
+#include "runtime/session.h"
 #include "base/clock.h"
 #include "base/float_mode.h"
-#include "runtime/session.h"
 
 static ulna_status open_queues(ulna_session *session, ulna_error *error) {
     const ulna_compiled *compiled = session->compiled;
@@ -123,7 +123,8 @@ ulna_status ulna_session_run(ulna_session *session, ulna_error *error) {
     const ulna_float_mode mode = ulna_float_mode_enter();
     const ulna_status status = run(session, error);
     ulna_float_mode_leave(&mode);
-    for (size_t i = 0; status != ULNA_OK && i < ulna_compiled_output_count(session->compiled); i++) {
+    for (size_t i = 0; status != ULNA_OK && i < ulna_compiled_output_count(session->compiled);
+         i++) {
         ulna_value_borrow(session->outputs[i], &session->compiled->outputs[i]);
     }
     return ulna_blame_model(session->compiled->model, status, error);

@@ -87,7 +87,8 @@ void ulna_frame_close(const ulna_frame *frame, ulna_memory *memory);
 // control.c: follows a frame's instructions, whose inputs have their values; or only plans them,
 // as far as shapes can be known without a run. `is_seen` marks, by index, the frames foreseen.
 ulna_status ulna_frame_run(ulna_session *session, const ulna_frame *frame, ulna_error *error);
-ulna_status ulna_frame_foresee(ulna_session *session, const ulna_frame *frame, bool *is_seen, ulna_error *error);
+ulna_status ulna_frame_foresee(ulna_session *session, const ulna_frame *frame, bool *is_seen,
+                               ulna_error *error);
 
 // segment.c: the same for one segment.
 ulna_status ulna_segment_run(ulna_session *session, const ulna_frame *frame, int32_t index,

@@ -122,7 +122,8 @@ static const ulna_origin *find_layer(const ulna_step *step, size_t index) {
 
 size_t ulna_step_layer_count(const ulna_step *step) {
     size_t count = 0;
-    for (const ulna_origin *layer = next_layer(step, NULL); layer; layer = next_layer(step, layer)) {
+    for (const ulna_origin *layer = next_layer(step, NULL); layer;
+         layer = next_layer(step, layer)) {
         count++;
     }
     return count;

@@ -120,7 +120,8 @@ static ulna_status add_volume(void *context, const ulna_copy *copy, ulna_error *
     return ULNA_OK;
 }
 
-// A node that fills its output and then copies over the filling would spoil a part that lived there.
+// A node that fills its output and then copies over the filling would spoil a part that lived
+// there.
 static bool writes_each_element_once(ulna_planner *planner, const ulna_node *node) {
     if (planner->checked_node != node) {
         int64_t excess = 0;
@@ -138,15 +139,15 @@ static bool writes_each_element_once(ulna_planner *planner, const ulna_node *nod
 bool ulna_planner_elide(ulna_planner *planner, const ulna_copy *copy) {
     const ulna_tensor *source = copy->source;
     const ulna_tensor *target = copy->target;
-    if (!is_planned(planner, source) || !is_planned(planner, target) || source == target || ulna_dtype_bits(target->type.dtype) < 8) {
+    if (!is_planned(planner, source) || !is_planned(planner, target) || source == target ||
+        ulna_dtype_bits(target->type.dtype) < 8) {
         return false;
     }
     if (source->row_stride_bytes) {
         return ulna_storage_root(planner, source) == ulna_storage_root(planner, target);
     }
-    const bool is_one_run =
-        copy->rank == 0 ||
-        (copy->rank == 1 && copy->source_strides[0] == 1 && copy->target_strides[0] == 1);
+    const bool is_one_run = copy->rank == 0 || (copy->rank == 1 && copy->source_strides[0] == 1 &&
+                                                copy->target_strides[0] == 1);
     if (!is_one_run || !target->producer || !writes_each_element_once(planner, target->producer)) {
         return false;
     }
@@ -204,7 +205,8 @@ void ulna_planner_write_into(ulna_planner *planner, ulna_tensor *output) {
 // The answer waits until the step's extent is known.
 void ulna_planner_allow_overwrite(ulna_planner *planner, const ulna_tensor *input,
                                   ulna_tensor *output) {
-    if (is_planned(planner, input) && is_planned(planner, output) && planner->overwrite_count < (int)ULNA_COUNT_OF(planner->overwrites)) {
+    if (is_planned(planner, input) && is_planned(planner, output) &&
+        planner->overwrite_count < (int)ULNA_COUNT_OF(planner->overwrites)) {
         planner->overwrites[planner->overwrite_count++] = (struct ulna_overwrite){input, output};
     }
 }

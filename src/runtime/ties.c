@@ -54,9 +54,9 @@ ulna_status ulna_session_tie(ulna_session *session, size_t output, size_t input,
     if (!is_tied_so) {
         const ulna_graph *graph = ulna_main_graph(compiled);
         ulna_session_untie(session, input);
-        session->ties[input] = (ulna_tie){
-            source,
-            ulna_cache_is_possible(compiled, graph->inputs[input], graph->results.inputs[output])};
+        session->ties[input] =
+            (ulna_tie){source, ulna_cache_is_possible(compiled, graph->inputs[input],
+                                                      graph->results.inputs[output])};
     }
     return ULNA_OK;
 }
@@ -90,7 +90,8 @@ void ulna_ties_prepare(const ulna_session *session) {
     for (size_t i = 0; i < tie_count(session); i++) {
         const ulna_tie *tie = &session->ties[i];
         ulna_value *input = session->inputs[i];
-        const bool grows = tie->output && tie->can_grow && !session->observer && !input->tensor.device_buffer;
+        const bool grows =
+            tie->output && tie->can_grow && !session->observer && !input->tensor.device_buffer;
         input->cache = grows ? input : NULL;
         if (tie->output && !grows) {
             compact(input, tie->output);

@@ -106,7 +106,8 @@ int main(void) {
         cmocka_unit_test(a_convolution_between_conversions_and_transposes_is_quantized),
         cmocka_unit_test(a_bias_with_its_own_scale_is_rescaled),
         cmocka_unit_test(scales_along_the_summed_axis_keep_a_matmul_in_float),
-        cmocka_unit_test(arithmetic_between_conversions_is_quantized_unless_its_float_result_is_read),
+        cmocka_unit_test(
+            arithmetic_between_conversions_is_quantized_unless_its_float_result_is_read),
         cmocka_unit_test(dequantizing_then_quantizing_cancels_but_not_the_reverse),
         cmocka_unit_test(bitcasts_cancel_across_a_transpose),
         cmocka_unit_test(weights_under_a_float_operator_stay_quantized),

@@ -13,8 +13,8 @@ static ulna_tensor *read_variable(int32_t variable) {
 static int32_t draw_accumulator(void) {
     static const float FIRST = 10;
     int32_t variable;
-    assert_ok(
-        ulna_model_add_variable(stage.model, FLOAT_TYPE, &ULNA_SHAPE(1), &FIRST, &variable, &error));
+    assert_ok(ulna_model_add_variable(stage.model, FLOAT_TYPE, &ULNA_SHAPE(1), &FIRST, &variable,
+                                      &error));
     ulna_tensor *before = read_variable(variable);
     ULNA_BUILD(stage_layer(), &ulna_op_write_variable, &(ulna_variable_attrs){variable}, NULL,
                BINARY(ADD, before, INPUT(1)));
@@ -56,8 +56,9 @@ TEST(a_loop_may_swap_keep_and_grow_what_it_carries) {
         ulna_tensor *b = INPUT(1);
         ulna_tensor *kept = INPUT(1);
         ulna_tensor *list = INPUT(ULNA_UNKNOWN);
-        graphs[is_body] = is_body ? stage_end_graph(TENSORS(b, BINARY(ADD, a, b), kept, CONCAT(0, list, a)))
-                                  : stage_end_graph(TENSORS(BINARY(LESS, a, kept)));
+        graphs[is_body] =
+            is_body ? stage_end_graph(TENSORS(b, BINARY(ADD, a, b), kept, CONCAT(0, list, a)))
+                    : stage_end_graph(TENSORS(BINARY(LESS, a, kept)));
     }
     ulna_tensor *one = INPUT(1);
     ulna_tensor *limit = INPUT(1);

@@ -70,7 +70,8 @@ TEST(a_plug_in_that_is_missing_or_of_another_version_is_refused) {
     stage_end_signature("main", TENSORS(INPUT(1)));
     ulna_compiled *compiled;
     stage_option("backends", EXAMPLE_PLUGIN ".missing");
-    assert_fails(ulna_compile(stage.model, stage.options, &compiled, &error), ULNA_IO_ERROR, ".missing");
+    assert_fails(ulna_compile(stage.model, stage.options, &compiled, &error), ULNA_IO_ERROR,
+                 ".missing");
     stage_option("backends", FUTURE_PLUGIN);
     assert_fails(ulna_compile(stage.model, stage.options, &compiled, &error), ULNA_UNSUPPORTED,
                  "built for version 1000");

@@ -116,9 +116,10 @@ static void *run_errand(void *argument) {
     for (int round = 0; round < 10; round++) {
         ulna_session *session;
         int8_t scores[CLASSES];
-        self->right_answers += ulna_session_create(stage.compiled, NULL, &session, NULL) == ULNA_OK &&
-                               classify(session, self->seed, scores) == ULNA_OK &&
-                               memcmp(scores, self->expected, CLASSES) == 0;
+        self->right_answers +=
+            ulna_session_create(stage.compiled, NULL, &session, NULL) == ULNA_OK &&
+            classify(session, self->seed, scores) == ULNA_OK &&
+            memcmp(scores, self->expected, CLASSES) == 0;
         ulna_session_free(session);
     }
     return NULL;

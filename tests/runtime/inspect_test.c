@@ -66,8 +66,8 @@ TEST(parameters_read_as_text_and_as_numbers) {
 
 TEST(events_cover_loading_compiling_and_packing) {
     ulna_model_free(stage.model);
-    assert_ok(
-        ulna_model_load(ULNA_SOURCE_DIR "/demo/fashion_mnist_i8.tflite", NULL, &stage.model, &error));
+    assert_ok(ulna_model_load(ULNA_SOURCE_DIR "/demo/fashion_mnist_i8.tflite", NULL, &stage.model,
+                              &error));
     stage_open();
     const size_t count = ulna_compiled_event_count(stage.compiled);
     assert_string_equal(ulna_event_name(ulna_compiled_event(stage.compiled, 0)), "load");

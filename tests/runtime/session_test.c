@@ -157,7 +157,8 @@ TEST(an_index_out_of_range_names_its_layer_and_spoils_no_later_run) {
     OPEN(ulna_build_gather(stage_layer(), x, index, 0));
     stage_set_floats(0, ULNA_SHAPE(2), FLOATS(5, 6));
     stage_set_floats(1, ULNA_SHAPE(1), FLOATS(2));
-    assert_fails(ulna_session_run(stage.session, &error), ULNA_RUN_FAILED, "net: layer 3 'layer': ");
+    assert_fails(ulna_session_run(stage.session, &error), ULNA_RUN_FAILED,
+                 "net: layer 3 'layer': ");
     stage_set_floats(1, ULNA_SHAPE(1), FLOATS(1));
     stage_run();
     EXPECT(0, 6);

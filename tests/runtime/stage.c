@@ -96,8 +96,8 @@ int32_t stage_end_graph(ulna_tensor *const *outputs) {
 void stage_end_signature(const char *name, ulna_tensor *const *outputs) {
     const int32_t index = stage_end_graph(outputs);
     ulna_signature *signature;
-    assert_ok(
-        ulna_model_add_signature(stage.model, name, stage.model->graphs[index], &signature, &error));
+    assert_ok(ulna_model_add_signature(stage.model, name, stage.model->graphs[index], &signature,
+                                       &error));
 }
 
 void stage_open(void) {
@@ -145,7 +145,7 @@ int32_t stage_below(float limit) {
 }
 
 ulna_tensor **stage_control(const ulna_op *op, int32_t first_graph, int32_t second_graph,
-                          ulna_tensor *const *inputs, int output_count) {
+                            ulna_tensor *const *inputs, int output_count) {
     const ulna_if_attrs branch = {first_graph, second_graph};
     const ulna_while_attrs loop = {first_graph, second_graph};
     const ulna_node_spec spec = {.op = op,

@@ -64,6 +64,6 @@ int32_t stage_below(float limit);
 
 // A branch or a loop over `inputs`, which end with NULL.
 ulna_tensor **stage_control(const ulna_op *op, int32_t first_graph, int32_t second_graph,
-                          ulna_tensor *const *inputs, int output_count);
+                            ulna_tensor *const *inputs, int output_count);
 
 #endif

@@ -13,8 +13,8 @@ enum {
 };
 
 static ulna_tensor *softmax(ulna_tensor *x) {
-    return ULNA_BUILD(stage_layer(), &ulna_op_softmax, (&(ulna_softmax_attrs){.axis = 1, .beta = 1}),
-                      NULL, x);
+    return ULNA_BUILD(stage_layer(), &ulna_op_softmax,
+                      (&(ulna_softmax_attrs){.axis = 1, .beta = 1}), NULL, x);
 }
 
 // A product whose sums are exact in any order: each column picks one of x's.
@@ -49,7 +49,8 @@ static ulna_tensor *draw_layer(ulna_tensor *const *tensors, int count, test_rand
     case 3:
         return RESHAPE(x, INTS(x->shape.dims[1], x->shape.dims[0]));
     case 4:
-        return ulna_build_slice(stage_layer(), x, axis, begin, test_random_int(random, begin + 1, size));
+        return ulna_build_slice(stage_layer(), x, axis, begin,
+                                test_random_int(random, begin + 1, size));
     case 5:
         return shuffle_columns(x, random);
     case 6:

@@ -19,8 +19,8 @@ static void draw_decoder(bool uses_past, ulna_tensor *out_outputs[3]) {
     ulna_tensor *token = INPUT(BATCH, HEADS, 1, SIZE);
     ulna_tensor *past = INPUT(BATCH, HEADS, ULNA_UNKNOWN, SIZE);
     ulna_tensor *present = uses_past ? CONCAT(2, past, token) : token;
-    out_outputs[0] = ULNA_BUILD(stage_layer(), &ulna_op_attention, &(ulna_attention_attrs){.scale = 1},
-                                NULL, token, present, present);
+    out_outputs[0] = ULNA_BUILD(stage_layer(), &ulna_op_attention,
+                                &(ulna_attention_attrs){.scale = 1}, NULL, token, present, present);
     out_outputs[1] = present;
     out_outputs[2] = NULL;
 }
@@ -150,7 +150,8 @@ TEST(a_tie_must_fit) {
     assert_fails(ulna_session_tie(stage.session, 0, 0, &error), ULNA_INVALID_ARGUMENT,
                  "of float32[4], cannot be tied");
     assert_ok(ulna_session_tie(stage.session, 1, 0, &error));
-    assert_fails(ulna_session_tie(stage.session, 1, 1, &error), ULNA_INVALID_ARGUMENT, "another tie");
+    assert_fails(ulna_session_tie(stage.session, 1, 1, &error), ULNA_INVALID_ARGUMENT,
+                 "another tie");
     assert_fails(ulna_session_set_output(stage.session, 1, buffer, sizeof buffer, &error),
                  ULNA_INVALID_ARGUMENT, "tied");
 }
