@@ -34,7 +34,8 @@ static void *const *house_constant(ulna_gpu_step *step, const ulna_tensor *const
     ulna_tensor *own = (ulna_tensor *)constant;
     if (constant->id != ULNA_GPU_STEP_TENSOR) {
         own = ulna_arena_copy(step->arena, constant, 1, sizeof *own, step->error);
-        if (!ulna_gpu_check(step, own ? ULNA_OK : ULNA_OUT_OF_MEMORY)) {
+        if (!own) {
+            ulna_gpu_check(step, ULNA_OUT_OF_MEMORY);
             return &no_buffer;
         }
         own->device_buffer = NULL;
