@@ -9,6 +9,14 @@ set(cold_sources ${sources})
 list(FILTER cold_sources INCLUDE REGEX "/src/(formats/(armnn|onnx|ulna)|layers|builder|backends/opencl)/")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
+# Tuned for no processor, GCC clears small structs with `rep stos`, whose start is a tenth of the time
+# of a very small model. This tuning uses plain stores, and changes no instruction set.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(step_sources ${sources})
+  list(FILTER step_sources INCLUDE REGEX "/src/(backends/cpu|runtime)/")
+  set_source_files_properties(${step_sources} PROPERTIES COMPILE_OPTIONS -mtune=znver2)
+endif()
+
 add_library(ulna_objects OBJECT ${sources})
 target_include_directories(ulna_objects PUBLIC include src)
 target_compile_definitions(ulna_objects PRIVATE ULNA_VERSION="${PROJECT_VERSION}")

@@ -29,7 +29,7 @@ int64_t ulna_cpu_task_count(double cycles, int threads);
 
 // Where part `index` starts, of `count` nearly equal parts of `total`.
 static inline int64_t ulna_part_start(int64_t total, int64_t index, int64_t count) {
-    return total / count * index + total % count * index / count;
+    return count == 1 ? total * index : total / count * index + total % count * index / count;
 }
 
 // Sets the step's kernel to "`name` ISA".

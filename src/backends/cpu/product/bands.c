@@ -71,11 +71,19 @@ static void make_lines(const bands_part *part, int64_t first_line, int64_t lines
     });
 }
 
+// Divisions are much of the cost of a small layer, and most of these are needless.
+static int64_t quotient(int64_t value, int64_t divisor) {
+    return value < divisor ? 0 : value / divisor;
+}
+
+static int64_t ring_position(const bands_step *step, int64_t line) {
+    return line - quotient(line, step->ring_lines) * step->ring_lines;
+}
+
 static char *find_line(const bands_part *part, int64_t line) {
     const bands_step *step = part->step;
     if (step->has_ring) {
-        return part->scratch + step->ring_at +
-               (size_t)((uint64_t)line % step->ring_lines) * step->line_bytes;
+        return part->scratch + step->ring_at + ring_position(step, line) * step->line_bytes;
     }
     const int64_t height = step->depthwise.window.axes[ULNA_HEIGHT].input;
     return (char *)step->depthwise.operands.input->data +
@@ -85,7 +93,7 @@ static char *find_line(const bands_part *part, int64_t line) {
 static void fill_ring(const bands_part *part, int64_t line, int64_t end) {
     const int64_t ring_lines = part->step->ring_lines;
     while (line < end) {
-        const int64_t lines = ulna_min(end - line, ring_lines - line % ring_lines);
+        const int64_t lines = ulna_min(end - line, ring_lines - ring_position(part->step, line));
         make_lines(part, line, lines, find_line(part, line));
         line += lines;
     }
@@ -100,7 +108,7 @@ static void filter_band(const bands_part *part, int64_t first_line, int64_t line
     const ulna_window_axis *width = &product->window.axes[ULNA_WIDTH];
     const int lanes = product->cpu->kernels.lanes;
     const float *weights =
-        (const float *)(part->packed + part->first_channel / lanes * filter->strip_bytes);
+        (const float *)(part->packed + quotient(part->first_channel, lanes) * filter->strip_bytes);
     const char **inputs = (const char **)(part->scratch + step->lines_at);
     ulna_depthwise line = {
         .pixels = width->output,
@@ -165,9 +173,10 @@ static void run_part(const void *job, int64_t index, int thread) {
     const bands_run *run = job;
     const bands_step *step = run->step;
     const ulna_window_axis *height = &step->depthwise.window.axes[ULNA_HEIGHT];
-    const int64_t first_channel = index % step->slices * step->slice_channels;
-    const int64_t line_part = index / step->slices % step->line_parts;
-    const int64_t entry = index / step->slices / step->line_parts;
+    const int64_t lines_index = quotient(index, step->slices);
+    const int64_t entry = quotient(lines_index, step->line_parts);
+    const int64_t line_part = lines_index - entry * step->line_parts;
+    const int64_t first_channel = (index - lines_index * step->slices) * step->slice_channels;
     const bands_part part = {
         .step = step,
         .packed = run->packed,

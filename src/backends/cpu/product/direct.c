@@ -217,9 +217,7 @@ ulna_direct_run ulna_direct_prepare(const ulna_direct *direct, const char *input
 
 // Where part `index` of `count` starts, at a multiple of `unit`.
 static int64_t part_start(int64_t total, int64_t unit, int64_t index, int64_t count) {
-    return count == 1
-               ? index * total
-               : ulna_min(ulna_part_start(ulna_divide_up(total, unit), index, count) * unit, total);
+    return ulna_min(ulna_part_start(ulna_divide_up(total, unit), index, count) * unit, total);
 }
 
 static void compute_part(const void *job, int64_t index, int thread) {

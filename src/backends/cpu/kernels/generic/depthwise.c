@@ -115,7 +115,7 @@ ULNA_INLINE void run_line(const ulna_depthwise *line, int taps, int stride) {
             run_pixels(line, left < 3 ? line->pixels - 3 : first, 3, taps, stride);
             first += 3;
         } else {
-            run_pixels(line, first, 1, 0, 0);
+            run_pixels(line, first, 1, taps == 1, 1);
             first += 1;
         }
     }
@@ -135,6 +135,8 @@ static void depthwise(const ulna_depthwise *line) {
         run_line(line, 5, 1);
     } else if (taps == 5 && line->stride == 2) {
         run_line(line, 5, 2);
+    } else if (taps == 1 && line->stride == 1) {
+        run_line(line, 1, 1);
     } else if (taps == 7 && line->stride == 1) {
         run_line(line, 7, 1);
     } else {
