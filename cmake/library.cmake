@@ -3,6 +3,11 @@ find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/backends/cpu/kernels/")
+foreach(folder ${ULNA_ABSENT_FOLDERS})
+  list(FILTER sources EXCLUDE REGEX "/src/${folder}/")
+endforeach()
+set_source_files_properties(src/formats/absent.c src/backends/absent.c PROPERTIES
+  COMPILE_DEFINITIONS "${ULNA_ABSENT_DEFINITIONS}")
 
 # Code that runs once for each model, and in none of its inner loops, is compiled for size.
 set(cold_sources ${sources})
@@ -37,4 +42,14 @@ set_target_properties(ulna_shared PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR})
 
-include(cmake/kernels.cmake)
+if(ULNA_WITH_CPU)
+  include(cmake/kernels.cmake)
+  if(ULNA_MAX_ISA)
+    list(FIND ULNA_ISAS ${ULNA_MAX_ISA} level)
+    if(level EQUAL -1)
+      message(FATAL_ERROR "ULNA_MAX_ISA is ${ULNA_MAX_ISA}, which is not among ${ULNA_ISAS}")
+    endif()
+    set_source_files_properties(src/backends/cpu/isa.c PROPERTIES
+      COMPILE_DEFINITIONS ULNA_MAX_ISA_LEVEL=${level})
+  endif()
+endif()

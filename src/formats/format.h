@@ -12,6 +12,7 @@ typedef struct ulna_source {
     const ulna_options *options; // May be NULL.
 } ulna_source;
 
+// One that the build leaves out has no `import`, and may have no `recognize`.
 typedef struct ulna_format {
     const char *name;
     bool (*recognize)(const uint8_t *bytes, size_t size);

@@ -20,6 +20,33 @@ ulna_status ulna_blame_model(const ulna_model *model, ulna_status status, ulna_e
     return status;
 }
 
+static const ulna_format *recognize(const ulna_source *source) {
+    const ulna_format *const *format = FORMATS;
+    while (*format &&
+           !((*format)->recognize && (*format)->recognize(source->bytes, source->size))) {
+        format++;
+    }
+    return *format;
+}
+
+static ulna_status refuse_content(ulna_error *error) {
+    ulna_error_set(error, ULNA_INVALID_MODEL, "not a model in any format that Ulna reads (");
+    for (const ulna_format *const *format = FORMATS; *format; format++) {
+        if ((*format)->import) {
+            ulna_error_append(error, "%s%s", format == FORMATS ? "" : ", ", (*format)->name);
+        }
+    }
+    ulna_error_append(error, ")");
+    const char *separator = "; this build leaves out ";
+    for (const ulna_format *const *format = FORMATS; *format; format++) {
+        if (!(*format)->import) {
+            ulna_error_append(error, "%s%s", separator, (*format)->name);
+            separator = ", ";
+        }
+    }
+    return ULNA_INVALID_MODEL;
+}
+
 static ulna_status import(ulna_source source, ulna_model *model, ulna_error *error) {
     if (source.path) {
         ulna_mapping mapping;
@@ -30,19 +57,17 @@ static ulna_status import(ulna_source source, ulna_model *model, ulna_error *err
     if (!source.size) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "the model is empty");
     }
-    for (const ulna_format *const *format = FORMATS; *format; format++) {
-        if ((*format)->recognize(source.bytes, source.size)) {
-            model->format = (*format)->name;
-            ULNA_TRY((*format)->import(&source, model, error));
-            return ulna_check_limits(model, source.options, error);
-        }
+    const ulna_format *format = recognize(&source);
+    if (!format) {
+        return refuse_content(error);
     }
-    ulna_error_set(error, ULNA_INVALID_MODEL, "not a model in any format that Ulna reads (");
-    for (const ulna_format *const *format = FORMATS; *format; format++) {
-        ulna_error_append(error, "%s%s", format == FORMATS ? "" : ", ", (*format)->name);
+    if (!format->import) {
+        return ulna_fail(error, ULNA_UNSUPPORTED, "this build of Ulna leaves out the %s importer",
+                         format->name);
     }
-    ulna_error_append(error, ")");
-    return ULNA_INVALID_MODEL;
+    model->format = format->name;
+    ULNA_TRY(format->import(&source, model, error));
+    return ulna_check_limits(model, source.options, error);
 }
 
 static ulna_status load(const ulna_source *source, ulna_model **out_model, ulna_error *error) {

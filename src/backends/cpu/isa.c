@@ -9,8 +9,8 @@ typedef void table_filler(ulna_kernels *kernels);
 typedef struct isa_level {
     const char *name;
     bool (*is_present)(void);
-    table_filler *fill;
-    const char *base; // The level whose table this one adds to; NULL if it fills a whole table.
+    table_filler *fill; // NULL if the build leaves the level out.
+    const char *base;   // The level whose table this one adds to; NULL if it fills a whole table.
 } isa_level;
 
 table_filler ulna_fill_all_portable;
@@ -65,20 +65,26 @@ static bool has_i8mm(void) {
 }
 #endif
 
+#ifdef ULNA_MAX_ISA_LEVEL
+#define IF_BUILT(level, fill) ((level) <= ULNA_MAX_ISA_LEVEL ? (fill) : NULL)
+#else
+#define IF_BUILT(level, fill) (fill)
+#endif
+
 // From the least to the best. A cap of "avx512" takes in VNNI; "avx512bw" leaves it out.
 static const isa_level LEVELS[] = {
 #ifdef __aarch64__
     {"neon", always, ulna_fill_all_neon, NULL},
-    {"dotprod", has_dotprod, ulna_fill_gemm_bytes_dotprod, "neon"},
-    {"i8mm", has_i8mm, ulna_fill_gemm_bytes_i8mm, "neon"},
+    {"dotprod", has_dotprod, IF_BUILT(1, ulna_fill_gemm_bytes_dotprod), "neon"},
+    {"i8mm", has_i8mm, IF_BUILT(2, ulna_fill_gemm_bytes_i8mm), "neon"},
 #else
     {"portable", always, ulna_fill_all_portable, NULL},
 #endif
 #ifdef __x86_64__
-    {"avx2", has_avx2, ulna_fill_all_avx2, NULL},
-    {"avxvnni", has_avx_vnni, ulna_fill_gemm_bytes_avxvnni, "avx2"},
-    {"avx512bw", has_avx512, ulna_fill_all_avx512bw, NULL},
-    {"avx512", has_avx512_vnni, ulna_fill_gemm_bytes_avx512, "avx512bw"},
+    {"avx2", has_avx2, IF_BUILT(1, ulna_fill_all_avx2), NULL},
+    {"avxvnni", has_avx_vnni, IF_BUILT(2, ulna_fill_gemm_bytes_avxvnni), "avx2"},
+    {"avx512bw", has_avx512, IF_BUILT(3, ulna_fill_all_avx512bw), NULL},
+    {"avx512", has_avx512_vnni, IF_BUILT(4, ulna_fill_gemm_bytes_avx512), "avx512bw"},
 #endif
 };
 
@@ -109,7 +115,7 @@ ulna_status ulna_kernels_select(const char *cap, ulna_kernels *out_kernels, ulna
         }
         return ULNA_INVALID_ARGUMENT;
     }
-    while (!level->is_present()) {
+    while (!level->fill || !level->is_present()) {
         level--;
     }
     *out_kernels = (ulna_kernels){.isa = level->name};

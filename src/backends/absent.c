@@ -1,0 +1,48 @@
+// A stand-in for each back end that the build leaves out. It declines every node, as a GPU back end
+// with no device does, so lists of back ends and the public interface are the same in every build.
+#include "backends/backend.h"
+#include "ulna/gpu.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters)
+
+#if defined(ULNA_WITHOUT_CPU) || defined(ULNA_WITHOUT_GPU)
+static ulna_status decline(const ulna_options *options, ulna_memory *memory, void **out_backend,
+                           ulna_error *error) {
+    return ulna_fail(error, ULNA_UNSUPPORTED, "this build of Ulna leaves it out");
+}
+#endif
+
+#ifdef ULNA_WITHOUT_CPU
+const ulna_backend ulna_backend_cpu = {.name = "cpu", .alias = "CpuAcc", .open = decline};
+#endif
+
+#ifdef ULNA_WITHOUT_GPU
+const ulna_backend ulna_backend_gpu = {.name = "gpu", .alias = "GpuAcc", .open = decline};
+
+ulna_status ulna_devices_list(ulna_devices **out_devices, ulna_error *error) {
+    *out_devices = NULL;
+    return ulna_fail(error, ULNA_UNSUPPORTED, "this build of Ulna leaves out the gpu back end");
+}
+
+void ulna_devices_free(ulna_devices *devices) {
+}
+
+size_t ulna_devices_count(const ulna_devices *devices) {
+    return 0;
+}
+
+const ulna_device_info *ulna_devices_get(const ulna_devices *devices, size_t index) {
+    return NULL;
+}
+
+void *ulna_session_opencl_context(const ulna_session *session) {
+    return NULL;
+}
+
+void *ulna_session_opencl_queue(const ulna_session *session) {
+    return NULL;
+}
+#endif
+
+// NOLINTEND(misc-unused-parameters)

@@ -1,0 +1,21 @@
+# The command as two small builds link it, for test_small_builds.py. Only the files that the options
+# change are compiled again.
+function(add_small_command name absent_pattern)
+  set(source ${PROJECT_SOURCE_DIR}/src)
+  add_executable(${name} ${source}/formats/absent.c ${source}/backends/absent.c
+    "$<FILTER:$<TARGET_OBJECTS:ulna_objects>,EXCLUDE,${absent_pattern}|/opencl/|/absent\\.c>"
+    "$<FILTER:$<TARGET_OBJECTS:ulna>,EXCLUDE,/codecs/(png|jpeg|json|sound)>")
+  add_dependencies(${name} ulna)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${source})
+  target_compile_definitions(${name} PRIVATE ULNA_WITHOUT_GPU ${ARGN})
+  target_link_libraries(${name} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+endfunction()
+
+add_small_command(ulna_tflite_on_ref "/formats/(onnx|armnn)/|/backends/cpu/"
+  ULNA_WITHOUT_ONNX ULNA_WITHOUT_ARMNN ULNA_WITHOUT_CPU)
+
+list(GET ULNA_ISAS 0 least_isa)
+add_small_command(ulna_least_isa "/formats/tflite/|/cpu/isa\\.c"
+  ULNA_WITHOUT_TFLITE ULNA_MAX_ISA_LEVEL=0)
+target_sources(ulna_least_isa PRIVATE
+  ${PROJECT_SOURCE_DIR}/src/backends/cpu/isa.c $<TARGET_OBJECTS:kernels_${least_isa}>)
