@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "machine.h"
+#include "ulna/inspect.h"
 
 static void require(ulna_status status, const ulna_error *error) {
     if (status != ULNA_OK) {

@@ -42,7 +42,7 @@ static void print_json(const ulna_devices *found) {
 static int devices(const arguments *given) {
     ulna_devices *found;
     ulna_error error;
-    check(ulna_devices_list(&found, &error), &error);
+    check(ulna_devices_list(NULL, &found, &error), &error);
     (flag_is_given(given, "json") ? print_json : print_text)(found);
     ulna_devices_free(found);
     return EXIT_SUCCESS;

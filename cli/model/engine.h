@@ -2,6 +2,8 @@
 #ifndef CLI_MODEL_ENGINE_H
 #define CLI_MODEL_ENGINE_H
 
+#include <ulna/inspect.h>
+
 #include "base/flags.h"
 
 #define OPTION_FLAG                                                                                \

@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-// Changes when either struct below does. A plug-in of another version is refused.
+// Rises when either struct below gains members, which only ever happens at its end. The library
+// takes a plug-in of its own version or any earlier one, and refuses a later one.
 #define ULNA_PLUGIN_VERSION 1
 
 // How a plug-in looks at nodes. Each member is the public function of that name, less "ulna_".

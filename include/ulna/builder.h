@@ -58,10 +58,10 @@ ULNA_API void ulna_network_output(ulna_network *network, const char *name,
 // What an attribute's `values` points to.
 typedef enum ulna_attribute_kind {
     ULNA_ATTRIBUTE_INTEGERS = 1, // `count` of int64_t. They serve for reals and bools too.
-    ULNA_ATTRIBUTE_REALS,        // `count` of double.
-    ULNA_ATTRIBUTE_TEXT,         // A string with a terminator.
-    ULNA_ATTRIBUTE_TYPE,         // A ulna_type.
-    ULNA_ATTRIBUTE_TENSOR,       // A ulna_tensor; or NULL, as if the attribute were left out.
+    ULNA_ATTRIBUTE_REALS = 2,    // `count` of double.
+    ULNA_ATTRIBUTE_TEXT = 3,     // A string with a terminator.
+    ULNA_ATTRIBUTE_TYPE = 4,     // A ulna_type.
+    ULNA_ATTRIBUTE_TENSOR = 5,   // A ulna_tensor; or NULL, as if the attribute were left out.
 } ulna_attribute_kind;
 
 typedef struct ulna_attribute {

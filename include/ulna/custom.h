@@ -11,6 +11,9 @@ extern "C" {
 // Both functions look at their node through inspect.h, and may be called from several threads at
 // once. To fail, they write `error->message` and return a status. `error` is never NULL.
 typedef struct ulna_custom_operator {
+    // sizeof(ulna_custom_operator). Later releases may add members at the end, for which 0 keeps
+    // the behaviour described here: so initialize the whole struct.
+    size_t struct_size;
     // TFLite's custom code, or ONNX's operator type.
     const char *name;
     // The shape rule: calls ulna_node_set_output_shape for each output. Every input has its shape,
@@ -31,8 +34,10 @@ ULNA_API ulna_status ulna_options_add_operator(ulna_options *options,
 
 // The layer's options as the file has them: TFLite's custom_options, or ONNX's whole NodeProto.
 ULNA_API const void *ulna_node_custom_options(const ulna_node *node, size_t *out_size);
+// Only within `infer`.
 ULNA_API ulna_status ulna_node_set_output_shape(ulna_node *node, size_t index, const int64_t *dims,
                                                 int rank, ulna_error *error);
+// Only within `run`.
 ULNA_API void *ulna_node_output_data(const ulna_node *node, size_t index);
 
 #ifdef __cplusplus

@@ -25,8 +25,10 @@ typedef struct ulna_device_info {
 typedef struct ulna_devices ulna_devices;
 
 // Lists every platform's devices. Fails with ULNA_UNSUPPORTED, and the reason, if there is none.
-// The option `device` takes an index into this list, or a part of a name.
-ULNA_API ulna_status ulna_devices_list(ulna_devices **out_devices, ulna_error *error);
+// The option `device` takes an index into this list, or a part of a name. The options give the
+// allocator.
+ULNA_API ulna_status ulna_devices_list(const ulna_options *options, ulna_devices **out_devices,
+                                       ulna_error *error);
 ULNA_API void ulna_devices_free(ulna_devices *devices);
 ULNA_API size_t ulna_devices_count(const ulna_devices *devices);
 // An index out of range gives NULL.

@@ -1,4 +1,4 @@
-// Looking inside a model: its metadata, its graphs, each layer's output, and where time went.
+// Looking inside a model: its metadata, its graphs, its steps, each layer's output, and its costs.
 // The conventions are those of ulna.h. An index out of range gives NULL, or -1 for an id.
 #ifndef ULNA_INSPECT_H
 #define ULNA_INSPECT_H
@@ -57,7 +57,8 @@ ULNA_API size_t ulna_node_parameters(const ulna_node *node, char *text, size_t c
 // One element of the parameter of that name; a choice is its position. False if there is none.
 ULNA_API bool ulna_node_parameter(const ulna_node *node, const char *name, size_t index,
                                   double *out_value);
-// The layers of the source model that the node came from, in order of id.
+// The layers of the source model that the node came from, in order of id. Ids are stable for a
+// model.
 ULNA_API size_t ulna_node_layer_count(const ulna_node *node);
 ULNA_API int ulna_node_layer_id(const ulna_node *node, size_t index);
 ULNA_API const char *ulna_node_layer_name(const ulna_node *node, size_t index);
@@ -73,9 +74,44 @@ ULNA_API const ulna_graph *ulna_node_body(const ulna_node *node, size_t index);
 ULNA_API const ulna_node *ulna_tensor_producer(const ulna_tensor *tensor);
 ULNA_API bool ulna_tensor_is_constant(const ulna_tensor *tensor);
 
-// The nodes that a step runs, with the shapes of its plan.
+// ---- Steps --------------------------------------------------------------------------------------
+
+// One kernel's part of a run: a layer, or several that were fused.
+typedef struct ulna_step ulna_step;
+
+// Plans for the inputs' present shapes without running; the inputs need no data. The steps are
+// then those of the next run, valid until the session is next resized or run.
+ULNA_API ulna_status ulna_session_plan(ulna_session *session, ulna_error *error);
+ULNA_API size_t ulna_session_step_count(const ulna_session *session);
+ULNA_API const ulna_step *ulna_session_step(const ulna_session *session, size_t index);
+
+// The operators that the step runs, as "conv+add".
+ULNA_API const char *ulna_step_operators(const ulna_step *step);
+ULNA_API const char *ulna_step_backend(const ulna_step *step);
+ULNA_API const char *ulna_step_kernel(const ulna_step *step);
+// Why the back ends that were preferred declined it; NULL if none did.
+ULNA_API const char *ulna_step_fallback_reason(const ulna_step *step);
+// The layers of the source model that the step came from, in order of id.
+ULNA_API size_t ulna_step_layer_count(const ulna_step *step);
+ULNA_API int ulna_step_layer_id(const ulna_step *step, size_t index);
+ULNA_API const char *ulna_step_layer_name(const ulna_step *step, size_t index);
+ULNA_API size_t ulna_step_input_count(const ulna_step *step);
+ULNA_API size_t ulna_step_output_count(const ulna_step *step);
+ULNA_API const ulna_tensor *ulna_step_input(const ulna_step *step, size_t index);
+ULNA_API const ulna_tensor *ulna_step_output(const ulna_step *step, size_t index);
+// The nodes that the step runs, with the shapes of its plan.
 ULNA_API size_t ulna_step_node_count(const ulna_step *step);
 ULNA_API const ulna_node *ulna_step_node(const ulna_step *step, size_t index);
+// The step's arithmetic, a multiply-add counting as two, and the bytes that it must move.
+ULNA_API double ulna_step_operations(const ulna_step *step);
+ULNA_API double ulna_step_bytes(const ulna_step *step);
+
+// While profiling is on, each run times its steps. It costs nothing when off.
+ULNA_API void ulna_session_set_profiling(ulna_session *session, bool enabled);
+// In the last profiled run: when the step first started, in seconds of CLOCK_MONOTONIC, or 0 if it
+// did not run; and what it took.
+ULNA_API double ulna_step_start(const ulna_step *step);
+ULNA_API double ulna_step_seconds(const ulna_step *step);
 
 // ---- Each layer's output ------------------------------------------------------------------------
 
@@ -109,9 +145,6 @@ ULNA_API const char *ulna_event_name(const ulna_event *event);
 ULNA_API const ulna_node *ulna_event_node(const ulna_event *event);
 ULNA_API double ulna_event_start(const ulna_event *event);
 ULNA_API double ulna_event_seconds(const ulna_event *event);
-
-// When the step first started in the last profiled run, on the same clock; 0 if it did not run.
-ULNA_API double ulna_step_start(const ulna_step *step);
 
 #ifdef __cplusplus
 }

@@ -8,7 +8,12 @@
 // Options and sessions serve one caller at a time.
 //
 // Errors. A function that can fail returns a status and, if `error` is not NULL, describes the
-// failure there. The library never prints, exits or aborts.
+// failure there. It sets a handle that it could not make to NULL. The library never prints, exits
+// or aborts.
+//
+// Compatibility. A program that was built against one release runs with any later one. Functions,
+// options and the values of enumerations may be added, so expect values that you do not know. None
+// is removed or renumbered. A struct either says how it grows, or never changes.
 #ifndef ULNA_ULNA_H
 #define ULNA_ULNA_H
 
@@ -16,29 +21,37 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The release that these headers belong to.
+#define ULNA_VERSION_MAJOR 0
+#define ULNA_VERSION_MINOR 1
+#define ULNA_VERSION_PATCH 0
+
+#ifdef __GNUC__
 #define ULNA_API __attribute__((visibility("default")))
+#else
+#define ULNA_API
+#endif
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-// The library's version, as "major.minor.patch".
+// The release of the library that is loaded, as "major.minor.patch".
 ULNA_API const char *ulna_version(void);
 
 // ---- Errors -------------------------------------------------------------------------------------
 
-// Later releases may add values to this and to every other enumeration.
 typedef enum ulna_status {
     ULNA_OK = 0,
-    ULNA_INVALID_ARGUMENT, // The caller passed something that cannot be used.
-    ULNA_INVALID_MODEL,    // The model is damaged, or contradicts itself or its inputs' shapes.
-    ULNA_UNSUPPORTED,      // The model is sound, but Ulna or the chosen back ends cannot run it.
-    ULNA_IO_ERROR,
-    ULNA_OUT_OF_MEMORY,
-    ULNA_LIMIT_EXCEEDED,
-    ULNA_RUN_FAILED, // The data is at fault: an index out of range, for example.
-    ULNA_DEVICE_ERROR,
-    ULNA_CANCELLED,
+    ULNA_INVALID_ARGUMENT = 1, // The caller passed something that cannot be used.
+    ULNA_INVALID_MODEL = 2,    // The model is damaged, or contradicts itself or its inputs' shapes.
+    ULNA_UNSUPPORTED = 3, // The model is sound, but Ulna or the chosen back ends cannot run it.
+    ULNA_IO_ERROR = 4,
+    ULNA_OUT_OF_MEMORY = 5,  // Or past the option max_memory, or out of threads.
+    ULNA_LIMIT_EXCEEDED = 6, // The message names the option to raise.
+    ULNA_RUN_FAILED = 7,     // The data is at fault: an index out of range, for example.
+    ULNA_DEVICE_ERROR = 8,
+    ULNA_CANCELLED = 9, // By ulna_session_cancel, or by the option timeout.
 } ulna_status;
 
 typedef struct ulna_error {
@@ -48,29 +61,29 @@ typedef struct ulna_error {
 
 // ---- Tensors ------------------------------------------------------------------------------------
 
-#define ULNA_MAX_RANK 8
+#define ULNA_MAX_RANK 8   // No tensor has more axes.
 #define ULNA_UNKNOWN (-1) // A size, or a rank, that only a run settles.
 
 typedef enum ulna_dtype {
     ULNA_FLOAT32 = 1,
-    ULNA_FLOAT16,
-    ULNA_BFLOAT16,
-    ULNA_FLOAT64,
-    ULNA_INT8,
-    ULNA_UINT8,
-    ULNA_INT16,
-    ULNA_UINT16,
-    ULNA_INT32,
-    ULNA_UINT32,
-    ULNA_INT64,
-    ULNA_UINT64,
-    ULNA_BOOL, // One byte, 0 or 1.
-    ULNA_INT4, // Two to a byte, the first in the low half.
-    ULNA_UINT4,
-    ULNA_COMPLEX64,
+    ULNA_FLOAT16 = 2,
+    ULNA_BFLOAT16 = 3,
+    ULNA_FLOAT64 = 4,
+    ULNA_INT8 = 5,
+    ULNA_UINT8 = 6,
+    ULNA_INT16 = 7,
+    ULNA_UINT16 = 8,
+    ULNA_INT32 = 9,
+    ULNA_UINT32 = 10,
+    ULNA_INT64 = 11,
+    ULNA_UINT64 = 12,
+    ULNA_BOOL = 13, // One byte, 0 or 1.
+    ULNA_INT4 = 14, // Two to a byte, the first in the low half.
+    ULNA_UINT4 = 15,
+    ULNA_COMPLEX64 = 16,
 } ulna_dtype;
 
-// NumPy's name for the type, as "float32"; NULL if there is no such type.
+// NumPy's name for the type, as "float32", and its width; NULL and 0 if there is no such type.
 ULNA_API const char *ulna_dtype_name(ulna_dtype dtype);
 ULNA_API int ulna_dtype_bits(ulna_dtype dtype);
 
@@ -80,6 +93,7 @@ typedef struct ulna_tensor ulna_tensor;
 ULNA_API const char *ulna_tensor_name(const ulna_tensor *tensor);
 ULNA_API ulna_dtype ulna_tensor_dtype(const ulna_tensor *tensor);
 ULNA_API int ulna_tensor_rank(const ulna_tensor *tensor);
+// One size for each axis.
 ULNA_API const int64_t *ulna_tensor_dims(const ulna_tensor *tensor);
 // The model's name for a dynamic dimension, as "batch"; NULL if it has none.
 ULNA_API const char *ulna_tensor_dim_name(const ulna_tensor *tensor, int axis);
@@ -115,7 +129,7 @@ ULNA_API void ulna_options_free(ulna_options *options);
 //   timeout    Seconds after which a run fails with ULNA_CANCELLED. Default 0: none.
 ULNA_API ulna_status ulna_options_set(ulna_options *options, const char *name, const char *value,
                                       ulna_error *error);
-// Lists every option, with a line of help for each. NULL after the last.
+// Lists every option, the limits too, with a line of help for each. NULL after the last.
 ULNA_API const char *ulna_option_name(size_t index);
 ULNA_API const char *ulna_option_help(size_t index);
 
@@ -216,8 +230,8 @@ ULNA_API void ulna_session_untie(ulna_session *session, size_t input);
 // Allocates nothing while the shapes stay as they were. After a failure there are no outputs, and
 // the session can run again.
 ULNA_API ulna_status ulna_session_run(ulna_session *session, ulna_error *error);
-// Makes the run in progress, or else the next, fail with ULNA_CANCELLED before its next step. Any
-// thread or signal handler may call this.
+// Makes the run in progress, or else the next, fail with ULNA_CANCELLED. Any thread or signal
+// handler may call this.
 ULNA_API void ulna_session_cancel(ulna_session *session);
 
 // An output of the last run, valid until the next. An index out of range gives NULL.
@@ -229,40 +243,6 @@ ULNA_API void ulna_session_reset(ulna_session *session);
 // from the same loaded model, and from then on only one of them may run at a time.
 ULNA_API ulna_status ulna_session_share_state(ulna_session *session, const ulna_session *other,
                                               ulna_error *error);
-
-// ---- Steps --------------------------------------------------------------------------------------
-
-// One kernel's part of a run: a layer, or several that were fused.
-typedef struct ulna_step ulna_step;
-
-// Plans for the inputs' present shapes without running; the inputs need no data. The steps are
-// then those of the next run, valid until the session is next resized or run.
-ULNA_API ulna_status ulna_session_plan(ulna_session *session, ulna_error *error);
-ULNA_API size_t ulna_session_step_count(const ulna_session *session);
-ULNA_API const ulna_step *ulna_session_step(const ulna_session *session, size_t index);
-
-// The operators that the step runs, as "conv+add".
-ULNA_API const char *ulna_step_operators(const ulna_step *step);
-ULNA_API const char *ulna_step_backend(const ulna_step *step);
-ULNA_API const char *ulna_step_kernel(const ulna_step *step);
-// Why the back ends that were preferred declined it; NULL if none did.
-ULNA_API const char *ulna_step_fallback_reason(const ulna_step *step);
-// The layers of the source model that the step came from. Ids are stable for a model.
-ULNA_API size_t ulna_step_layer_count(const ulna_step *step);
-ULNA_API int ulna_step_layer_id(const ulna_step *step, size_t index);
-ULNA_API const char *ulna_step_layer_name(const ulna_step *step, size_t index);
-ULNA_API size_t ulna_step_input_count(const ulna_step *step);
-ULNA_API size_t ulna_step_output_count(const ulna_step *step);
-ULNA_API const ulna_tensor *ulna_step_input(const ulna_step *step, size_t index);
-ULNA_API const ulna_tensor *ulna_step_output(const ulna_step *step, size_t index);
-// The step's arithmetic, a multiply-add counting as two, and the bytes that it must move.
-ULNA_API double ulna_step_operations(const ulna_step *step);
-ULNA_API double ulna_step_bytes(const ulna_step *step);
-
-// While profiling is on, each run times its steps. It costs nothing when off.
-ULNA_API void ulna_session_set_profiling(ulna_session *session, bool enabled);
-// What the step took in the last profiled run.
-ULNA_API double ulna_step_seconds(const ulna_step *step);
 
 #ifdef __cplusplus
 }

@@ -38,6 +38,7 @@ static const struct option {
     {"max_memory", BYTES, 0, 0x1p62, "bytes of memory in all (default 0: the machine's)"},
     {"max_tensor_bytes", BYTES, 0x1p36, 0x1p62, "bytes in one tensor (default 64G)"},
     {"max_nodes", COUNT, 1e7, 1e9, "nodes in a model (default 10000000)"},
+    {"max_folding", COUNT, 1e9, 0x1p62, "operations spent on folding constants (default 1e9)"},
     {"max_nesting", COUNT, 64, 1024, "depth of branches and loops (default 64)"},
 };
 
@@ -51,7 +52,7 @@ struct ulna_options {
     double numbers[OPTION_COUNT];
     ulna_allocator allocator;
     ulna_memory *memory; // NULL unless an allocator or a limit was set.
-    ulna_pool *pool;
+    ulna_crew *crew;
     ulna_custom_operator *operators;
     size_t operator_count;
 };
@@ -114,7 +115,7 @@ void ulna_options_free(ulna_options *options) {
     for (size_t row = 0; row < OPTION_COUNT; row++) {
         ulna_memory_free(home, options->texts[row]);
     }
-    ulna_pool_release(options->pool);
+    ulna_crew_release(options->crew);
     ulna_memory_release(options->memory);
     ulna_arena_clear(&options->arena);
     ulna_memory_free(home, options);
@@ -247,31 +248,31 @@ ulna_status ulna_options_memory(const ulna_options *options, ulna_memory *inheri
 }
 
 // Threads keep the floating-point mode that they start with.
-static ulna_status start_pool(const ulna_options *options, ulna_memory *memory,
-                              ulna_pool **out_pool, ulna_error *error) {
+static ulna_status start_crew(const ulna_options *options, ulna_memory *memory,
+                              ulna_crew **out_crew, ulna_error *error) {
     const int threads = (int)ulna_options_number(options, "threads");
     const ulna_float_mode mode = ulna_float_mode_enter();
     const ulna_status status =
-        ulna_pool_create(memory, threads ? threads : ulna_usable_cores(), out_pool, error);
+        ulna_crew_create(memory, threads ? threads : ulna_usable_cores(), out_crew, error);
     ulna_float_mode_leave(&mode);
     return status;
 }
 
 ulna_status ulna_options_share_threads(ulna_options *options, ulna_error *error) {
-    ulna_pool *pool;
+    ulna_crew *crew;
     ulna_memory *memory = options->memory ? options->memory : options->arena.memory;
-    ULNA_TRY(start_pool(options, memory, &pool, error));
-    ulna_pool_release(options->pool);
-    options->pool = pool;
+    ULNA_TRY(start_crew(options, memory, &crew, error));
+    ulna_crew_release(options->crew);
+    options->crew = crew;
     return ULNA_OK;
 }
 
-ulna_status ulna_options_pool(const ulna_options *options, ulna_memory *memory,
-                              ulna_pool **out_pool, ulna_error *error) {
-    if (!options || !options->pool) {
-        return start_pool(options, memory, out_pool, error);
+ulna_status ulna_options_crew(const ulna_options *options, ulna_memory *memory,
+                              ulna_crew **out_crew, ulna_error *error) {
+    if (!options || !options->crew) {
+        return start_crew(options, memory, out_crew, error);
     }
-    *out_pool = ulna_pool_retain(options->pool);
+    *out_crew = ulna_crew_retain(options->crew);
     return ULNA_OK;
 }
 
@@ -288,7 +289,12 @@ const ulna_custom_operator *ulna_options_find_operator(const ulna_options *optio
 
 ulna_status ulna_options_add_operator(ulna_options *options, const ulna_custom_operator *custom,
                                       ulna_error *error) {
-    if (!custom || !custom->name || !*custom->name || !custom->run) {
+    if (!custom || custom->struct_size != sizeof *custom) {
+        return ulna_fail(error, ULNA_INVALID_ARGUMENT,
+                         "a custom operator's struct_size is %zu, but this release knows only %zu",
+                         custom ? custom->struct_size : 0, sizeof *custom);
+    }
+    if (!custom->name || !*custom->name || !custom->run) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "a custom operator needs a name and a kernel");
     }
@@ -312,7 +318,7 @@ ulna_status ulna_options_copy(const ulna_options *options, ulna_memory *memory,
             return ULNA_OUT_OF_MEMORY;
         }
     }
-    copy->pool = options && options->pool ? ulna_pool_retain(options->pool) : NULL;
+    copy->crew = options && options->crew ? ulna_crew_retain(options->crew) : NULL;
     *out_copy = copy;
     return ULNA_OK;
 }

@@ -27,16 +27,17 @@ typedef struct worker {
     alignas(ULNA_ALIGNMENT) _Atomic uint64_t tasks;
     atomic_uint unfinished; // Of those that it was given, whoever took them.
     bool invites_thieves;
+    const ulna_watch *watch;
     ulna_task *task;
     const void *job;
     int64_t first_index;
 
     alignas(ULNA_ALIGNMENT) atomic_bool is_asleep;
-    ulna_pool *pool;
+    ulna_crew *crew;
     pthread_t thread;
 } worker;
 
-struct ulna_pool {
+struct ulna_crew {
     ulna_memory *memory;
     atomic_int references;
     int threads;
@@ -101,12 +102,14 @@ static bool claim(worker *owner, bool from_front, uint32_t *out_index) {
 }
 
 // Runs what is left of a worker's tasks, and returns whether other queues may be worth a look.
-static bool drain(ulna_pool *pool, worker *owner, int thread) {
+static bool drain(ulna_crew *crew, worker *owner, int thread) {
     bool invites_thieves = false;
     unsigned finished = 0;
-    for (uint32_t index; claim(owner, owner == &pool->workers[thread], &index); finished++) {
+    for (uint32_t index; claim(owner, owner == &crew->workers[thread], &index); finished++) {
         invites_thieves = owner->invites_thieves;
-        owner->task(owner->job, owner->first_index + index, thread);
+        if (!ulna_watch_has_fired(owner->watch)) {
+            owner->task(owner->job, owner->first_index + index, thread);
+        }
     }
     if (finished) {
         atomic_fetch_sub_explicit(&owner->unfinished, finished, memory_order_release);
@@ -115,25 +118,25 @@ static bool drain(ulna_pool *pool, worker *owner, int thread) {
 }
 
 static bool has_news(worker *self) {
-    return !is_empty(atomic_load(&self->tasks)) || atomic_load(&self->pool->is_closing);
+    return !is_empty(atomic_load(&self->tasks)) || atomic_load(&self->crew->is_closing);
 }
 
 // It spins again after waking, even if others have taken its tasks, since more are likely to come.
 static void await_news(worker *self) {
-    ulna_pool *pool = self->pool;
+    ulna_crew *crew = self->crew;
     double deadline = 0;
     for (unsigned turn = 1; !has_news(self); turn++) {
         spin(turn);
         if (turn == SPINS_PER_YIELD) {
             deadline = ulna_clock_seconds() + IDLE_SECONDS;
         } else if (turn % SPINS_PER_YIELD == 0 && ulna_clock_seconds() > deadline) {
-            pthread_mutex_lock(&pool->mutex);
+            pthread_mutex_lock(&crew->mutex);
             atomic_store(&self->is_asleep, true);
             while (atomic_load(&self->is_asleep) && !has_news(self)) {
-                pthread_cond_wait(&pool->wake, &pool->mutex);
+                pthread_cond_wait(&crew->wake, &crew->mutex);
             }
             atomic_store(&self->is_asleep, false);
-            pthread_mutex_unlock(&pool->mutex);
+            pthread_mutex_unlock(&crew->mutex);
             turn = 0;
         }
     }
@@ -141,125 +144,128 @@ static void await_news(worker *self) {
 
 static void *serve(void *argument) {
     worker *self = argument;
-    ulna_pool *pool = self->pool;
-    const int thread = (int)(self - pool->workers);
-    for (await_news(self); !atomic_load(&pool->is_closing); await_news(self)) {
-        const bool steals = drain(pool, self, thread);
-        for (int i = 1; steals && i < pool->threads; i++) {
-            drain(pool, &pool->workers[(thread + i) % pool->threads], thread);
+    ulna_crew *crew = self->crew;
+    const int thread = (int)(self - crew->workers);
+    for (await_news(self); !atomic_load(&crew->is_closing); await_news(self)) {
+        const bool steals = drain(crew, self, thread);
+        for (int i = 1; steals && i < crew->threads; i++) {
+            drain(crew, &crew->workers[(thread + i) % crew->threads], thread);
         }
     }
     return NULL;
 }
 
 // A forked child has no workers, and its copy of the mutex may be locked for ever.
-static bool has_workers(const ulna_pool *pool) {
-    return pool->process == getpid();
+static bool has_workers(const ulna_crew *crew) {
+    return crew->process == getpid();
 }
 
 // Wakes those of the first `count` workers that sleep. A worker says that it sleeps and then looks
 // for news; this has given news and then looks, so one of the two sees the other.
-static void wake(ulna_pool *pool, int count) {
+static void wake(ulna_crew *crew, int count) {
     atomic_thread_fence(memory_order_seq_cst);
     bool any_slept = false;
     for (int i = 1; i < count; i++) {
-        atomic_bool *is_asleep = &pool->workers[i].is_asleep;
+        atomic_bool *is_asleep = &crew->workers[i].is_asleep;
         any_slept |= atomic_load(is_asleep) && atomic_exchange(is_asleep, false);
     }
-    if (any_slept && has_workers(pool)) {
-        pthread_mutex_lock(&pool->mutex);
-        pthread_cond_broadcast(&pool->wake);
-        pthread_mutex_unlock(&pool->mutex);
+    if (any_slept && has_workers(crew)) {
+        pthread_mutex_lock(&crew->mutex);
+        pthread_cond_broadcast(&crew->wake);
+        pthread_mutex_unlock(&crew->mutex);
     }
 }
 
-ulna_status ulna_pool_create(ulna_memory *memory, int threads, ulna_pool **out_pool,
+ulna_status ulna_crew_create(ulna_memory *memory, int threads, ulna_crew **out_crew,
                              ulna_error *error) {
-    const size_t bytes = sizeof(ulna_pool) + (size_t)threads * sizeof(worker);
-    ulna_pool *pool = ulna_memory_allocate(memory, bytes, 1, error);
-    if (!pool) {
+    const size_t bytes = sizeof(ulna_crew) + (size_t)threads * sizeof(worker);
+    ulna_crew *crew = ulna_memory_allocate(memory, bytes, 1, error);
+    if (!crew) {
         return ULNA_OUT_OF_MEMORY;
     }
-    memset(pool, 0, bytes);
-    pool->memory = ulna_memory_retain(memory);
-    pool->references = 1;
-    pool->threads = threads;
-    pool->process = getpid();
-    pthread_mutex_init(&pool->mutex, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    memset(crew, 0, bytes);
+    crew->memory = ulna_memory_retain(memory);
+    crew->references = 1;
+    crew->threads = threads;
+    crew->process = getpid();
+    pthread_mutex_init(&crew->mutex, NULL);
+    pthread_cond_init(&crew->wake, NULL);
 
-    for (pool->started = 1; pool->started < threads; pool->started++) {
-        worker *added = &pool->workers[pool->started];
-        added->pool = pool;
+    for (crew->started = 1; crew->started < threads; crew->started++) {
+        worker *added = &crew->workers[crew->started];
+        added->crew = crew;
 
         const int cause = pthread_create(&added->thread, NULL, serve, added);
         if (cause != 0) {
-            ulna_pool_release(pool);
+            ulna_crew_release(crew);
             return ulna_fail(error, ULNA_OUT_OF_MEMORY, "cannot start %d threads: %s", threads,
                              strerror(cause));
         }
     }
-    *out_pool = pool;
+    *out_crew = crew;
     return ULNA_OK;
 }
 
-ulna_pool *ulna_pool_retain(ulna_pool *pool) {
-    atomic_fetch_add(&pool->references, 1);
-    return pool;
+ulna_crew *ulna_crew_retain(ulna_crew *crew) {
+    atomic_fetch_add(&crew->references, 1);
+    return crew;
 }
 
-void ulna_pool_release(ulna_pool *pool) {
-    if (!pool || atomic_fetch_sub(&pool->references, 1) != 1) {
+void ulna_crew_release(ulna_crew *crew) {
+    if (!crew || atomic_fetch_sub(&crew->references, 1) != 1) {
         return;
     }
-    if (has_workers(pool)) {
-        atomic_store(&pool->is_closing, true);
-        wake(pool, pool->started);
-        for (int i = 1; i < pool->started; i++) {
-            pthread_join(pool->workers[i].thread, NULL);
+    if (has_workers(crew)) {
+        atomic_store(&crew->is_closing, true);
+        wake(crew, crew->started);
+        for (int i = 1; i < crew->started; i++) {
+            pthread_join(crew->workers[i].thread, NULL);
         }
-        pthread_cond_destroy(&pool->wake);
-        pthread_mutex_destroy(&pool->mutex);
+        pthread_cond_destroy(&crew->wake);
+        pthread_mutex_destroy(&crew->mutex);
     }
-    ulna_memory *memory = pool->memory;
-    ulna_memory_free(memory, pool);
+    ulna_memory *memory = crew->memory;
+    ulna_memory_free(memory, crew);
     ulna_memory_release(memory);
 }
 
 int ulna_pool_threads(const ulna_pool *pool) {
-    return pool->threads;
+    return pool->crew->threads;
 }
 
-static void share(ulna_pool *pool, ulna_task *task, const void *job, int64_t first_index,
+static void share(const ulna_pool *pool, ulna_task *task, const void *job, int64_t first_index,
                   uint32_t count) {
-    const int threads = (int)ulna_min(pool->threads, count);
+    ulna_crew *crew = pool->crew;
+    const int threads = (int)ulna_min(crew->threads, count);
     for (int i = threads - 1; i >= 0; i--) {
         const uint64_t first = (uint64_t)count * i / threads;
         const uint64_t end = (uint64_t)count * (i + 1) / threads;
-        worker *owner = &pool->workers[i];
+        worker *owner = &crew->workers[i];
         owner->invites_thieves = count > (uint32_t)threads;
+        owner->watch = pool->watch;
         owner->task = task;
         owner->job = job;
         owner->first_index = first_index;
         atomic_store_explicit(&owner->unfinished, (unsigned)(end - first), memory_order_relaxed);
         atomic_store_explicit(&owner->tasks, first << 32 | end, memory_order_release);
     }
-    wake(pool, threads);
+    wake(crew, threads);
     for (int i = 0; i < threads; i++) {
-        drain(pool, &pool->workers[i], 0);
+        drain(crew, &crew->workers[i], 0);
     }
     for (int i = 0; i < threads; i++) {
         for (unsigned turn = 1;
-             atomic_load_explicit(&pool->workers[i].unfinished, memory_order_acquire); turn++) {
+             atomic_load_explicit(&crew->workers[i].unfinished, memory_order_acquire); turn++) {
             spin(turn);
         }
     }
 }
 
-void ulna_pool_run(ulna_pool *pool, ulna_task *task, const void *job, int64_t count) {
-    if (count <= 1 || pool->threads == 1 ||
-        atomic_flag_test_and_set_explicit(&pool->is_busy, memory_order_acquire)) {
-        for (int64_t index = 0; index < count; index++) {
+void ulna_pool_run(const ulna_pool *pool, ulna_task *task, const void *job, int64_t count) {
+    ulna_crew *crew = pool->crew;
+    if (count <= 1 || crew->threads == 1 ||
+        atomic_flag_test_and_set_explicit(&crew->is_busy, memory_order_acquire)) {
+        for (int64_t index = 0; index < count && !ulna_watch_has_fired(pool->watch); index++) {
             task(job, index, 0);
         }
         return;
@@ -267,5 +273,5 @@ void ulna_pool_run(ulna_pool *pool, ulna_task *task, const void *job, int64_t co
     for (int64_t first = 0; first < count; first += INT32_MAX) {
         share(pool, task, job, first, (uint32_t)ulna_min(count - first, INT32_MAX));
     }
-    atomic_flag_clear_explicit(&pool->is_busy, memory_order_release);
+    atomic_flag_clear_explicit(&crew->is_busy, memory_order_release);
 }

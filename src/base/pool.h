@@ -7,8 +7,16 @@
 #define ULNA_BASE_POOL_H
 
 #include "base/memory.h"
+#include "base/watch.h"
 
-typedef struct ulna_pool ulna_pool;
+// The threads, which several sessions may share.
+typedef struct ulna_crew ulna_crew;
+
+// One caller's use of them.
+typedef struct ulna_pool {
+    ulna_crew *crew;
+    const ulna_watch *watch; // Once it fires, tasks are skipped. May be NULL.
+} ulna_pool;
 
 // `thread` is below the pool's thread count, and no two tasks of a job have it at the same time.
 typedef void ulna_task(const void *job, int64_t index, int thread);
@@ -17,15 +25,16 @@ typedef void ulna_task(const void *job, int64_t index, int thread);
 int ulna_usable_cores(void);
 
 // `threads` counts the caller.
-ulna_status ulna_pool_create(ulna_memory *memory, int threads, ulna_pool **out_pool,
+ulna_status ulna_crew_create(ulna_memory *memory, int threads, ulna_crew **out_crew,
                              ulna_error *error);
-ulna_pool *ulna_pool_retain(ulna_pool *pool);
-void ulna_pool_release(ulna_pool *pool);
+ulna_crew *ulna_crew_retain(ulna_crew *crew);
+void ulna_crew_release(ulna_crew *crew);
+
 int ulna_pool_threads(const ulna_pool *pool);
 
 // Runs `task` for each index below `count`, and returns when all are done. Each thread starts on
 // its own run of indexes, the same in every job, so that it finds its last results in its cache,
-// and then helps the others. Any thread may call this; while the pool is busy, it works alone.
-void ulna_pool_run(ulna_pool *pool, ulna_task *task, const void *job, int64_t count);
+// and then helps the others. Any thread may call this; while the crew is busy, it works alone.
+void ulna_pool_run(const ulna_pool *pool, ulna_task *task, const void *job, int64_t count);
 
 #endif

@@ -1,6 +1,7 @@
 // Checks and adds nodes, and computes the small constant ones.
 #include "graph/build.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -284,6 +285,20 @@ bool ulna_node_is_foldable(const ulna_node *node) {
         }
     }
     return true;
+}
+
+bool ulna_node_pay_for_folding(const ulna_node *node) {
+    ulna_limits *limits = &node->graph->model->limits;
+    double operations = 0;
+    if (!(node->op->flags & (ULNA_OP_READS_SHAPE | ULNA_OP_VIEW))) {
+        for (int i = 0; i < node->output_count; i++) {
+            operations += (double)ulna_tensor_count(node->outputs[i]);
+        }
+        operations = fmax(operations, ulna_node_operations(node));
+    }
+    const bool fits = limits->folding + operations <= limits->max_folding;
+    limits->folding += fits ? operations : 0;
+    return fits;
 }
 
 ulna_status ulna_node_fold(ulna_node *node, ulna_error *error) {

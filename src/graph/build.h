@@ -82,6 +82,8 @@ void ulna_build_outputs(ulna_builder *builder, ulna_tensor *const *outputs, int 
 
 // Whether the node's outputs follow from what is constant now.
 bool ulna_node_is_foldable(const ulna_node *node);
+// Whether the model's limit on folding has room for the node's work, which it is then charged.
+bool ulna_node_pay_for_folding(const ulna_node *node);
 // Turns a foldable node's outputs into constants, and removes it.
 ulna_status ulna_node_fold(ulna_node *node, ulna_error *error);
 

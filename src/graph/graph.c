@@ -226,6 +226,10 @@ ulna_status ulna_node_infer(ulna_node *node, ulna_error *error) {
     return ulna_blame(node->origins, infer(node, error), error);
 }
 
+bool ulna_node_is_interrupted(const ulna_node *node) {
+    return node->graph && ulna_watch_poll(node->graph->watch);
+}
+
 ulna_status ulna_node_run(const ulna_node *node, ulna_memory *memory, ulna_error *error) {
     size_t elements = 0;
     for (int i = 0; i < node->output_count; i++) {

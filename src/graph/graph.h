@@ -3,6 +3,7 @@
 #ifndef ULNA_GRAPH_GRAPH_H
 #define ULNA_GRAPH_GRAPH_H
 
+#include "base/watch.h"
 #include "graph/op.h"
 
 typedef struct ulna_graph ulna_graph;
@@ -44,6 +45,7 @@ struct ulna_graph {
     int32_t tensor_count;
     int32_t node_count; // Ever made, removed ones too.
     int32_t index;      // In its model.
+    ulna_watch *watch;  // In a plan, its session's; else NULL.
 };
 
 // The body may insert nodes before `node`, and remove `node` or any earlier one.
@@ -90,6 +92,8 @@ ulna_status ulna_blame(const ulna_origin *origin, ulna_status status, ulna_error
 double ulna_node_operations(const ulna_node *node);
 // Runs the shape rule and checks what it gives. Errors name the layer.
 ulna_status ulna_node_infer(ulna_node *node, ulna_error *error);
+// A kernel's long loops end early when this is true. Whoever ran the kernel reports the error.
+bool ulna_node_is_interrupted(const ulna_node *node);
 // Runs the reference kernel on tensors that all have data. Errors name the layer.
 ulna_status ulna_node_run(const ulna_node *node, ulna_memory *memory, ulna_error *error);
 

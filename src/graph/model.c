@@ -7,8 +7,10 @@ ulna_status ulna_model_create(ulna_memory *memory, const char *name, ulna_model 
                               ulna_error *error) {
     ulna_model *model;
     ULNA_TRY_ALLOCATE(model, memory, 1, error);
-    *model = (ulna_model){
-        .memory = ulna_memory_retain(memory), .arena = {.memory = memory}, .references = 1};
+    *model = (ulna_model){.memory = ulna_memory_retain(memory),
+                          .arena = {.memory = memory},
+                          .references = 1,
+                          .limits = ulna_limits_of(NULL)};
     if (name) {
         model->name = ulna_arena_text(&model->arena, name, strlen(name), error);
         if (!model->name) {

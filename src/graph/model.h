@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/mapping.h"
+#include "base/options.h"
 #include "graph/graph.h"
 
 // An entry point. Its inputs and outputs are those of its graph, in that order.
@@ -22,6 +23,16 @@ typedef struct ulna_metadata {
     size_t size;
 } ulna_metadata;
 
+// What the builder may still add to a model, from the options of the same names.
+typedef struct ulna_limits {
+    double max_nodes;
+    double max_tensor_bytes;
+    double max_folding;
+    int max_nesting;
+    double nodes;   // Built so far, folded ones too.
+    double folding; // Operations spent so far.
+} ulna_limits;
+
 struct ulna_model {
     ulna_memory *memory;
     ulna_arena arena;
@@ -29,6 +40,7 @@ struct ulna_model {
     const char *name;   // The file's, for messages; NULL if there is none.
     ulna_model *source; // For a copy: the model whose constants and names it borrows.
     const char *format; // The name of the one that it was read from; or NULL.
+    ulna_limits limits;
     double load_start;
     double load_seconds;
 
@@ -46,7 +58,14 @@ struct ulna_model {
     int32_t mapping_count;
 };
 
-// An empty model. `name` is copied, and may be NULL.
+// The limits that `options`, which may be NULL, state.
+ulna_limits ulna_limits_of(const ulna_options *options);
+// Each fails with ULNA_LIMIT_EXCEEDED and a message that names the option.
+ulna_status ulna_check_tensor_size(const ulna_tensor *tensor, double max_bytes, ulna_error *error);
+ulna_status ulna_check_node_count(const ulna_limits *limits, double nodes, ulna_error *error);
+ulna_status ulna_check_nesting(const ulna_limits *limits, int depth, ulna_error *error);
+
+// An empty model, with the default limits. `name` is copied, and may be NULL.
 ulna_status ulna_model_create(ulna_memory *memory, const char *name, ulna_model **out_model,
                               ulna_error *error);
 ulna_model *ulna_model_retain(const ulna_model *model);

@@ -83,15 +83,15 @@ static ulna_status make_programs(ulna_compiled *compiled, int32_t index, ulna_ar
 }
 
 static ulna_status pack_programs(ulna_compiled *compiled, ulna_arena *scratch, ulna_error *error) {
-    ulna_pool *pool;
-    ULNA_TRY(ulna_options_pool(compiled->options, compiled->memory, &pool, error));
+    ulna_pool pool = {0};
+    ULNA_TRY(ulna_options_crew(compiled->options, compiled->memory, &pool.crew, error));
     ulna_status status = ULNA_OK;
     for (int g = 0; status == ULNA_OK && g < compiled->model->graph_count; g++) {
         if (compiled->programs[g].graph) {
-            status = ulna_pack(compiled, &compiled->programs[g], pool, scratch, error);
+            status = ulna_pack(compiled, &compiled->programs[g], &pool, scratch, error);
         }
     }
-    ulna_pool_release(pool);
+    ulna_crew_release(pool.crew);
     return status;
 }
 

@@ -102,7 +102,6 @@ ulna_status ulna_record_event(ulna_compiled *compiled, const char *name, const u
 // limits.c
 ulna_status ulna_check_limits(const ulna_model *model, const ulna_options *options,
                               ulna_error *error);
-ulna_status ulna_check_tensor_size(const ulna_tensor *tensor, double max_bytes, ulna_error *error);
 
 // A compiled model with nothing in it yet. `inherited` is as for ulna_options_memory.
 ulna_status ulna_compiled_create(const ulna_options *options, ulna_memory *inherited,

@@ -171,32 +171,6 @@ size_t ulna_node_parameters(const ulna_node *node, char *text, size_t capacity) 
     return out.length;
 }
 
-static const ulna_origin *find_origin(const ulna_node *node, size_t index) {
-    const ulna_origin *origin = node->origins;
-    for (; origin && index; index--) {
-        origin = origin->next;
-    }
-    return origin;
-}
-
-size_t ulna_node_layer_count(const ulna_node *node) {
-    size_t count = 0;
-    for (const ulna_origin *origin = node->origins; origin; origin = origin->next) {
-        count++;
-    }
-    return count;
-}
-
-int ulna_node_layer_id(const ulna_node *node, size_t index) {
-    const ulna_origin *origin = find_origin(node, index);
-    return origin ? origin->id : -1;
-}
-
-const char *ulna_node_layer_name(const ulna_node *node, size_t index) {
-    const ulna_origin *origin = find_origin(node, index);
-    return origin ? origin->name : NULL;
-}
-
 size_t ulna_node_input_count(const ulna_node *node) {
     return (size_t)node->input_count;
 }

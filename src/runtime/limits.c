@@ -2,17 +2,6 @@
 #include "base/arithmetic.h"
 #include "runtime/compiled.h"
 
-ulna_status ulna_check_tensor_size(const ulna_tensor *tensor, double max_bytes, ulna_error *error) {
-    const size_t bytes = ulna_tensor_bytes(tensor);
-    if ((double)bytes > max_bytes) {
-        return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
-                         "a tensor of %s%s needs %zu bytes, but max_tensor_bytes is %.0f",
-                         ulna_dtype_name(tensor->type.dtype), ulna_shape_text(&tensor->shape).text,
-                         bytes, max_bytes);
-    }
-    return ULNA_OK;
-}
-
 static ulna_status check_sizes(const ulna_model *model, const ulna_options *options,
                                ulna_error *error) {
     const double max_bytes = ulna_options_number(options, "max_tensor_bytes");

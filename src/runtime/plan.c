@@ -73,7 +73,7 @@ static ulna_status ask_backend(ulna_planner *planner, ulna_node *node, const uln
     step->reason = placement->reason;
     const ulna_plan_context context = {.planner = planner,
                                        .arena = &planner->plan->arena,
-                                       .threads = ulna_pool_threads(session->pool),
+                                       .threads = ulna_pool_threads(&session->pool),
                                        .queue = step->queue,
                                        .end = end};
     const ulna_status status =

@@ -107,7 +107,7 @@ static ulna_status start(adapter *self, ulna_error *error) {
     if (!plugin) {
         return ulna_fail(error, ULNA_INVALID_ARGUMENT, "it has no ulna_plugin_definition");
     }
-    if (plugin->version != ULNA_PLUGIN_VERSION) {
+    if (plugin->version < 1 || plugin->version > ULNA_PLUGIN_VERSION) {
         return ulna_fail(error, ULNA_UNSUPPORTED,
                          "it was built for version %" PRIu32 " of the interface, and this is %d",
                          plugin->version, ULNA_PLUGIN_VERSION);

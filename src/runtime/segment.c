@@ -129,18 +129,6 @@ static ulna_status bind(ulna_session *session, ulna_plan *plan, int export_count
     return ULNA_OK;
 }
 
-ulna_status ulna_check_progress(ulna_session *session, ulna_error *error) {
-    if (atomic_load_explicit(&session->is_cancelled, memory_order_relaxed)) {
-        atomic_store(&session->is_cancelled, false);
-        return ulna_fail(error, ULNA_CANCELLED, "the run was cancelled");
-    }
-    if (session->timeout_seconds > 0 && ulna_clock_seconds() > session->deadline) {
-        return ulna_fail(error, ULNA_CANCELLED, "the run passed its timeout of %g s",
-                         session->timeout_seconds);
-    }
-    return ULNA_OK;
-}
-
 static ulna_status run_timed(const ulna_session *session, ulna_step *step,
                              const ulna_run_context *context, ulna_error *error) {
     const bool is_marked = step->is_on_device && session->device->mark;
@@ -157,7 +145,7 @@ static ulna_status run_timed(const ulna_session *session, ulna_step *step,
 // `*is_device_busy` says whether the device has work that the host has not waited for.
 static ulna_status walk(ulna_session *session, const ulna_plan *plan, bool *is_device_busy,
                         ulna_error *error) {
-    ulna_run_context context = {.pool = session->pool,
+    ulna_run_context context = {.pool = &session->pool,
                                 .memory = session->memory,
                                 .scratch = (char *)session->host_arena.buffer +
                                            plan->scratch_offset_bytes};
@@ -165,16 +153,19 @@ static ulna_status walk(ulna_session *session, const ulna_plan *plan, bool *is_d
         if (!step->spec.run) {
             continue;
         }
-        ULNA_TRY(ulna_check_progress(session, error));
         const bool must_wait = *is_device_busy && !step->is_on_device;
         *is_device_busy = step->is_on_device;
         if (must_wait) {
             ULNA_TRY(session->device->finish(session->device_queue, error));
         }
         context.queue = step->queue;
-        const ulna_status status = session->is_profiling
-                                       ? run_timed(session, step, &context, error)
-                                       : step->spec.run(step->spec.state, &context, error);
+        ulna_status status = session->is_profiling
+                                 ? run_timed(session, step, &context, error)
+                                 : step->spec.run(step->spec.state, &context, error);
+        // A step that was cut short may have failed for that reason alone.
+        if (ulna_watch_has_fired(&session->watch)) {
+            status = ulna_watch_check(&session->watch, error);
+        }
         if (status != ULNA_OK) {
             return ulna_blame(step->first->origins, status, error);
         }

@@ -32,7 +32,7 @@ struct ulna_session {
     ulna_compiled *compiled;
     ulna_memory *memory;
     ulna_arena arena;
-    ulna_pool *pool;
+    ulna_pool pool;
     void *queues[ULNA_MAX_ENGINES];
     int queue_count;
     const ulna_device_interface *device; // With its queue; both NULL if there is none.
@@ -51,9 +51,7 @@ struct ulna_session {
     uint64_t arena_moves;
 
     double max_tensor_bytes;
-    double timeout_seconds;
-    double deadline;
-    atomic_bool is_cancelled;
+    ulna_watch watch;
     bool is_profiling;
     ulna_observer *observer;
     void *observer_context;
@@ -95,8 +93,6 @@ ulna_status ulna_segment_run(ulna_session *session, const ulna_frame *frame, int
                              ulna_error *error);
 ulna_status ulna_segment_foresee(ulna_session *session, const ulna_frame *frame, int32_t index,
                                  ulna_error *error);
-// Fails if the run was cancelled or is past its deadline.
-ulna_status ulna_check_progress(ulna_session *session, ulna_error *error);
 
 // state.c
 ulna_status ulna_state_create(const ulna_model *model, ulna_memory *memory, ulna_state **out_state,

@@ -99,46 +99,6 @@ size_t ulna_step_node_count(const ulna_step *step) {
     return count;
 }
 
-// The step's layer with the least id above that of `previous`, which may be NULL.
-static const ulna_origin *next_layer(const ulna_step *step, const ulna_origin *previous) {
-    const ulna_origin *least = NULL;
-    for (const ulna_node *node = step->first; node != step->spec.last->next; node = node->next) {
-        for (const ulna_origin *origin = node->origins; origin; origin = origin->next) {
-            if ((!previous || origin->id > previous->id) && (!least || origin->id < least->id)) {
-                least = origin;
-            }
-        }
-    }
-    return least;
-}
-
-static const ulna_origin *find_layer(const ulna_step *step, size_t index) {
-    const ulna_origin *layer = next_layer(step, NULL);
-    for (; layer && index; index--) {
-        layer = next_layer(step, layer);
-    }
-    return layer;
-}
-
-size_t ulna_step_layer_count(const ulna_step *step) {
-    size_t count = 0;
-    for (const ulna_origin *layer = next_layer(step, NULL); layer;
-         layer = next_layer(step, layer)) {
-        count++;
-    }
-    return count;
-}
-
-int ulna_step_layer_id(const ulna_step *step, size_t index) {
-    const ulna_origin *layer = find_layer(step, index);
-    return layer ? layer->id : -1;
-}
-
-const char *ulna_step_layer_name(const ulna_step *step, size_t index) {
-    const ulna_origin *layer = find_layer(step, index);
-    return layer ? layer->name : NULL;
-}
-
 size_t ulna_step_input_count(const ulna_step *step) {
     return (size_t)step->input_count;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct tally {
-    ulna_pool *pool;
+    ulna_pool pool;
     int runs[MOST_TASKS];
     atomic_int users[THREADS];
     atomic_int faults;
@@ -31,7 +31,7 @@ static void *run_jobs(void *argument) {
     tally *counts = argument;
     for (int job = 0; job < 3000; job++) {
         const int tasks = job % MOST_TASKS;
-        ulna_pool_run(counts->pool, count_task, counts, tasks);
+        ulna_pool_run(&counts->pool, count_task, counts, tasks);
         for (int i = 0; i < MOST_TASKS; i++) {
             counts->faults += counts->runs[i] != (i < tasks);
             counts->runs[i] = 0;
@@ -42,17 +42,17 @@ static void *run_jobs(void *argument) {
 
 TEST(a_shared_pool_runs_each_task_once_and_never_lends_a_thread_number_twice) {
     ulna_memory *memory;
-    ulna_pool *pool;
+    ulna_crew *crew;
     assert_ok(ulna_memory_create(NULL, 0, &memory, &error));
-    assert_ok(ulna_pool_create(memory, THREADS, &pool, &error));
-    tally first = {.pool = pool};
-    tally second = {.pool = pool};
+    assert_ok(ulna_crew_create(memory, THREADS, &crew, &error));
+    tally first = {.pool.crew = crew};
+    tally second = {.pool.crew = crew};
     pthread_t other;
     assert_int_equal(pthread_create(&other, NULL, run_jobs, &second), 0);
     run_jobs(&first);
     pthread_join(other, NULL);
     assert_int_equal(first.faults + second.faults, 0);
-    ulna_pool_release(pool);
+    ulna_crew_release(crew);
     ulna_memory_release(memory);
 }
 

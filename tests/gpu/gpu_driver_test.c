@@ -41,7 +41,7 @@ static const ulna_model *block(void) {
 TEST(a_gpu_is_preferred_on_whichever_platform) {
     reset_driver();
     ulna_devices *devices;
-    assert_ok(ulna_devices_list(&devices, &error));
+    assert_ok(ulna_devices_list(NULL, &devices, &error));
     assert_int_equal(ulna_devices_count(devices), 2);
     assert_false(ulna_devices_get(devices, 0)->is_default);
     assert_true(ulna_devices_get(devices, 1)->is_default);

@@ -65,7 +65,7 @@ static void check_every_variant(const ulna_model *model, const char *folder) {
 // A processor would take a minute to build these, to little purpose.
 static void require_tensor_cores(void) {
     ulna_devices *devices;
-    assert_ok(ulna_devices_list(&devices, &error));
+    assert_ok(ulna_devices_list(NULL, &devices, &error));
     bool has_any = false;
     for (size_t i = 0; i < ulna_devices_count(devices); i++) {
         has_any |= ulna_devices_get(devices, i)->has_tensor_cores;

@@ -118,7 +118,7 @@ int rig_remove_folder(void **state) {
 bool rig_has_device(void) {
     ulna_devices *devices;
     ulna_error error;
-    if (ulna_devices_list(&devices, &error) != ULNA_OK) {
+    if (ulna_devices_list(NULL, &devices, &error) != ULNA_OK) {
         print_message("%s\n", error.message);
         return false;
     }

@@ -4,6 +4,7 @@
 
 #include "passes/sketch.h"
 #include "ulna/gpu.h"
+#include "ulna/inspect.h"
 
 // Options, as names and values.
 #define SETTINGS(...) ((const char *const[]){__VA_ARGS__, NULL})

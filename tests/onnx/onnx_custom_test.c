@@ -41,7 +41,8 @@ TEST(an_unregistered_operator_is_reported_with_its_domain) {
 }
 
 TEST(a_registered_operator_runs_and_sees_its_node) {
-    const ulna_custom_operator twice = {.name = "Twice", .run = run_twice};
+    const ulna_custom_operator twice = {
+        .struct_size = sizeof twice, .name = "Twice", .run = run_twice};
     const float x[] = {1.5F, -4};
     ulna_options *options;
     ulna_model *model;

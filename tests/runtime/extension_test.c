@@ -30,7 +30,7 @@ static ulna_status run_head(void *calls, const ulna_node *node, ulna_error *erro
 
 TEST(a_custom_operator_runs_whatever_the_back_ends) {
     int calls = 0;
-    const ulna_custom_operator head = {"Head", infer_head, run_head, &calls, 0};
+    const ulna_custom_operator head = {sizeof head, "Head", infer_head, run_head, &calls, 0};
     assert_ok(ulna_options_add_operator(stage.options, &head, &error));
     assert_null(ulna_options_find_operator(stage.options, "Header", 6));
     const ulna_custom_operator *found = ulna_options_find_operator(stage.options, "Header", 4);

@@ -164,7 +164,8 @@ static void expect_gain_from(const char *name) {
     ulna_model *model = NULL;
     ulna_compiled *compiled = NULL;
     ulna_session *session = NULL;
-    const ulna_custom_operator custom = {.name = name, .run = multiply_by_gain};
+    const ulna_custom_operator custom = {
+        .struct_size = sizeof custom, .name = name, .run = multiply_by_gain};
     const float x[] = {2, -4};
     assert_ok(ulna_options_create(&options, &error));
     assert_ok(ulna_options_add_operator(options, &custom, &error));

@@ -7,6 +7,7 @@
 #include <CL/cl_ext.h>
 
 #include "base/arithmetic.h"
+#include "base/options.h"
 
 enum {
     MAX_PLATFORMS = 16,
@@ -149,12 +150,13 @@ ulna_status ulna_gpu_device_choose(const ulna_opencl *cl, const char *wanted, ul
     return ULNA_INVALID_ARGUMENT;
 }
 
-ulna_status ulna_devices_list(ulna_devices **out_devices, ulna_error *error) {
+ulna_status ulna_devices_list(const ulna_options *options, ulna_devices **out_devices,
+                              ulna_error *error) {
     *out_devices = NULL;
     ulna_opencl cl;
     ULNA_TRY(ulna_opencl_open(&cl, error));
     ulna_memory *memory;
-    ULNA_TRY(ulna_memory_create(NULL, 0, &memory, error));
+    ULNA_TRY(ulna_options_memory(options, NULL, &memory, error));
     ulna_devices *devices = ulna_memory_allocate(memory, 1, sizeof *devices, error);
     if (!devices) {
         ulna_memory_release(memory);

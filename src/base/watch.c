@@ -1,0 +1,39 @@
+// Tells whether a run was cancelled or is past its deadline.
+#include "base/watch.h"
+
+#include "base/clock.h"
+
+enum {
+    POLLS_PER_LOOK = 256
+};
+
+void ulna_watch_start(ulna_watch *watch) {
+    if (watch->timeout_seconds > 0) {
+        watch->deadline = ulna_clock_seconds() + watch->timeout_seconds;
+    }
+}
+
+bool ulna_watch_has_fired(const ulna_watch *watch) {
+    return watch && (atomic_load_explicit(&watch->is_cancelled, memory_order_relaxed) ||
+                     (watch->timeout_seconds > 0 && ulna_clock_seconds() > watch->deadline));
+}
+
+// The count stands still once the watch has fired, so that the loops around this one stop too.
+bool ulna_watch_poll(ulna_watch *watch) {
+    if (!watch || (watch->polls % POLLS_PER_LOOK == 0 && ulna_watch_has_fired(watch))) {
+        return watch != NULL;
+    }
+    watch->polls++;
+    return false;
+}
+
+ulna_status ulna_watch_check(ulna_watch *watch, ulna_error *error) {
+    if (!ulna_watch_has_fired(watch)) {
+        return ULNA_OK;
+    }
+    if (atomic_exchange(&watch->is_cancelled, false)) {
+        return ulna_fail(error, ULNA_CANCELLED, "the run was cancelled");
+    }
+    return ulna_fail(error, ULNA_CANCELLED, "the run passed its timeout of %g s",
+                     watch->timeout_seconds);
+}
