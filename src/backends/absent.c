@@ -20,7 +20,8 @@ const ulna_backend ulna_backend_cpu = {.name = "cpu", .alias = "CpuAcc", .open =
 #ifdef ULNA_WITHOUT_GPU
 const ulna_backend ulna_backend_gpu = {.name = "gpu", .alias = "GpuAcc", .open = decline};
 
-ulna_status ulna_devices_list(ulna_devices **out_devices, ulna_error *error) {
+ulna_status ulna_devices_list(const ulna_options *options, ulna_devices **out_devices,
+                              ulna_error *error) {
     *out_devices = NULL;
     return ulna_fail(error, ULNA_UNSUPPORTED, "this build of Ulna leaves out the gpu back end");
 }
