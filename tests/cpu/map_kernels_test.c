@@ -36,7 +36,7 @@ static double hard_swish(double x) {
     return x * fmin(fmax(x + 3, 0), 6) / 6;
 }
 
-// `floor` is the absolute error allowed, for results that underflow or that cancel.
+// `floor` is the absolute error allowed, for results that underflow and for gated activations.
 static const struct {
     ulna_unary_kind kind;
     double (*function)(double);
@@ -54,7 +54,7 @@ static const struct {
     {ULNA_UNARY_SIGMOID, sigmoid, FLT_MIN},
     {ULNA_UNARY_ELU, elu, 0},
     {ULNA_UNARY_SOFTPLUS, softplus, FLT_MIN},
-    {ULNA_UNARY_SWISH, swish, 100 * FLT_MIN},
+    {ULNA_UNARY_SWISH, swish, 2e-7},
     {ULNA_UNARY_GELU, gelu, 1e-6},
     {ULNA_UNARY_GELU_TANH, gelu_tanh, 2e-7},
     {ULNA_UNARY_HARD_SWISH, hard_swish, 2e-7},

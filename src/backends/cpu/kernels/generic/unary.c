@@ -28,7 +28,7 @@
     each(SOFTPLUS, vf32_softplus(x)) \
     each(HARD_SIGMOID, vf32_limit(vf32_fma(x, a, b), 0, 1)) \
     each(HARD_SWISH, x * vf32_limit(POLYNOMIAL(x, 0.5F, 1.0F / 6), 0, 1)) \
-    each(SWISH, vf32_times_sigmoid(x, a * x)) \
+    each(SWISH, vf32_swish(x, a)) \
     each(GELU, vf32_gelu(x)) \
     each(GELU_TANH, vf32_gelu_tanh(x))
 // clang-format on

@@ -52,6 +52,10 @@ ULNA_INLINE vf32 vf32_floor(vf32 x) {
     return nearest - vf32_keep_where(nearest > x, vf32_splat(1));
 }
 
+static const float LOG2_E = 1.44269504F;
+// Added to a float, this rounds it to an integer n, and leaves n + 127 in the low bits.
+static const float EXPONENT_SHIFTER = 0x1.8p23F + 127;
+
 // e^x = 2^n (1 + rest * slope)
 typedef struct exp_parts {
     vu32 exponent; // n + 127, in the low bits.
@@ -60,9 +64,8 @@ typedef struct exp_parts {
 } exp_parts;
 
 ULNA_INLINE exp_parts split_exp(vf32 x) {
-    const float shifter = 0x1.8p23F + 127;
-    const vf32 shifted = vf32_fma(x, vf32_splat(1.44269504F), vf32_splat(shifter));
-    const vf32 n = shifted - shifter;
+    const vf32 shifted = vf32_fma(x, vf32_splat(LOG2_E), vf32_splat(EXPONENT_SHIFTER));
+    const vf32 n = shifted - EXPONENT_SHIFTER;
     vf32 rest = vf32_fma(n, vf32_splat(-0x1.62e4p-1F), x);
     rest = vf32_fma(n, vf32_splat(-1.42860682e-6F), rest);
     return (exp_parts){
@@ -118,16 +121,10 @@ ULNA_INLINE vf32 vf32_log(vf32 x) {
     return vf32_select((x > 0) & (x < INFINITY), result, edge);
 }
 
-// factor * sigmoid(x), for the cost of the sigmoid alone.
-ULNA_INLINE vf32 vf32_times_sigmoid(vf32 factor, vf32 x) {
+ULNA_INLINE vf32 vf32_sigmoid(vf32 x) {
     const exp_parts parts = split_exp(-vf32_limit(x, -89, 40));
     const vf32 one = vf32_splat(1);
-    return factor /
-           vf32_fma((vf32)(parts.exponent << 23), vf32_fma(parts.rest, parts.slope, one), one);
-}
-
-ULNA_INLINE vf32 vf32_sigmoid(vf32 x) {
-    return vf32_times_sigmoid(vf32_splat(1), x);
+    return 1 / vf32_fma((vf32)(parts.exponent << 23), vf32_fma(parts.rest, parts.slope, one), one);
 }
 
 // Where the fits of tanh and erf end, they are within rounding of 1; beyond, they pass it.
@@ -155,14 +152,39 @@ ULNA_INLINE vf32 vf32_softplus(vf32 x) {
     return vf32_max(vf32_splat(0), x) + vf32_log1p_near_zero(vf32_exp_of_negative(-vf32_abs(x)));
 }
 
-ULNA_INLINE vf32 vf32_gelu(vf32 x) {
-    const vf32 half = x * 0.5F;
-    return vf32_fma(half, vf32_erf(x * 0.707106781F), half);
+// The activations that follow gate x by a number from 0 to 1. They can be a fifth of a network's
+// time, so the gate is made to a small absolute error, which costs less than a relative one.
+
+// 1 / (1 + 2^t). The power of t's fraction is a ratio, which shares the one division.
+ULNA_INLINE vf32 logistic_gate(vf32 t) {
+    t = vf32_limit(t, -60, 128);
+    const vf32 shifted = t + EXPONENT_SHIFTER;
+    const vf32 rest = t - (shifted - EXPONENT_SHIFTER);
+    const vf32 even = vf32_fma(rest, rest, vf32_splat(25.0391128F));
+    const vf32 above = vf32_fma(rest, vf32_splat(8.67784094F), even);
+    const vf32 below = vf32_fma(rest, vf32_splat(-8.67784094F), even);
+    return below / vf32_fma((vf32)((vu32)shifted << 23), above, below);
+}
+
+ULNA_INLINE vf32 vf32_swish(vf32 x, vf32 steepness) {
+    return x * logistic_gate(x * (steepness * -LOG2_E));
 }
 
 // (1 + tanh u) / 2 is sigmoid(2 u).
 ULNA_INLINE vf32 vf32_gelu_tanh(vf32 x) {
-    return vf32_times_sigmoid(x, x * POLYNOMIAL(x * x, 1.59576912F, 0.0713548163F));
+    return x * logistic_gate(x * POLYNOMIAL(x * x, -1.59576912F * LOG2_E, -0.0713548163F * LOG2_E));
+}
+
+// The normal distribution's tail is fitted as a polynomial to the power of -16.
+ULNA_INLINE vf32 vf32_gelu(vf32 x) {
+    vf32 power = POLYNOMIAL(vf32_abs(x), 1.04427378F, 0.0520718115F, 0.0220940108F, 0.00339317523F,
+                            6.23618926e-5F, 4.32160332e-5F, 6.61337321e-6F);
+    ULNA_UNROLL
+    for (int i = 0; i < 4; i++) {
+        power *= power;
+    }
+    const vf32 step = vf32_keep_where(~((vi32)x >> 31), vf32_splat(1));
+    return x * vf32_abs(step - 1 / power);
 }
 
 #endif
