@@ -1,13 +1,13 @@
 // Whole-file reads, atomic saves and folder listings.
 #include "base/files.h"
 
+#include "base/replacement.h"
+
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 bool file_read(const char *path, content *out_content, ulna_error *error) {
     return file_read_and_close(fopen(path, "rb"), out_content, error);
@@ -43,52 +43,26 @@ bool content_starts_with(content file, const char *magic) {
     return file.size >= strlen(magic) && memcmp(file.bytes, magic, strlen(magic)) == 0;
 }
 
-static bool write_and_close(int descriptor, const char *bytes, size_t size) {
-    ssize_t written = 0;
-    while (size > 0 && (written = write(descriptor, bytes, size)) >= 0) {
-        bytes += written;
-        size -= (size_t)written;
-    }
-    return close(descriptor) == 0 && written >= 0;
+// A pipe or a device is written to, never replaced.
+static const char *write_through(const char *path, const void *bytes, size_t size) {
+    FILE *stream = fopen(path, "wb");
+    const bool is_written = stream && fwrite(bytes, 1, size, stream) == size;
+    return stream && fclose(stream) == 0 && is_written ? NULL : strerror(errno);
 }
 
-static mode_t mode_of_new_files(void) {
-    const mode_t mask = umask(0);
-    umask(mask);
-    return 0666 & ~mask;
-}
-
-// Writes a hidden file beside `path`, and renames it once it is whole. Returns an errno, or 0.
-static int replace(const char *path, mode_t mode, const void *bytes, size_t size) {
-    char *draft = text_format("%.*s.ulna-XXXXXX", (int)(path_name(path) - path), path);
-    const int descriptor = mkstemp(draft);
-    int cause = descriptor < 0 ? errno : 0;
-    if (cause == 0) {
-        fchmod(descriptor, mode); // File systems without modes refuse, and that is no fault.
-        if (!write_and_close(descriptor, bytes, size) || rename(draft, path) != 0) {
-            cause = errno;
-            unlink(draft);
-        }
-    }
-    free(draft);
-    return cause;
+static const char *replace(const char *path, const void *bytes, size_t size) {
+    ulna_replacement file;
+    ulna_replacement_open(path, &file);
+    ulna_replacement_write(&file, 0, bytes, size);
+    return ulna_replacement_close(&file, true);
 }
 
 void file_save(const char *path, const void *bytes, size_t size) {
     struct stat status;
-    int cause;
-    if (stat(path, &status) != 0) {
-        cause = replace(path, mode_of_new_files(), bytes, size);
-    } else if (S_ISREG(status.st_mode)) {
-        char *target = access(path, W_OK) == 0 ? realpath(path, NULL) : NULL; // A link stays one.
-        cause = target ? replace(target, status.st_mode & 0777, bytes, size) : errno;
-        free(target);
-    } else { // A pipe or a device is written to, never replaced.
-        const int descriptor = open(path, O_WRONLY);
-        cause = descriptor >= 0 && write_and_close(descriptor, bytes, size) ? 0 : errno;
-    }
-    if (cause != 0) {
-        fail("cannot write %s: %s", path, strerror(cause));
+    const bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    const char *failure = (is_special ? write_through : replace)(path, bytes, size);
+    if (failure) {
+        fail("cannot write %s: %s", path, failure);
     }
 }
 

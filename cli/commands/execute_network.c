@@ -66,6 +66,8 @@ static const flag ignored_flags[] = {
      .help = "Ignored: Arm NN's plug-ins do not fit"},
     {"concurrent", 'n', FLAG_SWITCH, .help = "Ignored: iterations run in turn"},
     {"thread-pool-size", 'P', FLAG_INDEX, "N", .help = "Ignored: iterations run in turn"},
+    {"simultaneous-iterations", 0, FLAG_INDEX, "N", .help = "Ignored: see -I"},
+    {"serialize-to-armnn", 0, FLAG_SWITCH, .help = "Ignored: see 'ulna compile'"},
     {"enable-external-profiling", 'a', FLAG_SWITCH, .help = NO_PROFILER},
     {"file-only-external-profiling", 'g', FLAG_SWITCH, .help = NO_PROFILER},
     {"timeline-profiling", 0, FLAG_SWITCH, .help = NO_PROFILER},
@@ -190,7 +192,7 @@ static void prepare_inputs(network *work) {
     if (work->inputs.files.count > 0) {
         read_inputs(work, 0);
     } else {
-        puts("Warning: No input files were given, so the inputs are zeros.");
+        puts("Warning: No input files provided, input tensors will be filled with 0s.");
         inputs_invent_rest(&work->feed, true);
     }
 }
@@ -233,7 +235,12 @@ static void report_outputs(const network *work, size_t iteration) {
     for (size_t i = 0; i < work->outputs.count; i++) {
         const ulna_tensor *output = output_at(work, &work->loaded, i);
         if (work->outputs.files.count > 0) {
-            armnn_save_output(port_file(&work->outputs, iteration, i), output, as_real);
+            const char *path = port_file(&work->outputs, iteration, i);
+            fputs("Info: Writing output: ", stdout);
+            text_print(stdout, ulna_tensor_name(output));
+            printf(" bindingId: '%zu' of iteration: %zu to file: '%s'\n", work->outputs.indices[i],
+                   iteration + 1, path);
+            armnn_save_output(path, output, as_real);
         }
         if (!flag_is_given(work->given, "do-not-print-output")) {
             armnn_print_output(output, as_real);
@@ -255,6 +262,10 @@ static bool run_iteration(network *work, size_t iteration) {
     report_outputs(work, iteration);
     printf("Info: Inference time: %.2f ms\n\n", milliseconds);
     const double threshold = flag_number(work->given, "threshold-time", 0);
+    if (threshold > 0) {
+        printf("Info: Threshold time: %.2f ms\nInfo: Threshold time - Inference time: %.2f ms\n\n",
+               threshold, threshold - milliseconds);
+    }
     if (threshold > 0 && milliseconds > threshold) {
         warn("the run took %.3f ms, over the threshold of %g ms", milliseconds, threshold);
         return false;
@@ -331,6 +342,11 @@ static int execute_network(const arguments *given) {
             warn("--%s has no meaning here. %s.", each->name, each->help);
         }
     }
+    // Arm NN passes over them in silence, so scripts have `-e 1` and `-c GpuAcc CpuAcc`.
+    for (size_t i = 0; i < given->operand_count; i++) {
+        warn("'%s' belongs to no flag, and is ignored. A list has commas, not spaces.",
+             given->operands[i]);
+    }
     network work = {given, .loaded = open_on(given, "compute")};
     work.feed = inputs_create(&work.loaded, given);
     work.inputs = find_ports(&work, "input-name", "input-tensor-data", work.feed.count,
@@ -356,6 +372,7 @@ static int execute_network(const arguments *given) {
 const command execute_network_command = {
     .name = "execute-network",
     .operands = "-m MODEL",
+    .most_operands = SIZE_MAX,
     .summary = "Stand in for Arm NN's ExecuteNetwork",
     .description =
         "Takes the flags and the text files of Arm NN's ExecuteNetwork, and prints as it\n"

@@ -7,10 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A spreadsheet's empty cells leave separators at the end of a line.
 static char *trim(char *text) {
     text += strspn(text, " \t");
     char *end = text + strlen(text);
-    while (end > text && strchr(" \t\n", end[-1])) {
+    while (end > text && strchr(" \t\n,;", end[-1])) {
         *--end = 0;
     }
     return text;
@@ -26,16 +27,26 @@ static char *unquote(char *text) {
     return text;
 }
 
+// The length of a whole number at the start of a line, which may be written "7" or 7.0; or 0.
+static size_t index_length(const char *line) {
+    const bool is_quoted = *line == '"';
+    const size_t digits = strspn(line + is_quoted, "0123456789");
+    const char *end = line + is_quoted + digits;
+    end += strncmp(end, ".0", 2) == 0 && end[2] && strchr(",;\t", end[2]) ? 2 : 0;
+    const bool is_whole = digits > 0 && digits <= 9 && (!is_quoted || *end == '"');
+    return is_whole ? (size_t)(end + is_quoted - line) : 0;
+}
+
 // Takes "7 cat", "7: cat", "7,cat", "7;cat" and "7. cat" to have an index, but not "7.5 cm".
 static label parse_line(char *line) {
     line = unquote(trim(line));
-    const size_t digits = strspn(line, "0123456789");
-    char *name = line + digits + strspn(line + digits, " \t");
+    const size_t length = index_length(line);
+    char *name = line + length + strspn(line + length, " \t");
     name += *name && (strchr(":,;", *name) || (*name == '.' && name[1] == ' '));
-    if (digits == 0 || digits > 9 || name == line + digits || !*name) {
+    if (length == 0 || name == line + length || !*name) {
         return (label){line, line, -1};
     }
-    return (label){line, unquote(trim(name)), strtol(line, NULL, 10)};
+    return (label){line, unquote(trim(name)), strtol(line + (*line == '"'), NULL, 10)};
 }
 
 // Numbers that do not rise are part of the names. Blank lines have no say.
@@ -65,7 +76,11 @@ bool labels_decode(content file, const char *source, labels *out_labels, ulna_er
     if (!text_file_decode(file, &names.text, error)) {
         return false;
     }
-    for (char *rest = trim(names.text); rest && *rest;) {
+    char *rest = trim(names.text);
+    if (strncmp(rest, "sep=", 4) == 0) { // Excel's note of its separator.
+        strsep(&rest, "\n");
+    }
+    while (rest && *rest) {
         names.items = grow(names.items, names.count, sizeof *names.items);
         names.items[names.count++] = parse_line(strsep(&rest, "\n"));
     }

@@ -10,7 +10,9 @@
 
 #include "base/options.h"
 #include "graph/graph.h"
+#include "graph/packing.h"
 
+typedef struct ulna_packer ulna_packer;
 typedef struct ulna_planner ulna_planner;
 
 // What a step has while it runs.
@@ -40,6 +42,7 @@ typedef struct ulna_step_spec {
 typedef struct ulna_compile_context {
     ulna_arena *arena; // Lives as long as the compiled model.
     ulna_pool *pool;
+    const ulna_packer *packer; // NULL unless the model has saved packings, or is being saved.
 } ulna_compile_context;
 
 typedef struct ulna_plan_context {
@@ -101,6 +104,12 @@ extern const ulna_backend ulna_backend_gpu;
 
 // What `open_queue` made for the session; NULL if the session does not use the back end.
 void *ulna_session_queue(const ulna_session *session, const ulna_backend *backend);
+
+// Sets the `bytes` and `findings` of `wanted`, if the model's file has them.
+bool ulna_packer_find(const ulna_packer *packer, ulna_packing *wanted);
+// Offers, for a model that is being saved, a packing that lives as long as the compiled model.
+ulna_status ulna_packer_keep(const ulna_packer *packer, const ulna_packing *made,
+                             ulna_error *error);
 
 // Asks that a copy cost nothing, by one of its tensors living inside the other. True if it was
 // arranged, now or by ulna_planner_write_into; if false, the step must make the copy.

@@ -30,6 +30,7 @@ static const struct option {
     {"signature", TEXT, 0, 0, "the entry point of a model that has several (default the first)"},
     {"fp16", FLAG, false, true, "let float32 layers work in half precision (default false)"},
     {"optimize", FLAG, true, true, "rewrite the graph for speed (default true)"},
+    {"pack", FLAG, false, true, "save weights packed for this processor too (default false)"},
     {"device", TEXT, 0, 0, "the GPU, by its index or a part of its name"},
     {"cache", TEXT, 0, 0, "the folder for compiled GPU programs; empty for none"},
     {"tune", FLAG, false, true, "time GPU kernels to choose among them (default false)"},

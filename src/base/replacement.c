@@ -1,4 +1,4 @@
-// Replaces a file through a draft, a flush and a rename.
+// Replaces a file through a draft and a rename.
 #include "base/replacement.h"
 
 #include <errno.h>
@@ -13,11 +13,15 @@ enum {
     MAX_DRAFTS = 1000
 };
 
-static ulna_status cannot_write(int cause, ulna_error *error) {
-    return ulna_fail(error, ULNA_IO_ERROR, "cannot write it: %s", strerror(cause));
+// Keeps errno as the cause, if this is the first call to fail. True while none has.
+static bool require(ulna_replacement *file, bool has_succeeded) {
+    if (!has_succeeded && !file->failure) {
+        file->failure = strerror(errno);
+    }
+    return !file->failure;
 }
 
-static ulna_status create_draft(ulna_replacement *file, ulna_error *error) {
+static bool create_draft(ulna_replacement *file) {
     const char *slash = strrchr(file->target, '/');
     const int folder_length = slash ? (int)(slash + 1 - file->target) : 0;
     for (int attempt = 0; attempt < MAX_DRAFTS; attempt++) {
@@ -28,55 +32,47 @@ static ulna_status create_draft(ulna_replacement *file, ulna_error *error) {
             break;
         }
     }
-    return file->descriptor >= 0 ? ULNA_OK : cannot_write(errno, error);
+    return require(file, file->descriptor >= 0);
 }
 
-ulna_status ulna_replacement_open(const char *path, ulna_replacement *out_file, ulna_error *error) {
+void ulna_replacement_open(const char *path, ulna_replacement *out_file) {
+    out_file->failure = NULL;
+    out_file->descriptor = -1;
     struct stat old;
     if (stat(path, &old) != 0) {
-        if (errno != ENOENT || strlen(path) >= sizeof out_file->target) {
-            return cannot_write(errno, error);
+        if (require(out_file, errno == ENOENT && strlen(path) < sizeof out_file->target)) {
+            memcpy(out_file->target, path, strlen(path) + 1);
+            create_draft(out_file);
         }
-        memcpy(out_file->target, path, strlen(path) + 1);
-        return create_draft(out_file, error);
+    } else if (!S_ISREG(old.st_mode)) {
+        out_file->failure = "it is not a plain file";
+    } else if (require(out_file, access(path, W_OK) == 0 && realpath(path, out_file->target)) &&
+               create_draft(out_file)) {
+        fchmod(out_file->descriptor, old.st_mode & 0777); // Not every file system has modes.
     }
-    if (!S_ISREG(old.st_mode)) {
-        return ulna_fail(error, ULNA_IO_ERROR, "cannot write it: it is not a plain file");
-    }
-    if (access(path, W_OK) != 0 || !realpath(path, out_file->target)) {
-        return cannot_write(errno, error);
-    }
-    ULNA_TRY(create_draft(out_file, error));
-    fchmod(out_file->descriptor, old.st_mode & 0777); // Not every file system has modes.
-    return ULNA_OK;
 }
 
-ulna_status ulna_replacement_write(const ulna_replacement *file, uint64_t offset, const void *bytes,
-                                   size_t size, ulna_error *error) {
-    for (size_t done = 0; done < size;) {
+void ulna_replacement_write(ulna_replacement *file, uint64_t offset, const void *bytes,
+                            size_t size) {
+    for (size_t done = 0; done < size && !file->failure;) {
         const ssize_t written = pwrite(file->descriptor, (const char *)bytes + done, size - done,
                                        (off_t)(offset + done));
-        if (written < 0 && errno != EINTR) {
-            return cannot_write(errno, error);
-        }
+        require(file, written >= 0 || errno == EINTR);
         done += written > 0 ? (size_t)written : 0;
     }
-    return ULNA_OK;
 }
 
-ulna_status ulna_replacement_close(const ulna_replacement *file, ulna_status status,
-                                   ulna_error *error) {
-    if (status == ULNA_OK && fsync(file->descriptor) != 0) {
-        status = cannot_write(errno, error);
+void ulna_replacement_flush(ulna_replacement *file) {
+    require(file, file->failure || fsync(file->descriptor) == 0);
+}
+
+const char *ulna_replacement_close(ulna_replacement *file, bool is_wanted) {
+    if (file->descriptor >= 0) {
+        const bool is_in_place = require(file, close(file->descriptor) == 0) && is_wanted &&
+                                 require(file, rename(file->draft, file->target) == 0);
+        if (!is_in_place) {
+            unlink(file->draft);
+        }
     }
-    if (close(file->descriptor) != 0 && status == ULNA_OK) {
-        status = cannot_write(errno, error);
-    }
-    if (status == ULNA_OK && rename(file->draft, file->target) != 0) {
-        status = cannot_write(errno, error);
-    }
-    if (status != ULNA_OK) {
-        unlink(file->draft);
-    }
-    return status;
+    return file->failure;
 }

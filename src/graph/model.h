@@ -7,6 +7,7 @@
 #include "base/mapping.h"
 #include "base/options.h"
 #include "graph/graph.h"
+#include "graph/packing.h"
 
 // An entry point. Its inputs and outputs are those of its graph, in that order.
 typedef struct ulna_signature {
@@ -56,6 +57,9 @@ struct ulna_model {
     int32_t metadata_count;
     ulna_mapping *mappings;
     int32_t mapping_count;
+    ulna_packed_file packed_file;
+    ulna_packing *packings; // To be saved with it.
+    size_t packing_count;
 };
 
 // The limits that `options`, which may be NULL, state.

@@ -1,6 +1,7 @@
 // Common subexpressions: a node that repeats an earlier one gives way to it.
 #include <string.h>
 
+#include "base/hash.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -34,25 +35,17 @@ static const char *field_of(const ulna_node *node, const ulna_field *field) {
     return (const char *)node->attrs + field->offset;
 }
 
-// FNV-1a.
-static uint32_t mix(uint32_t hash, const void *data, size_t size) {
-    for (size_t i = 0; i < size; i++) {
-        hash = (hash ^ ((const uint8_t *)data)[i]) * UINT32_C(16777619);
-    }
-    return hash;
-}
-
 static uint32_t hash_of(const ulna_node *node) {
-    uint32_t hash = mix(UINT32_C(2166136261), node->op->name, strlen(node->op->name));
+    uint64_t hash = ulna_hash_text(0, node->op->name);
     for (int i = 0; i < node->input_count; i++) {
         const ulna_tensor *input = node->inputs[i];
         if (is_small_constant(input)) {
-            hash = mix(hash, input->data, ulna_tensor_bytes(input));
+            hash = ulna_hash_bytes(hash, input->data, ulna_tensor_bytes(input));
         } else if (input) {
-            hash = mix(hash, &input->id, sizeof input->id);
+            hash = ulna_hash_number(hash, input->id);
         }
     }
-    return hash;
+    return (uint32_t)hash;
 }
 
 static bool same_value(const ulna_tensor *a, const ulna_tensor *b) {

@@ -1,6 +1,7 @@
 // Has the back ends compile their nodes, and settles what becomes of each constant.
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "formats/packings.h"
 #include "runtime/compiled.h"
 
 // Giving back less than this is not worth a system call.
@@ -8,13 +9,32 @@ enum {
     MIN_RELEASED_BYTES = 16 << 10
 };
 
+// A model that is being saved is packed anew, so that damage is not handed on.
+struct ulna_packer {
+    ulna_model *model; // The compiled model's.
+    bool is_saving;
+};
+
+bool ulna_packer_find(const ulna_packer *packer, ulna_packing *wanted) {
+    return !packer->is_saving && ulna_packing_find(&packer->model->source->packed_file, wanted);
+}
+
+ulna_status ulna_packer_keep(const ulna_packer *packer, const ulna_packing *made,
+                             ulna_error *error) {
+    ulna_model *model = packer->model;
+    if (packer->is_saving) {
+        ULNA_TRY_APPEND(model->packings, model->packing_count, *made, &model->arena, error);
+    }
+    return ULNA_OK;
+}
+
 // `readers` counts, by tensor id, the uses that may still need a constant's data.
 static ulna_status pack_node(ulna_compiled *compiled, const ulna_engine *engine, ulna_node *node,
-                             ulna_pool *pool, int32_t *readers, ulna_error *error) {
+                             const ulna_compile_context *context, int32_t *readers,
+                             ulna_error *error) {
     const double start = ulna_clock_seconds();
-    const ulna_compile_context context = {.arena = &compiled->arena, .pool = pool};
     uint32_t consumed = 0;
-    ULNA_TRY(engine->backend->compile(engine->state, node, &context, &consumed, error));
+    ULNA_TRY(engine->backend->compile(engine->state, node, context, &consumed, error));
     for (int i = 0; i < node->input_count && i < 32; i++) {
         ulna_tensor *input = node->inputs[i];
         if (consumed & ULNA_INPUT(i) && input && input->is_constant &&
@@ -48,6 +68,9 @@ static ulna_status align_constant(ulna_compiled *compiled, ulna_tensor *constant
 ulna_status ulna_pack(ulna_compiled *compiled, const ulna_program *program, ulna_pool *pool,
                       ulna_arena *scratch, ulna_error *error) {
     const ulna_graph *graph = program->graph;
+    const ulna_packer packer = {compiled->model, ulna_options_flag(compiled->options, "pack")};
+    const bool has_packer = packer.is_saving || compiled->model->source->packed_file.count;
+    const ulna_compile_context context = {&compiled->arena, pool, has_packer ? &packer : NULL};
     int32_t *readers;
     ULNA_TRY_NEW(readers, scratch, graph->tensor_count, error);
     for (int32_t id = 0; id < graph->tensor_count; id++) {
@@ -59,7 +82,7 @@ ulna_status ulna_pack(ulna_compiled *compiled, const ulna_program *program, ulna
         const ulna_placement *placement = &program->placements[node->id];
         const ulna_engine *engine = &compiled->engines[placement->engine];
         if (placement->role == ULNA_ROLE_BACKEND && engine->backend->compile) {
-            const ulna_status status = pack_node(compiled, engine, node, pool, readers, error);
+            const ulna_status status = pack_node(compiled, engine, node, &context, readers, error);
             ULNA_TRY(ulna_blame(node->origins, status, error));
         }
     }

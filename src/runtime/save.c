@@ -1,4 +1,4 @@
-// Saves a model, optimized, as a .ulna file.
+// Saves a model, optimized and perhaps packed, as a .ulna file.
 #include "base/float_mode.h"
 #include "formats/format.h"
 #include "passes/passes.h"
@@ -16,14 +16,68 @@ static void keep_output_names(const ulna_graph *declared, const ulna_graph *opti
     }
 }
 
-static ulna_status optimize(const ulna_model *model, ulna_model **out_copy, ulna_error *error) {
-    ULNA_TRY(ulna_model_copy(model, out_copy, error));
-    ULNA_TRY(ulna_optimize(*out_copy, error));
-    for (int i = 0; i < model->signature_count; i++) {
-        const int32_t graph = model->signatures[i].graph;
-        keep_output_names(model->graphs[graph], (*out_copy)->graphs[graph]);
+static ulna_status optimize(ulna_model *copy, ulna_error *error) {
+    const ulna_float_mode mode = ulna_float_mode_enter();
+    const ulna_status status = ulna_optimize(copy, error);
+    ulna_float_mode_leave(&mode);
+    ULNA_TRY(ulna_blame_model(copy, status, error));
+    for (int i = 0; i < copy->signature_count; i++) {
+        const int32_t graph = copy->signatures[i].graph;
+        keep_output_names(copy->source->graphs[graph], copy->graphs[graph]);
     }
     return ULNA_OK;
+}
+
+// Compiles each signature as it stands, so that all is packed from the constants that will be
+// saved, and gives the packings to `copy`. Their bytes belong to the compiled models.
+static ulna_status pack(ulna_model *copy, ulna_options *settings, ulna_compiled **out_compiled,
+                        ulna_error *error) {
+    ULNA_TRY(ulna_options_set(settings, "optimize", "false", error));
+    ULNA_TRY(ulna_options_set(settings, "backends", "cpu,ref", error));
+    for (int i = 0; i < copy->signature_count; i++) {
+        ULNA_TRY(ulna_options_set(settings, "signature", copy->signatures[i].name, error));
+        ULNA_TRY(ulna_compile(copy, settings, &out_compiled[i], error));
+        const ulna_model *packed = out_compiled[i]->model;
+        for (size_t k = 0; k < packed->packing_count; k++) {
+            ULNA_TRY_APPEND(copy->packings, copy->packing_count, packed->packings[k], &copy->arena,
+                            error);
+        }
+    }
+    return ULNA_OK;
+}
+
+static ulna_status write_file(const ulna_model *model, const char *path, ulna_error *error) {
+    const ulna_status status = ulna_write_model(model, path, error);
+    if (status != ULNA_OK) {
+        ulna_error_prefix(error, "%s", path);
+    }
+    return status;
+}
+
+static ulna_status write_packed_file(ulna_model *copy, const char *path,
+                                     const ulna_options *options, ulna_error *error) {
+    ulna_compiled **compiled;
+    ulna_options *settings;
+    ULNA_TRY_NEW(compiled, &copy->arena, copy->signature_count, error);
+    ULNA_TRY(ulna_options_copy(options, copy->memory, &settings, error));
+    ulna_status status = pack(copy, settings, compiled, error);
+    if (status == ULNA_OK) {
+        status = write_file(copy, path, error);
+    }
+    for (int i = 0; i < copy->signature_count; i++) {
+        ulna_compiled_free(compiled[i]);
+    }
+    ulna_options_free(settings);
+    return status;
+}
+
+static ulna_status save(ulna_model *copy, const char *path, const ulna_options *options,
+                        ulna_error *error) {
+    if (ulna_options_flag(options, "optimize")) {
+        ULNA_TRY(optimize(copy, error));
+    }
+    return ulna_options_flag(options, "pack") ? write_packed_file(copy, path, options, error)
+                                              : write_file(copy, path, error);
 }
 
 ulna_status ulna_model_save(const ulna_model *model, const char *path, const ulna_options *options,
@@ -35,19 +89,9 @@ ulna_status ulna_model_save(const ulna_model *model, const char *path, const uln
         return ulna_fail(error, ULNA_INVALID_ARGUMENT,
                          "a compiled model's graphs cannot be saved: save the model it came from");
     }
-    ulna_model *optimized = NULL;
-    ulna_status status = ULNA_OK;
-    if (ulna_options_flag(options, "optimize")) {
-        const ulna_float_mode mode = ulna_float_mode_enter();
-        status = ulna_blame_model(model, optimize(model, &optimized, error), error);
-        ulna_float_mode_leave(&mode);
-    }
-    if (status == ULNA_OK) {
-        status = ulna_write_model(optimized ? optimized : model, path, error);
-        if (status != ULNA_OK) {
-            ulna_error_prefix(error, "%s", path);
-        }
-    }
-    ulna_model_free(optimized);
+    ulna_model *copy;
+    ULNA_TRY(ulna_model_copy(model, &copy, error));
+    const ulna_status status = save(copy, path, options, error);
+    ulna_model_free(copy);
     return status;
 }

@@ -59,6 +59,7 @@ def test_input_names_order_the_files(execute):
 def test_iterations_take_input_and_output_files_in_turn(execute):
     lines = execute(identity([2]), "-I 3 -d five,two -w first,second.npy")
     assert [line.split()[1] for line in outputs_in(lines)] == ["5.000000", "2.000000", "5.000000"]
+    assert "Info: Writing output: y bindingId: '0' of iteration: 3 to file: 'first'" in lines
     assert Path("first").read_text() == "y: 5 5 "
     assert np.load("second.npy").tolist() == [2, 0.5]
 
@@ -109,6 +110,17 @@ def test_a_flag_without_meaning_says_so(execute):
     lines = execute(identity([2]), "-f tflite-binary --enable-fast-math")
     warned = [line.split()[1] for line in lines if "has no meaning here" in line]
     assert warned == ["--model-format", "--enable-fast-math"]
+
+
+def test_a_stray_word_is_passed_over_with_a_warning(execute):
+    lines = execute(identity([1]), "-q 1")
+    assert outputs_in(lines) == ["y: 0.000000 "]
+    assert "'1' belongs to no flag" in lines[-1]
+
+
+def test_a_run_over_the_threshold_fails(execute):
+    assert "Info: Threshold time: 60000.00 ms" in execute(identity([1]), "-r 60000")
+    assert "over the threshold" in execute(identity([1]), "-r 1e-9", status=1)[-1]
 
 
 def test_files_that_make_no_whole_set_are_refused(execute):

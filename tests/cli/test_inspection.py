@@ -1,7 +1,9 @@
-"""info, bench, profile, graph, compare, and run's --dump and --timeout."""
+"""info, bench, profile, graph, compare, devices, and run's --dump and --timeout."""
 
 import json
+import os
 import re
+import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,6 +15,8 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from demo.fashion_mnist import MODEL
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_info_has_the_inputs_outputs_and_steps(ulna):
@@ -164,6 +168,21 @@ def test_compare_names_the_first_layer_that_departs(ulna):
     ulna(*arguments, "--tolerance", 0.2)
 
 
+def test_compare_finds_the_faulty_kernel_of_a_plug_in(ulna):
+    sound = (ROOT / "examples" / "plugin.c").read_text()
+    faulty = sound.replace("x[i] * kernel->factor", "x[i ? i : 1] * kernel->factor")
+    for name, source in {"sound.so": sound, "faulty.so": faulty}.items():
+        command = ["cc", "-shared", "-fPIC", f"-I{ROOT / 'include'}", "-xc", "-", "-o", name]
+        subprocess.run(command, input=source, text=True, check=True)
+    nodes = [node("Exp", ["x"], "first"), node("Mul", ["first", "k"], "own")]
+    nodes.append(node("Sqrt", ["own"], "y"))
+    model = save_onnx(nodes, [value("x", shape=[4])], [value("y")], {"k": np.array(3, np.float32)})
+    assert ulna.json("compare", model, "-b", "./sound.so,cpu")["same"]
+    result = ulna.json("compare", model, "-b", "./faulty.so,cpu", status=1)
+    assert [layer["departs"] for layer in result["layers"]] == [False, True, True]
+    assert result["first_departure"]["name"] == "own"
+
+
 def test_compare_finds_a_float16_overflow_that_the_output_hides(ulna):
     nodes = [
         node("Cast", ["x"], "half", to=TensorProto.FLOAT16),
@@ -190,3 +209,19 @@ def test_compare_checks_saved_outputs_and_layers(ulna):
     assert "the reference is 2" in ulna(*arguments, status=1).stdout
     save_array([[0, 1, 2, 4]], path="saved/0000_root.npy")
     assert ulna.json(*arguments, status=1)["first_departure"]["name"] == "root"
+
+
+def test_devices_lists_those_that_the_gpu_back_end_can_choose(ulna):
+    devices = ulna.json("devices")
+    assert [device["index"] for device in devices] == list(range(len(devices)))
+    [default] = [device for device in devices if device["default"]]
+    [row] = [line for line in ulna("devices").stdout.splitlines() if line.endswith("(default)")]
+    assert default["name"] in row
+    one_too_far = ("-b", "gpu", "--device", len(devices))
+    assert default["name"] in ulna.refusal("info", MODEL, *one_too_far, status=2)
+
+
+def test_devices_says_so_if_there_is_no_driver(ulna):
+    Path("drivers").mkdir()
+    environment = os.environ | {"OCL_ICD_VENDORS": "drivers"}
+    assert "finds no device" in ulna("devices", status=1, env=environment).stderr

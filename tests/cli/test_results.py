@@ -46,6 +46,7 @@ def ranked_labels(ulna, content, scores=(3, 2, 1)):
         "0 cat\n1 café\n2 sea lion\n".encode(),
         "1:cat\n2:café\n\n3: sea lion\n".encode(),
         '0,cat\n1,café\n2,"sea lion"\n'.encode(),
+        'sep=;\n"0";"cat";\n;;\n1.0;café;\n2;sea lion;\n'.encode(),
         "0\xa0cat\n1\xa0café\n2\xa0sea\xa0lion".encode(),
         "background\ncat\ncafé\nsea lion\n".encode(),
         "0\tbackground\n1\tcat\n2\tcafé\n3\tsea lion\n".encode(),

@@ -271,19 +271,28 @@ def quantized_lstm_case(kind, order, dtype, zero_point):
         return Quantized(values.astype(dtype), 1 / 128, zero_point)
 
     def like(value, model):
-        values = np.rint(value / model.scale) + model.zero_point
+        limits = np.iinfo(model.stored.dtype)
+        values = (np.rint(value / model.scale) + model.zero_point).clip(limits.min, limits.max)
         return Quantized(values.astype(model.stored.dtype), model.scale, model.zero_point)
 
-    given = {name: make(4, 3 if name[0] == "w" else 4) for name in order.split()}
+    shapes = {"w": (4, 3), "r": (4, 4)}
+    given = {name: make(*shapes.get(name[0], [4])) for name in order.split()}
+    if "wp" in given:
+        given["wp"] = make(4, 4)
+        for name in order.split():
+            if name[0] in "pn":
+                given[name] = Quantized(integers(4, dtype=np.int16) * 100, 1 / 8192)
     p = {name: value.real() for name, value in given.items()}
-    for name in ("bi", "bf", "bc", "bo"):
-        given[name] = integers(4, dtype=np.int32) * 100
-        p[name] = given[name] / 128**2
+    for name in [name for name in given if name[0] == "b"]:
+        # With layer norm, a gate's bias counts in 1024ths of its norm's scale.
+        step = 1 / 8192 / 1024 if "n" + name[1] in given else 1 / 128**2
+        given[name] = np.rint(floats(4) / 2 / step).astype(np.int32)
+        p[name] = given[name] * step
     x, h, c = make(2, 3), make(2, 4), Quantized(integers(2, 4, dtype=np.int16) * 2, 1 / 128)
     h1, c1 = map(like, lstm_step(x.real(), h.real(), c.real(), p), (h, c))
     held = lstm_parameters(order, given)
     if kind == "QLstm":
-        case(kind, [x, h, c], [h1, c1, h1], (False, *[None] * 9, 0, 1 / 128), held, tolerance=1)
+        case(kind, [x, h, c], [h1, c1, h1], (False, *["wp" in p] * 3, *[None] * 6, 0, 1 / 128), held, tolerance=1)
     else:
         case(kind, [x, c, h], [c1, h1], held, tolerance=1)
 
@@ -296,6 +305,9 @@ movement_cases()
 detection_cases()
 lstm_cases()
 quantized_lstm_case("QLstm", "wf wc wo rf rc ro bf bc bo wi ri bi", np.int8, 0)
+quantized_lstm_case(
+    "QLstm", "wf wc wo rf rc ro bf bc bo wi ri bi wp bp pi pf po ni nf nc no", np.int8, 0
+)
 quantized_lstm_case("QuantizedLstm", "wi wf wc wo ri rf rc ro bi bf bc bo", np.uint8, 128)
 
 

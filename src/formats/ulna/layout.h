@@ -2,12 +2,13 @@
 #ifndef ULNA_FORMATS_ULNA_LAYOUT_H
 #define ULNA_FORMATS_ULNA_LAYOUT_H
 
-#include <stdint.h>
+#include "graph/packing.h"
 
 // As PNG's does, it shows when a transfer has taken the file for text.
 #define ULNA_FILE_MAGIC "\x89ULNA\r\n\x1a"
 #define ULNA_SECTION_MODEL "MODL"
 #define ULNA_SECTION_DATA "DATA"
+#define ULNA_SECTION_PACKINGS "PACK"
 
 enum {
     ULNA_FILE_VERSION = 1,
@@ -33,5 +34,28 @@ enum {
     ULNA_OPERAND_NEW_CONSTANT, // Which follows.
     ULNA_OPERAND_FIRST,        // From here on: the graph's tensors, in the order of their mention.
 };
+
+// The start of the section of packings. Their entries follow, in order of key, and then their
+// bytes.
+typedef struct ulna_file_packings {
+    char release[24];
+    uint64_t count;
+} ulna_file_packings;
+
+typedef struct ulna_file_packing {
+    uint64_t key;
+    uint64_t offset; // In the section.
+    uint64_t size;
+    uint32_t findings;
+    uint32_t check;
+} ulna_file_packing;
+
+// The offsets are those of the packing's sources in the section of data.
+uint64_t ulna_file_packing_key(const ulna_packing *packing, const uint64_t source_offsets[2]);
+uint32_t ulna_file_packing_check(const ulna_file_packing *entry);
+// Orders anything that starts with a key.
+int ulna_file_packing_compare(const void *a, const void *b);
+// How many entries of a section this release can use.
+size_t ulna_file_packing_count(const uint8_t *section, size_t size);
 
 #endif

@@ -19,6 +19,7 @@ typedef struct reader {
     ulna_arena scratch;
     span rest; // Of the description.
     span data;
+    span packings;
     ulna_tensor **tensors; // The present graph's, in the order of their mention.
     size_t tensor_count;
 } reader;
@@ -361,6 +362,8 @@ static ulna_status find_section(reader *in, const ulna_source *source,
         in->rest = content;
     } else if (memcmp(section->tag, ULNA_SECTION_DATA, sizeof section->tag) == 0) {
         in->data = content;
+    } else if (memcmp(section->tag, ULNA_SECTION_PACKINGS, sizeof section->tag) == 0) {
+        in->packings = content;
     } else if (section->flags & ULNA_SECTION_REQUIRED) {
         return ulna_fail(error, ULNA_UNSUPPORTED, "the section '%.4s' needs a later release",
                          section->tag);
@@ -401,6 +404,9 @@ static ulna_status import(const ulna_source *source, ulna_model *model, ulna_err
                  .options = source->options,
                  .scratch = {.memory = model->memory}};
     ULNA_TRY(find_sections(&in, source, error));
+    model->packed_file =
+        (ulna_packed_file){in.data.bytes, in.data.size, in.packings.bytes, in.packings.size,
+                           ulna_file_packing_count(in.packings.bytes, in.packings.size)};
     const ulna_status status = get_model(&in, error);
     ulna_arena_clear(&in.scratch);
     return status;

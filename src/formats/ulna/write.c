@@ -1,8 +1,10 @@
 // Writes a model as a .ulna file. Its arrays go straight to the file, while its description grows
-// in memory and goes last.
+// in memory and goes after them. Packed weights come last.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "base/hash.h"
 #include "base/replacement.h"
 #include "formats/format.h"
 #include "formats/ulna/layout.h"
@@ -11,7 +13,7 @@
 #include "ulna/inspect.h"
 
 enum {
-    DATA_OFFSET = ULNA_ALIGNMENT,
+    DATA_OFFSET = 2 * ULNA_ALIGNMENT,
     SMALL_ALIGNMENT = 8
 };
 
@@ -22,10 +24,15 @@ typedef struct stored {
     uint64_t offset;
 } stored;
 
+typedef struct keyed_packing {
+    uint64_t key;
+    const ulna_packing *packing;
+} keyed_packing;
+
 // Failure is sticky.
 typedef struct writer {
     const ulna_model *model;
-    const ulna_replacement *file;
+    ulna_replacement *file;
     ulna_arena arena;
     ulna_status status;
     ulna_error *error;
@@ -75,27 +82,31 @@ static void put_text(writer *out, const char *text) {
     put_bytes(out, text ? text : "", text ? strlen(text) + 1 : 1);
 }
 
+// The entry of the first array at this address that has `least_size` bytes; or else a free one.
+static stored *find_array(const writer *out, const void *bytes, size_t least_size) {
+    size_t place = (size_t)ulna_hash_number(0, (uintptr_t)bytes) % out->array_room;
+    while (out->arrays[place].bytes &&
+           (out->arrays[place].bytes != bytes || out->arrays[place].size < least_size)) {
+        place = (place + 1) % out->array_room;
+    }
+    return &out->arrays[place];
+}
+
 static void put_array(writer *out, const void *bytes, size_t size) {
     put_number(out, size);
     if (size == 0 || out->status != ULNA_OK) {
         return;
     }
-    const uint64_t mixer = UINT64_C(0x9E3779B97F4A7C15);
-    size_t place = (size_t)((uintptr_t)bytes * mixer >> 32) % out->array_room;
-    while (out->arrays[place].bytes &&
-           (out->arrays[place].bytes != bytes || out->arrays[place].size != size)) {
-        place = (place + 1) % out->array_room;
-    }
-    stored array = out->arrays[place];
+    stored *entry = find_array(out, bytes, size);
+    stored array = *entry;
     if (!array.bytes) {
         const int alignment = size < ULNA_ALIGNMENT ? SMALL_ALIGNMENT : ULNA_ALIGNMENT;
         array = (stored){bytes, size, ulna_round_up((int64_t)out->data_size, alignment)};
         out->data_size = array.offset + size;
-        out->status =
-            ulna_replacement_write(out->file, DATA_OFFSET + array.offset, bytes, size, out->error);
+        ulna_replacement_write(out->file, DATA_OFFSET + array.offset, bytes, size);
         if (out->array_count < out->array_room / 2) {
             out->array_count++;
-            out->arrays[place] = array;
+            *entry = array;
         }
     }
     put_number(out, array.offset);
@@ -295,6 +306,56 @@ static void put_model(writer *out) {
     }
 }
 
+// False if the file lacks one of the constants that the packing was made from.
+static bool find_key(const writer *out, const ulna_packing *packing, uint64_t *out_key) {
+    uint64_t offsets[2];
+    for (int i = 0; i < 2; i++) {
+        const stored *source = find_array(out, packing->sources[i], 0);
+        if (packing->sources[i] && !source->bytes) {
+            return false;
+        }
+        offsets[i] = source->offset;
+    }
+    *out_key = ulna_file_packing_key(packing, offsets);
+    return true;
+}
+
+// In order of key, and each once: several layers or signatures may have packed the same.
+static size_t list_packings(const writer *out, keyed_packing *out_list) {
+    size_t count = 0;
+    for (size_t i = 0; i < out->model->packing_count; i++) {
+        out_list[count].packing = &out->model->packings[i];
+        count += find_key(out, out_list[count].packing, &out_list[count].key);
+    }
+    qsort(out_list, count, sizeof *out_list, ulna_file_packing_compare);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (kept == 0 || out_list[i].key != out_list[kept - 1].key) {
+            out_list[kept++] = out_list[i];
+        }
+    }
+    return kept;
+}
+
+// Returns the size of their section.
+static uint64_t write_packings(writer *out, uint64_t start) {
+    keyed_packing *list = take(out, out->model->packing_count, sizeof *list);
+    const ulna_file_packings header = {ULNA_VERSION, list ? list_packings(out, list) : 0};
+    ulna_replacement_write(out->file, start, &header, sizeof header);
+    uint64_t size = sizeof header + header.count * sizeof(ulna_file_packing);
+    for (size_t i = 0; i < header.count; i++) {
+        const ulna_packing *packing = list[i].packing;
+        ulna_file_packing entry = {list[i].key, ulna_round_up((int64_t)size, ULNA_ALIGNMENT),
+                                   packing->size, packing->findings, 0};
+        entry.check = ulna_file_packing_check(&entry);
+        ulna_replacement_write(out->file, start + sizeof header + i * sizeof entry, &entry,
+                               sizeof entry);
+        ulna_replacement_write(out->file, start + entry.offset, packing->bytes, packing->size);
+        size = packing->size ? entry.offset + packing->size : size;
+    }
+    return size;
+}
+
 static ulna_status write_sections(writer *out) {
     // A tensor has up to three arrays: its data, its scales and its zero points.
     out->array_room = 2;
@@ -307,23 +368,31 @@ static ulna_status write_sections(writer *out) {
     put_model(out);
     ULNA_TRY(out->status);
     const uint64_t data_end = DATA_OFFSET + out->data_size;
-    const struct {
+    struct {
         ulna_file_header header;
-        ulna_file_section sections[2];
+        ulna_file_section sections[3];
     } start = {{ULNA_FILE_MAGIC, ULNA_FILE_VERSION, 2},
                {{ULNA_SECTION_DATA, ULNA_SECTION_REQUIRED, DATA_OFFSET, out->data_size},
                 {ULNA_SECTION_MODEL, ULNA_SECTION_REQUIRED, data_end, out->description_size}}};
-    ULNA_TRY(ulna_replacement_write(out->file, data_end, out->description, out->description_size,
-                                    out->error));
-    return ulna_replacement_write(out->file, 0, &start, sizeof start, out->error);
+    ulna_replacement_write(out->file, data_end, out->description, out->description_size);
+    if (out->model->packing_count) {
+        const uint64_t offset =
+            ulna_round_up((int64_t)(data_end + out->description_size), ULNA_ALIGNMENT);
+        start.sections[start.header.section_count++] =
+            (ulna_file_section){ULNA_SECTION_PACKINGS, 0, offset, write_packings(out, offset)};
+    }
+    ulna_replacement_write(out->file, 0, &start, sizeof start);
+    ulna_replacement_flush(out->file);
+    return out->status;
 }
 
 ulna_status ulna_write_model(const ulna_model *model, const char *path, ulna_error *error) {
     ulna_replacement file;
-    ULNA_TRY(ulna_replacement_open(path, &file, error));
+    ulna_replacement_open(path, &file);
     writer out = {
         .model = model, .file = &file, .arena = {.memory = model->memory}, .error = error};
     const ulna_status status = write_sections(&out);
     ulna_arena_clear(&out.arena);
-    return ulna_replacement_close(&file, status, error);
+    const char *failure = ulna_replacement_close(&file, status == ULNA_OK);
+    return failure ? ulna_fail(error, ULNA_IO_ERROR, "cannot write it: %s", failure) : status;
 }

@@ -1,0 +1,28 @@
+// Constants in the form that a back end's kernels read, which a saved model may bring with it.
+#ifndef ULNA_GRAPH_PACKING_H
+#define ULNA_GRAPH_PACKING_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// It is known by what it was made from, and not by its node: so it serves any graph that still has
+// those constants, and none that does not.
+typedef struct ulna_packing {
+    const void *sources[2]; // The data of the constants. The second may be NULL.
+    uint64_t recipe;        // A hash of all else that decides its bytes.
+    size_t size;
+    // They start on a cache line. No one checks them, so they hold no sizes, offsets or pointers.
+    const void *bytes;
+    uint32_t findings; // What the back end learned by reading the constants.
+} ulna_packing;
+
+// The parts of a model's file in which its packings are looked up. All zero if it has none.
+typedef struct ulna_packed_file {
+    const uint8_t *constants;
+    size_t constants_size;
+    const uint8_t *section;
+    size_t section_size;
+    size_t count;
+} ulna_packed_file;
+
+#endif
