@@ -3,6 +3,7 @@ project(ulna VERSION 0.1.0 DESCRIPTION "A neural-network inference engine" LANGU
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" ULNA_IS_TOP_LEVEL)
 option(ULNA_BUILD_COMMAND "Build the ulna command" ${ULNA_IS_TOP_LEVEL})
+option(ULNA_BUILD_DELEGATE "Build the LiteRT delegate" ${ULNA_IS_TOP_LEVEL})
 option(ULNA_BUILD_TESTS "Build the tests, examples and benchmarks" ${ULNA_IS_TOP_LEVEL})
 option(ULNA_BUILD_PYTHON "Build the Python package" OFF)
 set(ULNA_SANITIZE "" CACHE STRING "Sanitizers to build with, as address,undefined")
@@ -32,8 +33,15 @@ if(ULNA_WITH_GPU)
 endif()
 include(cmake/packaging.cmake)
 
+# What is installed, without the tests that a build folder may also have.
+add_custom_target(ulna_products DEPENDS ulna_static ulna_shared)
 if(ULNA_BUILD_COMMAND)
   add_subdirectory(cli)
+  add_dependencies(ulna_products ulna)
+endif()
+if(ULNA_BUILD_DELEGATE AND ULNA_WITH_TFLITE)
+  add_subdirectory(integrations/litert)
+  add_dependencies(ulna_products ulna_delegate)
 endif()
 if(ULNA_BUILD_PYTHON)
   add_subdirectory(python)

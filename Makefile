@@ -1,6 +1,6 @@
 # Short names for the everyday jobs. CMake does the building.
 #
-#   make           build the library and the command, in build/
+#   make           build the library, the command and the LiteRT delegate, in build/
 #   make install   install them under PREFIX
 #   make deb       make a Debian package of them, in build/
 #   make demo      classify a few pictures
@@ -43,7 +43,7 @@ compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $
 
 all:
 	$(call configure,$(BUILD),$(if $(wildcard $(BUILD)/CMakeCache.txt),,-DULNA_BUILD_TESTS=OFF))
-	$(call compile,$(BUILD),--target ulna ulna_static ulna_shared)
+	$(call compile,$(BUILD),--target ulna_products)
 
 install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
@@ -83,7 +83,7 @@ test-sanitized: test-tools
 	cd $(SANITIZED) && $(SANITIZER_OPTIONS) $(CTEST)
 	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) \
 		$(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo --ignore tests/python \
-		--ignore tests/install
+		--ignore tests/install --ignore tests/integrations
 
 test-tools:
 	tools/install-packages $(TEST_PACKAGES)

@@ -7,6 +7,9 @@ list(FILTER generic_kernels EXCLUDE REGEX "/gemm_bytes\\.c$")
 
 # Adds `sources` to the library under the name `isa`, over the vector layer in `folder`.
 function(ulna_add_kernels isa folder sources)
+  if(ULNA_MAX_ISA IN_LIST ULNA_ISAS)
+    return()
+  endif()
   add_library(kernels_${isa} OBJECT ${sources})
   target_include_directories(kernels_${isa} PRIVATE include src ${kernels}/${folder})
   target_compile_definitions(kernels_${isa} PRIVATE ULNA_ISA=${isa})

@@ -1,4 +1,4 @@
-"""Runs the models that these tests write through the ulna command, and through LiteRT."""
+"""Runs the models that these tests write through the ulna command, LiteRT and the delegate."""
 
 import os
 import subprocess
@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from tflite_writer import Model
+
+from tests.integrations import delegation
 
 ULNA = os.environ.get("ULNA", Path(__file__).parents[2] / "build" / "ulna")
 
@@ -39,16 +40,7 @@ class Runner:
         return result.stderr
 
     def litert(self, model, runs=1):
-        interpreter = Interpreter(
-            model_content=bytes(model),
-            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-        )
-        interpreter.allocate_tensors()
-        for _ in range(runs):
-            for index, value in zip(model.main.table.inputs, model.main.values, strict=True):
-                interpreter.set_tensor(index, value)
-            interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in model.main.table.outputs]
+        return delegation.invoke(delegation.interpreter_for(model), *model.main.values, runs=runs)
 
     def gives(self, model, expected, runs=1, tolerance=1e-5):
         """Checks `ref` and the default back ends, whose integer results must also be the same."""
@@ -61,7 +53,15 @@ class Runner:
                 np.testing.assert_array_equal(plain, fast)
 
     def agrees(self, model, runs=1, tolerance=1e-5):
-        self.gives(model, self.litert(model, runs), runs, tolerance)
+        expected = self.litert(model, runs)
+        self.gives(model, expected, runs, tolerance)
+        # Python cannot load a sanitized library.
+        if "ASAN_OPTIONS" not in os.environ:
+            options = delegation.WHOLE if len(model.graphs) == 1 else {}
+            interpreter = delegation.interpreter_for(model, options)
+            outputs = delegation.invoke(interpreter, *model.main.values, runs=runs)
+            for actual, wanted in zip(outputs, expected, strict=True):
+                np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=tolerance, strict=True)
 
 
 class Random:

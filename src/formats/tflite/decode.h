@@ -38,7 +38,7 @@ ulna_status ulna_tflite_decode_options(ulna_tflite_decoder *decoder, ulna_flat_t
 ulna_status ulna_tflite_expansion(ulna_tflite_decoder *decoder, uint64_t bytes,
                                   uint8_t **out_bytes);
 // Replaces the data of a sparse constant.
-ulna_status ulna_tflite_densify(ulna_tflite_decoder *decoder, ulna_flat_table sparsity,
+ulna_status ulna_tflite_densify(ulna_tflite_decoder *decoder, ulna_flat_table table,
                                 ulna_tflite_tensor *tensor);
 
 #endif

@@ -5,15 +5,12 @@
 #include <string.h>
 
 #include "formats/tflite/decode.h"
+#include "formats/tflite/sparse.h"
 
 // clang-format off
 enum { SPARSITY_ORDER, SPARSITY_BLOCK_MAP, SPARSITY_LEVELS };
 enum { LEVEL_IS_SPARSE, LEVEL_DENSE_SIZE, LEVEL_SEGMENTS, LEVEL_INDEXES = 4 };
 // clang-format on
-
-enum {
-    MAX_LEVELS = 2 * ULNA_MAX_RANK
-};
 
 typedef struct level {
     bool is_sparse;
@@ -24,7 +21,7 @@ typedef struct level {
 } level;
 
 typedef struct expansion {
-    level levels[MAX_LEVELS];
+    level levels[ULNA_TFLITE_MOST_LEVELS];
     int level_count;
     const uint8_t *values;
     size_t value_count;
@@ -32,19 +29,12 @@ typedef struct expansion {
     uint8_t *dense;
 } expansion;
 
-// A union of vectors of int32, uint16 and uint8, whose tag is `field` and whose table is the next.
-static ulna_flat_vector decode_indexes(ulna_flat_table table, int field) {
-    const uint8_t tag = ulna_flat_byte(table, field, 0);
-    return ulna_flat_scalars(ulna_flat_child(table, field + 1), 0, tag == 1 ? 4 : tag == 2 ? 2 : 1);
-}
-
-static bool decode_levels(ulna_flat_table sparsity, const ulna_shape *shape, expansion *job) {
-    const ulna_flat_vector order = ulna_flat_scalars(sparsity, SPARSITY_ORDER, sizeof(int32_t));
-    const ulna_flat_vector blocks =
-        ulna_flat_scalars(sparsity, SPARSITY_BLOCK_MAP, sizeof(int32_t));
-    const ulna_flat_vector tables = ulna_flat_tables(sparsity, SPARSITY_LEVELS);
+static bool settle_levels(const ulna_tflite_sparsity *sparsity, const ulna_shape *shape,
+                          expansion *job) {
+    const ulna_flat_vector order = sparsity->order;
+    const ulna_flat_vector blocks = sparsity->blocks;
     if (blocks.count > shape->rank || order.count != shape->rank + blocks.count ||
-        tables.count != order.count) {
+        sparsity->level_count != order.count) {
         return false;
     }
     ulna_shape left = *shape;
@@ -66,15 +56,13 @@ static bool decode_levels(ulna_flat_table sparsity, const ulna_shape *shape, exp
         if (axis < 0 || axis >= shape->rank) {
             return false;
         }
-        const ulna_flat_table table = ulna_flat_table_at(tables, i);
-        const int64_t size =
-            is_block ? ulna_flat_int32(table, LEVEL_DENSE_SIZE, 0) : left.dims[axis];
+        const ulna_tflite_sparse_level *stored = &sparsity->levels[i];
+        const int64_t size = is_block ? stored->dense_size : left.dims[axis];
         if (size < 1 || left.dims[axis] % size != 0) {
             return false;
         }
         job->levels[i] =
-            (level){ulna_flat_byte(table, LEVEL_IS_SPARSE, 0), size, strides[axis],
-                    decode_indexes(table, LEVEL_SEGMENTS), decode_indexes(table, LEVEL_INDEXES)};
+            (level){stored->is_sparse, size, strides[axis], stored->segments, stored->indexes};
         left.dims[axis] /= size;
         strides[axis] *= size;
     }
@@ -116,24 +104,50 @@ static bool expand(const expansion *job, int depth, int64_t node, int64_t offset
     return true;
 }
 
-ulna_status ulna_tflite_densify(ulna_tflite_decoder *decoder, ulna_flat_table sparsity,
-                                ulna_tflite_tensor *tensor) {
+ulna_status ulna_tflite_scatter(const ulna_tflite_sparsity *sparsity, uint8_t *dense,
+                                ulna_tflite_tensor *tensor, ulna_error *error) {
     const size_t value_bytes = (size_t)ulna_dtype_bits(tensor->type.dtype) / 8;
     if (value_bytes == 0) {
-        return ulna_fail(decoder->error, ULNA_UNSUPPORTED, "%s data cannot be sparse",
+        return ulna_fail(error, ULNA_UNSUPPORTED, "%s data cannot be sparse",
                          ulna_type_text(&tensor->type).text);
     }
     expansion job = {.values = tensor->data,
                      .value_count = tensor->data_bytes / value_bytes,
-                     .value_bytes = value_bytes};
-    const uint64_t bytes = (uint64_t)ulna_shape_count(&tensor->shape) * value_bytes;
-    ULNA_TRY(ulna_tflite_expansion(decoder, bytes, &job.dense));
-    if (!decode_levels(sparsity, &tensor->shape, &job) || !expand(&job, 0, 0, 0)) {
-        return ulna_fail(decoder->error, ULNA_INVALID_MODEL,
+                     .value_bytes = value_bytes,
+                     .dense = dense};
+    if (!settle_levels(sparsity, &tensor->shape, &job) || !expand(&job, 0, 0, 0)) {
+        return ulna_fail(error, ULNA_INVALID_MODEL,
                          "its sparse indexes do not fit %zu values and the shape %s",
                          job.value_count, ulna_shape_text(&tensor->shape).text);
     }
-    tensor->data = job.dense;
-    tensor->data_bytes = (size_t)bytes;
+    tensor->data = dense;
+    tensor->data_bytes = (size_t)ulna_shape_count(&tensor->shape) * value_bytes;
     return ULNA_OK;
+}
+
+// A union of vectors of int32, uint16 and uint8, whose tag is `field` and whose table is the next.
+static ulna_flat_vector decode_indexes(ulna_flat_table table, int field) {
+    const uint8_t tag = ulna_flat_byte(table, field, 0);
+    return ulna_flat_scalars(ulna_flat_child(table, field + 1), 0, tag == 1 ? 4 : tag == 2 ? 2 : 1);
+}
+
+ulna_status ulna_tflite_densify(ulna_tflite_decoder *decoder, ulna_flat_table table,
+                                ulna_tflite_tensor *tensor) {
+    const ulna_flat_vector levels = ulna_flat_tables(table, SPARSITY_LEVELS);
+    ulna_tflite_sparsity sparsity = {
+        .order = ulna_flat_scalars(table, SPARSITY_ORDER, sizeof(int32_t)),
+        .blocks = ulna_flat_scalars(table, SPARSITY_BLOCK_MAP, sizeof(int32_t)),
+        .level_count = levels.count};
+    for (int32_t i = 0; i < levels.count && i < ULNA_TFLITE_MOST_LEVELS; i++) {
+        const ulna_flat_table stored = ulna_flat_table_at(levels, i);
+        sparsity.levels[i] = (ulna_tflite_sparse_level){
+            ulna_flat_byte(stored, LEVEL_IS_SPARSE, 0),
+            ulna_flat_int32(stored, LEVEL_DENSE_SIZE, 0), decode_indexes(stored, LEVEL_SEGMENTS),
+            decode_indexes(stored, LEVEL_INDEXES)};
+    }
+    const uint64_t value_bytes = (uint64_t)ulna_dtype_bits(tensor->type.dtype) / 8;
+    uint8_t *dense;
+    ULNA_TRY(ulna_tflite_expansion(
+        decoder, (uint64_t)ulna_shape_count(&tensor->shape) * value_bytes, &dense));
+    return ulna_tflite_scatter(&sparsity, dense, tensor, decoder->error);
 }

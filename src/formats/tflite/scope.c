@@ -125,7 +125,7 @@ void ulna_tflite_update_state(ulna_tflite_layer *layer, int input, ulna_tensor *
     ulna_builder *builder = layer->builder;
     ulna_tflite_scope *scope = layer->scope;
     const int32_t index = layer->source->inputs.items[input];
-    if (!scope->variables[index]) {
+    if (!scope->subgraph->tensors[index].is_variable) {
         return;
     }
     const ulna_shape *shape = &scope->subgraph->tensors[index].shape;
@@ -133,7 +133,10 @@ void ulna_tflite_update_state(ulna_tflite_layer *layer, int input, ulna_tensor *
         value =
             ulna_build_reshape(builder, value, ulna_build_ints(builder, shape->dims, shape->rank));
     }
-    ulna_tflite_write_variable(builder, scope->variables[index] - 1, value);
+    // A variable that is also the subgraph's input is its caller's to keep.
+    if (scope->variables[index]) {
+        ulna_tflite_write_variable(builder, scope->variables[index] - 1, value);
+    }
     scope->values[index].tensor = value;
 }
 
