@@ -16,7 +16,7 @@ foreach(isa ${ULNA_ISAS})
 endforeach()
 file(CONFIGURE OUTPUT each_isa.h CONTENT "${each_isa}\n")
 
-foreach(program microkernels roofline)
+foreach(program growth microkernels roofline)
   add_executable(${program} ${program}.c)
   target_link_libraries(${program} PRIVATE machine)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -39,7 +39,8 @@ static const struct option {
     {"max_memory", BYTES, 0, 0x1p62, "bytes of memory in all (default 0: the machine's)"},
     {"max_tensor_bytes", BYTES, 0x1p36, 0x1p62, "bytes in one tensor (default 64G)"},
     {"max_nodes", COUNT, 1e7, 1e9, "nodes in a model (default 10000000)"},
-    {"max_folding", COUNT, 1e9, 0x1p62, "operations spent on folding constants (default 1e9)"},
+    {"max_folding", COUNT, 0x1p26, 0x1p62,
+     "operations of folding, beyond 8 per constant element (default 67108864)"},
     {"max_nesting", COUNT, 64, 1024, "depth of branches and loops (default 64)"},
 };
 

@@ -14,6 +14,7 @@ enum {
 // The main graph, or a body that has not ended.
 typedef struct scope {
     struct scope *outer;
+    int depth;
     ulna_graph *graph;
     ulna_tensor **outputs;
     const char **output_names;
@@ -53,10 +54,13 @@ static const char *port_name(ulna_network *network, const char *name, const char
 }
 
 static ulna_status open_scope(ulna_network *network, ulna_error *error) {
+    const int depth = network->scope ? network->scope->depth + 1 : 0;
+    ULNA_TRY(ulna_check_nesting(&network->model->limits, depth, error));
     scope *inner;
     ULNA_TRY_NEW(inner, &network->model->arena, 1, error);
     ULNA_TRY(ulna_model_add_graph(network->model, &inner->graph, error));
     inner->outer = network->scope;
+    inner->depth = depth;
     network->scope = inner;
     network->builder.graph = inner->graph;
     return ULNA_OK;
@@ -66,6 +70,7 @@ static ulna_status start(ulna_model *model, const ulna_options *options, ulna_ne
                          ulna_error *error) {
     ulna_network *network;
     ULNA_TRY_NEW(network, &model->arena, 1, error);
+    model->limits = ulna_limits_of(options);
     network->model = model;
     network->builder.error = &network->error;
     ULNA_TRY(open_scope(network, error));
@@ -353,7 +358,7 @@ static ulna_attribute *own_attributes(ulna_network *network, const ulna_attribut
 static void fold_preparations(ulna_builder *builder, ulna_node *first) {
     for (ulna_node *node = first; node && node->next && builder->status == ULNA_OK;
          node = node->next) {
-        if (ulna_node_is_foldable(node)) {
+        if (ulna_node_is_foldable(node) && ulna_node_pay_for_folding(node)) {
             builder->status = ulna_node_fold(node, builder->error);
         }
     }

@@ -6,6 +6,22 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    // Folding may pass over a model's own constants a few times before max_folding counts.
+    FOLDING_PER_ELEMENT = 8,
+    // Shape rules depend on the folding of short lists, so that is never refused.
+    FREE_FOLDING = ULNA_SMALL_ELEMENTS * ULNA_SMALL_ELEMENTS
+};
+
+static ulna_limits *limits_of(const ulna_graph *graph) {
+    return &graph->model->limits;
+}
+
+static bool fits(ulna_builder *builder, const ulna_tensor *tensor) {
+    const double max_bytes = limits_of(builder->graph)->max_tensor_bytes;
+    return ulna_build_check(builder, ulna_check_tensor_size(tensor, max_bytes, builder->error));
+}
+
 ulna_builder ulna_build_into(ulna_graph *graph, ulna_error *error) {
     return (ulna_builder){.graph = graph, .error = error};
 }
@@ -79,7 +95,7 @@ static ulna_tensor *add_tensor(ulna_builder *builder, const ulna_type *type,
         ulna_build_check(builder,
                          ulna_graph_add_tensor(builder->graph, type, shape, &tensor, error));
     }
-    return tensor;
+    return tensor && fits(builder, tensor) ? tensor : NULL;
 }
 
 ulna_tensor *ulna_build_input(ulna_builder *builder, const ulna_type *type,
@@ -98,6 +114,10 @@ static ulna_tensor *add_constant(ulna_builder *builder, const ulna_type *type,
     if (constant && !ulna_shape_is_known(shape)) {
         return ulna_build_fail(builder, ULNA_INVALID_MODEL, "a constant has the unknown shape %s",
                                ulna_shape_text(shape).text);
+    }
+    if (constant) {
+        limits_of(builder->graph)->folding -=
+            FOLDING_PER_ELEMENT * (double)ulna_tensor_count(constant);
     }
     return constant;
 }
@@ -193,6 +213,7 @@ static ulna_status add_node(const ulna_builder *builder, const ulna_node_spec *s
     const ulna_op *op = spec->op;
     ulna_graph *graph = builder->graph;
     ULNA_TRY(check_inputs(spec, error));
+    ULNA_TRY(ulna_check_node_count(limits_of(graph), ++limits_of(graph)->nodes, error));
 
     ulna_node *node;
     ULNA_TRY(ulna_graph_add_node(
@@ -246,7 +267,11 @@ ulna_tensor **ulna_build_node(ulna_builder *builder, const ulna_node_spec *spec)
         return NULL;
     }
     builder->status = ulna_node_infer(node, builder->error);
-    if (builder->status == ULNA_OK && ulna_node_is_foldable(node) && folds_at_once(node)) {
+    for (int i = 0; i < node->output_count; i++) {
+        fits(builder, node->outputs[i]);
+    }
+    if (builder->status == ULNA_OK && ulna_node_is_foldable(node) && folds_at_once(node) &&
+        ulna_node_pay_for_folding(node)) {
         builder->status = ulna_node_fold(node, builder->error);
     }
     return builder->status == ULNA_OK ? node->outputs : NULL;
@@ -288,17 +313,20 @@ bool ulna_node_is_foldable(const ulna_node *node) {
 }
 
 bool ulna_node_pay_for_folding(const ulna_node *node) {
-    ulna_limits *limits = &node->graph->model->limits;
-    double operations = 0;
-    if (!(node->op->flags & (ULNA_OP_READS_SHAPE | ULNA_OP_VIEW))) {
-        for (int i = 0; i < node->output_count; i++) {
-            operations += (double)ulna_tensor_count(node->outputs[i]);
-        }
-        operations = fmax(operations, ulna_node_operations(node));
+    if (node->op->flags & (ULNA_OP_READS_SHAPE | ULNA_OP_VIEW)) {
+        return true;
     }
-    const bool fits = limits->folding + operations <= limits->max_folding;
-    limits->folding += fits ? operations : 0;
-    return fits;
+    double elements = 0;
+    for (int i = 0; i < node->output_count; i++) {
+        elements += (double)ulna_tensor_count(node->outputs[i]);
+    }
+    const double operations = fmax(elements, ulna_node_operations(node));
+    ulna_limits *limits = limits_of(node->graph);
+    if (operations > FREE_FOLDING && limits->folding + operations > limits->max_folding) {
+        return false;
+    }
+    limits->folding += operations;
+    return true;
 }
 
 ulna_status ulna_node_fold(ulna_node *node, ulna_error *error) {

@@ -1,6 +1,7 @@
 // The life of a model, and copying one.
 #include "graph/model.h"
 
+#include <math.h>
 #include <string.h>
 
 ulna_status ulna_model_create(ulna_memory *memory, const char *name, ulna_model **out_model,
@@ -150,6 +151,9 @@ static ulna_status copy_contents(const ulna_model *model, ulna_model *copy, ulna
                                  ulna_error *error) {
     copy->source = ulna_model_retain(model);
     copy->name = model->name;
+    // Rewrites bound their own growth, and must not fail for a limit that the source has met.
+    copy->limits = model->limits;
+    copy->limits.max_nodes = copy->limits.max_tensor_bytes = INFINITY;
     for (int i = 0; i < model->signature_count; i++) {
         ULNA_TRY_APPEND(copy->signatures, copy->signature_count, model->signatures[i], &copy->arena,
                         error);

@@ -138,7 +138,8 @@ static ulna_status run_attention(const ulna_node *node, ulna_arena *scratch, uln
     ULNA_TRY_NEW(weights, scratch, all.key.tokens, error);
     for (int64_t entry = 0; entry < all.output.batch; entry++) {
         for (int64_t head = 0; head < all.output.heads; head++) {
-            for (int64_t token = 0; token < all.output.tokens; token++) {
+            for (int64_t token = 0; token < all.output.tokens && !ulna_node_is_interrupted(node);
+                 token++) {
                 attend(node, &all, entry, head, token, weights);
             }
         }

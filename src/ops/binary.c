@@ -205,7 +205,7 @@ static ulna_status run_binary(const ulna_node *node, ulna_arena *scratch, ulna_e
     const ulna_rounding rounding = ulna_rounding_for(&output->type, &attrs->clamp);
     const bool is_real = ulna_type_kind(&a->type) & (ULNA_FLOATS | ULNA_QUANTIZED);
     const int64_t count = ulna_shape_count(&output->shape);
-    for (int64_t index = 0; index < count; index++) {
+    for (int64_t index = 0; index < count && !ulna_node_is_interrupted(node); index++) {
         const int64_t i = ulna_broadcast_index(&a_part, index);
         const int64_t j = ulna_broadcast_index(&b_part, index);
         if (output->type.quantization) {
@@ -252,7 +252,7 @@ static ulna_status run_select(const ulna_node *node, ulna_arena *scratch, ulna_e
         parts[i] = ulna_broadcaster_of(node->inputs[i], &output->shape);
     }
     const int64_t count = ulna_shape_count(&output->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         const int chosen =
             ulna_get_integer(node->inputs[0], ulna_broadcast_index(&parts[0], i)) ? 1 : 2;
         ulna_copy_element(output, i, node->inputs[chosen], ulna_broadcast_index(&parts[chosen], i));

@@ -37,6 +37,25 @@ static ulna_shape common_shape(const ulna_shape *a, const ulna_shape *b) {
     return shape;
 }
 
+bool ulna_widen_shape(ulna_shape *shape, const ulna_shape *other) {
+    const ulna_shape common = common_shape(shape, other);
+    bool changed = common.rank != shape->rank;
+    for (int axis = 0; axis < common.rank; axis++) {
+        changed |= common.dims[axis] != shape->dims[axis];
+    }
+    *shape = common;
+    return changed;
+}
+
+void ulna_discard_bodies(ulna_model *model, int32_t kept_count) {
+    while (model->graph_count > kept_count) {
+        const ulna_graph *graph = model->graphs[--model->graph_count];
+        for (int32_t i = 0; i < graph->tensor_count; i++) {
+            ulna_tensor_drop_data(graph->tensors[i], model->memory);
+        }
+    }
+}
+
 static ulna_status check_if(ulna_node *node, ulna_error *error) {
     const ulna_if_attrs *attrs = node->attrs;
     const int32_t bodies[] = {attrs->then_graph, attrs->else_graph};

@@ -33,4 +33,10 @@ typedef struct ulna_variable_attrs {
 extern const ulna_op ulna_op_read_variable;
 extern const ulna_op ulna_op_write_variable;
 
+// For an importer that builds a loop's body until its shapes settle. The first forgets what `shape`
+// does not share with `other`, and returns whether there was any. The second takes back the newest
+// graphs, which nothing may name.
+bool ulna_widen_shape(ulna_shape *shape, const ulna_shape *other);
+void ulna_discard_bodies(ulna_model *model, int32_t kept_count);
+
 #endif

@@ -257,11 +257,12 @@ static ulna_status run_conv(const ulna_node *node, ulna_arena *scratch, ulna_err
                  conv.weights.tap_count * conv.weights.group_inputs *
                      ulna_min(group_outputs, ULNA_PANEL_CHANNELS),
                  error);
-    for (; conv.first_channel < pixels.size; conv.first_channel += conv.width) {
+    for (; conv.first_channel < pixels.size && !ulna_node_is_interrupted(node);
+         conv.first_channel += conv.width) {
         conv.width =
             ulna_min(group_outputs - conv.first_channel % group_outputs, ULNA_PANEL_CHANNELS);
         load_panel(&conv);
-        for (int64_t pixel = 0; pixel < pixels.outer; pixel++) {
+        for (int64_t pixel = 0; pixel < pixels.outer && !ulna_node_is_interrupted(node); pixel++) {
             convolve_pixel(&conv, pixel);
         }
     }

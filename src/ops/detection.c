@@ -33,6 +33,7 @@ typedef struct ranking {
 } ranking;
 
 typedef struct suppression {
+    const ulna_node *node;
     // Few boxes come up before enough are kept, so they are worked out only then.
     box (*find_box)(const void *source, int32_t position);
     const void *source;
@@ -89,7 +90,7 @@ static float overlap(const box *a, const box *b) {
 // Takes from `waiting`, and returns how many it keeps. A softened score waits its turn again.
 static int64_t suppress(const suppression *rules, ranking *waiting, candidate *out_kept) {
     int64_t count = 0;
-    while (count < rules->most && waiting->count > 0) {
+    while (count < rules->most && waiting->count > 0 && !ulna_node_is_interrupted(rules->node)) {
         candidate next = pop(waiting);
         const float score = next.score;
         const box own = rules->find_box(rules->source, next.position);
@@ -203,7 +204,8 @@ static ulna_status run_suppression(const ulna_node *node, ulna_arena *scratch, u
     const int64_t classes = scores->shape.dims[1];
     const int64_t count = scores->shape.dims[2];
     batch_entry entry = {.node = node};
-    suppression rules = {.find_box = read_box,
+    suppression rules = {.node = node,
+                         .find_box = read_box,
                          .source = &entry,
                          .most = node->outputs[0]->shape.dims[2],
                          .overlap_threshold = number_or(node->inputs[OVERLAP_THRESHOLD], 0),
@@ -216,7 +218,8 @@ static ulna_status run_suppression(const ulna_node *node, ulna_arena *scratch, u
     ULNA_TRY_NEW(waiting.items, scratch, (size_t)count, error);
     ULNA_TRY_NEW(kept, scratch, (size_t)rules.most, error);
 
-    for (int64_t row = 0; row < scores->shape.dims[0] * classes; row++) {
+    for (int64_t row = 0; row < scores->shape.dims[0] * classes && !ulna_node_is_interrupted(node);
+         row++) {
         entry.index = row / classes;
         waiting.count = 0;
         for (int32_t i = 0; i < count; i++) {
@@ -409,7 +412,8 @@ static int64_t keep_boxes(detector *job, int32_t label, int64_t most) {
             push(&job->waiting, next);
         }
     }
-    const suppression rules = {.find_box = decode_box,
+    const suppression rules = {.node = job->node,
+                               .find_box = decode_box,
                                .source = job,
                                .kept_boxes = job->kept_boxes,
                                .most = most,
@@ -468,7 +472,6 @@ static ulna_status run_detection(const ulna_node *node, ulna_arena *scratch, uln
         memset(node->outputs[i]->data, 0, ulna_tensor_bytes(node->outputs[i]));
     }
     for (; job.entry < shape->dims[0]; job.entry++) {
-
         const int64_t count =
             attrs->per_class ? detect_per_class(&job, most_per_class) : detect_once(&job);
         ulna_set_real(node->outputs[3], job.entry, (double)count);

@@ -21,9 +21,10 @@ static ulna_status infer_determinant(ulna_node *node, ulna_error *error) {
     return ULNA_OK;
 }
 
-static double eliminate(double *matrix, int64_t size) {
+static double eliminate(const ulna_node *node, double *matrix, int64_t size) {
     double determinant = 1;
-    for (int64_t step = 0; step < size && determinant != 0; step++) {
+    for (int64_t step = 0; step < size && determinant != 0 && !ulna_node_is_interrupted(node);
+         step++) {
         double *const top = matrix + step * size;
         double *const end = matrix + size * size;
         double *pivot = top;
@@ -50,13 +51,18 @@ static ulna_status run_determinant(const ulna_node *node, ulna_arena *scratch, u
     const int64_t size = ulna_tensor_dim(node->inputs[0], -1);
     double *matrix;
     ULNA_TRY_NEW(matrix, scratch, size * size, error);
-    for (int64_t m = 0; m < ulna_shape_count(&node->outputs[0]->shape); m++) {
+    for (int64_t m = 0;
+         m < ulna_shape_count(&node->outputs[0]->shape) && !ulna_node_is_interrupted(node); m++) {
         for (int64_t i = 0; i < size * size; i++) {
             matrix[i] = ulna_get_real(node->inputs[0], m * size * size + i);
         }
-        ulna_set_real(node->outputs[0], m, eliminate(matrix, size));
+        ulna_set_real(node->outputs[0], m, eliminate(node, matrix, size));
     }
     return ULNA_OK;
+}
+
+static double determinant_operations(const ulna_node *node) {
+    return ulna_operations_per_input(node) * (double)ulna_tensor_dim(node->inputs[0], -1);
 }
 
 const ulna_op ulna_op_determinant = {
@@ -67,5 +73,5 @@ const ulna_op ulna_op_determinant = {
     .check = check_determinant,
     .infer = infer_determinant,
     .run = run_determinant,
-    .operations = ulna_operations_per_input,
+    .operations = determinant_operations,
 };

@@ -141,7 +141,7 @@ static ulna_status visit_slices(const ulna_node *node, slice_action *act, ulna_e
         int64_t other_strides[ULNA_MAX_RANK];
         ulna_shape_strides(picks.x, other_strides);
         other_strides[picks.axis] = 0;
-        for (int64_t entry = 0; entry < total; entry++) {
+        for (int64_t entry = 0; entry < total && !ulna_node_is_interrupted(node); entry++) {
             int64_t offset = ulna_strided_offset(&picks.shape, other_strides, entry);
             ULNA_TRY(add_coordinates(&picks, strides, entry, &offset, error));
             act(node, offset, entry, 1);
@@ -154,7 +154,7 @@ static ulna_status visit_slices(const ulna_node *node, slice_action *act, ulna_e
     const int64_t outer_stride = ulna_shape_product(picks.x, picks.axis, picks.x->rank);
     const int64_t length =
         ulna_shape_product(picks.x, picks.axis + picks.axis_count, picks.x->rank);
-    for (int64_t slice = 0; slice * length < total; slice++) {
+    for (int64_t slice = 0; slice * length < total && !ulna_node_is_interrupted(node); slice++) {
         const int64_t outer = slice / entries;
         int64_t offset = outer * outer_stride;
         ULNA_TRY(add_coordinates(

@@ -76,7 +76,7 @@ static ulna_status run_reverse_sequence(const ulna_node *node, ulna_arena *scrat
     const ulna_lanes batch = ulna_lanes_of(&x->shape, attrs->batch_axis, attrs->batch_axis);
     const ulna_lanes time = ulna_lanes_of(&x->shape, attrs->time_axis, attrs->time_axis);
     const int64_t count = ulna_shape_count(&x->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         const int64_t length = ulna_get_index(node->inputs[1], i / batch.inner % batch.size);
         const int64_t step = i / time.inner % time.size;
         if (length < 0 || length > time.size) {
@@ -203,7 +203,7 @@ static ulna_status run_range(const ulna_node *node, ulna_arena *scratch, ulna_er
     const ulna_tensor *start = node->inputs[0];
     const ulna_tensor *step = node->inputs[2];
     ulna_tensor *output = node->outputs[0];
-    for (int64_t i = 0; i < output->shape.dims[0]; i++) {
+    for (int64_t i = 0; i < output->shape.dims[0] && !ulna_node_is_interrupted(node); i++) {
         if (ulna_dtype_is_float(output->type.dtype)) {
             ulna_set_real(output, i, ulna_get_real(start, 0) + (double)i * ulna_get_real(step, 0));
         } else {

@@ -107,7 +107,8 @@ static void multiply_panel(const ulna_summation *summation, const ulna_matmul_ge
         }
     }
     const int64_t rows_before = a_start / ulna_max(geometry->depth, 1);
-    for (int64_t row = 0; row < geometry->rows; row++) {
+    for (int64_t row = 0; row < geometry->rows && !ulna_node_is_interrupted(summation->node);
+         row++) {
         ulna_term sums[ULNA_PANEL_CHANNELS] = {0};
         ulna_summation_add(summation, a_start + row * geometry->a_row_stride,
                            geometry->a_depth_stride, geometry->depth, panel, width, sums);
@@ -129,8 +130,10 @@ static ulna_status run_matmul(const ulna_node *node, ulna_arena *scratch, ulna_e
         ulna_summation_start(node, attrs->hybrid, &attrs->clamp, rows, scratch, &summation, error));
     ULNA_TRY_NEW(panel, scratch, geometry.depth * ulna_min(geometry.columns, ULNA_PANEL_CHANNELS),
                  error);
-    for (int64_t matrix = 0; matrix < ulna_shape_count(&geometry.batch); matrix++) {
-        for (int64_t column = 0; column < geometry.columns; column += ULNA_PANEL_CHANNELS) {
+    for (int64_t matrix = 0;
+         matrix < ulna_shape_count(&geometry.batch) && !ulna_node_is_interrupted(node); matrix++) {
+        for (int64_t column = 0; column < geometry.columns && !ulna_node_is_interrupted(node);
+             column += ULNA_PANEL_CHANNELS) {
             multiply_panel(&summation, &geometry, matrix, column, panel);
         }
     }

@@ -43,7 +43,8 @@ static void softmax_by_table(const ulna_node *node, ulna_lanes lanes) {
     const float steps_in_one = ulna_combined_scale(1, 1, ulna_type_scale(&output->type, 0));
     uint32_t table[256];
     ulna_softmax_table(node, table);
-    for (int64_t lane = 0; lane < lanes.outer * lanes.inner; lane++) {
+    for (int64_t lane = 0; lane < lanes.outer * lanes.inner && !ulna_node_is_interrupted(node);
+         lane++) {
         int64_t largest = INT64_MIN;
         for (int64_t i = 0; i < lanes.size; i++) {
             largest = ulna_max(largest, ulna_get_integer(x, ulna_lane_index(lanes, lane, i)));
@@ -72,7 +73,8 @@ static ulna_status run_softmax(const ulna_node *node, ulna_arena *scratch, ulna_
     const ulna_math *math = ulna_math_for(&x->type);
     double *logits;
     ULNA_TRY_NEW(logits, scratch, lanes.size, error);
-    for (int64_t lane = 0; lane < lanes.outer * lanes.inner; lane++) {
+    for (int64_t lane = 0; lane < lanes.outer * lanes.inner && !ulna_node_is_interrupted(node);
+         lane++) {
         double largest = -INFINITY;
         for (int64_t i = 0; i < lanes.size; i++) {
             logits[i] = ulna_get_real(x, ulna_lane_index(lanes, lane, i)) * attrs->beta;
@@ -171,7 +173,8 @@ static ulna_status run_normalize(const ulna_node *node, ulna_arena *scratch, uln
     const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->first_axis, attrs->last_axis);
     double *values;
     ULNA_TRY_NEW(values, scratch, lanes.size, error);
-    for (int64_t lane = 0; lane < lanes.outer * lanes.inner; lane++) {
+    for (int64_t lane = 0; lane < lanes.outer * lanes.inner && !ulna_node_is_interrupted(node);
+         lane++) {
         for (int64_t i = 0; i < lanes.size; i++) {
             values[i] = ulna_get_real(x, ulna_lane_index(lanes, lane, i));
         }
@@ -246,7 +249,7 @@ static ulna_status run_local_response(const ulna_node *node, ulna_arena *scratch
     const ulna_tensor *x = node->inputs[0];
     const int last = x->shape.rank - 1;
     const int64_t count = ulna_shape_count(&x->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         const double squares = attrs->within_channel ? window_squares(node, i, 1, last - 1)
                                                      : window_squares(node, i, last, last);
         const double divisor =
@@ -254,6 +257,18 @@ static ulna_status run_local_response(const ulna_node *node, ulna_arena *scratch
         ulna_set_real(node->outputs[0], i, ulna_get_real(x, i) / divisor);
     }
     return ULNA_OK;
+}
+
+static double local_response_operations(const ulna_node *node) {
+    const ulna_local_response_attrs *attrs = node->attrs;
+    const ulna_shape *shape = &node->inputs[0]->shape;
+    const int last = shape->rank - 1;
+    double operations = ulna_operations_per_input(node);
+    for (int axis = attrs->within_channel ? 1 : last; axis <= last - attrs->within_channel;
+         axis++) {
+        operations *= fmin(1.0 + attrs->before + attrs->after, (double)shape->dims[axis]);
+    }
+    return operations;
 }
 
 static const ulna_field LOCAL_RESPONSE_FIELDS[] = {
@@ -276,4 +291,5 @@ const ulna_op ulna_op_local_response = {
     .check = check_real,
     .infer = infer_local_response,
     .run = run_local_response,
+    .operations = local_response_operations,
 };

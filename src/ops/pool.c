@@ -102,7 +102,7 @@ static void pool_pixel(const ulna_node *node, const ulna_window *window, int64_t
         spans[i] = span_of(&axes[i], place[i], attrs->count_padding);
         count = ulna_size_product(count, spans[i].count);
     }
-    for (int64_t channel = 0; channel < channels; channel++) {
+    for (int64_t channel = 0; channel < channels && !ulna_node_is_interrupted(node); channel++) {
         ulna_tally tally = ulna_tally_start(
             attrs->kind == ULNA_POOL_MAX ? ULNA_REDUCE_MAX : ULNA_REDUCE_MEAN, &input->type);
         tally.of_squares = attrs->kind == ULNA_POOL_L2;
@@ -124,7 +124,7 @@ static ulna_status run_pool(const ulna_node *node, ulna_arena *scratch, ulna_err
     (void)scratch, (void)error;
     const ulna_window window = ulna_pool_window(node);
     const int64_t pixels = ulna_lanes_of(&node->outputs[0]->shape, -1, -1).outer;
-    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+    for (int64_t pixel = 0; pixel < pixels && !ulna_node_is_interrupted(node); pixel++) {
         pool_pixel(node, &window, pixel);
     }
     return ULNA_OK;

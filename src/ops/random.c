@@ -41,7 +41,7 @@ static ulna_status run_random(const ulna_node *node, ulna_arena *scratch, ulna_e
     const uint64_t stream =
         mix(mix(attrs->seed, 0), (uint64_t)ulna_get_integer(node->inputs[1], 0));
     const int64_t count = ulna_shape_count(&node->outputs[0]->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         const uint64_t bits = mix(stream, (uint64_t)i);
         double value = (double)(bits >> 40) * 0x1p-24;
         if (attrs->is_normal) {

@@ -51,7 +51,8 @@ static ulna_status run_arg_reduce(const ulna_node *node, ulna_arena *scratch, ul
     const ulna_arg_reduce_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
     const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->axis, attrs->axis);
-    for (int64_t lane = 0; lane < lanes.outer * lanes.inner; lane++) {
+    for (int64_t lane = 0; lane < lanes.outer * lanes.inner && !ulna_node_is_interrupted(node);
+         lane++) {
         uint64_t best_key = UINT64_MAX;
         int64_t best = 0;
         for (int64_t i = 0; i < lanes.size; i++) {
@@ -131,7 +132,8 @@ static ulna_status run_top_k(const ulna_node *node, ulna_arena *scratch, ulna_er
     const ulna_lanes top = ulna_lanes_of(&node->outputs[0]->shape, attrs->axis, attrs->axis);
     candidate *candidates;
     ULNA_TRY_NEW(candidates, scratch, lanes.size, error);
-    for (int64_t lane = 0; lane < lanes.outer * lanes.inner; lane++) {
+    for (int64_t lane = 0; lane < lanes.outer * lanes.inner && !ulna_node_is_interrupted(node);
+         lane++) {
         for (int64_t i = 0; i < lanes.size; i++) {
             candidates[i] =
                 (candidate){sort_key(x, ulna_lane_index(lanes, lane, i), attrs->smallest), i};

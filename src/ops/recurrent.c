@@ -356,11 +356,11 @@ static void start_state(ulna_tensor *state, const ulna_tensor *given) {
     }
 }
 
-static void run_entry(stepper *step, int64_t length, ulna_tensor *y) {
+static void run_entry(const ulna_node *node, stepper *step, int64_t length, ulna_tensor *y) {
     static void (*const STEPS[])(stepper *) = {
         [ULNA_CELL_RNN] = step_rnn, [ULNA_CELL_GRU] = step_gru, [ULNA_CELL_LSTM] = step_lstm};
     const ulna_recurrent_sizes *n = &step->sizes;
-    for (int64_t turn = 0; turn < n->steps; turn++) {
+    for (int64_t turn = 0; turn < n->steps && !ulna_node_is_interrupted(node); turn++) {
         const int64_t time = step->attrs->reverse ? n->steps - 1 - turn : turn;
         step->row = time * n->step_stride + step->entry * n->batch_stride;
         if (time < length) {
@@ -413,7 +413,7 @@ static ulna_status run_recurrent(const ulna_node *node, ulna_arena *scratch, uln
     for (; step.entry < step.sizes.batch; step.entry++) {
         int64_t length;
         ULNA_TRY(ulna_recurrent_length(node, step.entry, &length, error));
-        run_entry(&step, length, node->outputs[0]);
+        run_entry(node, &step, length, node->outputs[0]);
     }
     return ULNA_OK;
 }

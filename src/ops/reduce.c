@@ -81,10 +81,10 @@ static ulna_status run_reduce(const ulna_node *node, ulna_arena *scratch, ulna_e
     }
     const int64_t results = ulna_shape_count(&kept);
     const int64_t count = ulna_shape_count(&reduced);
-    for (int64_t result = 0; result < results; result++) {
+    for (int64_t result = 0; result < results && !ulna_node_is_interrupted(node); result++) {
         const int64_t start = ulna_strided_offset(&kept, strides, result);
         ulna_tally tally = ulna_tally_start(attrs->kind, &x->type);
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
             ulna_tally_add(&tally, x, start + ulna_strided_offset(&reduced, strides, i));
         }
         ulna_tally_store(&tally, count, NULL, node->outputs[0], result);
@@ -128,7 +128,8 @@ static ulna_status run_cumulate(const ulna_node *node, ulna_arena *scratch, ulna
     const ulna_tensor *x = node->inputs[0];
     const int axis = (int)ulna_get_index(node->inputs[1], 0);
     const ulna_lanes lanes = ulna_lanes_of(&x->shape, axis, axis);
-    for (int64_t lane = 0; lane < lanes.outer * lanes.inner; lane++) {
+    for (int64_t lane = 0; lane < lanes.outer * lanes.inner && !ulna_node_is_interrupted(node);
+         lane++) {
         ulna_tally tally =
             ulna_tally_start(attrs->is_product ? ULNA_REDUCE_PRODUCT : ULNA_REDUCE_SUM, &x->type);
         for (int64_t i = 0; i < lanes.size; i++) {

@@ -318,7 +318,7 @@ static ulna_status run_resize(const ulna_node *node, ulna_arena *scratch, ulna_e
     ulna_rounding rounding = ulna_rounding_for(&output->type, NULL);
     rounding.zero_point = 0;
     const int64_t count = ulna_shape_count(&output->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         const int64_t source = move_to(&state, &output->shape, i);
         if (source < 0) {
             ulna_set_real(output, i, attrs->extrapolation);

@@ -205,7 +205,7 @@ static ulna_status run_fourier(const ulna_node *node, ulna_arena *scratch, ulna_
     const int64_t outer = ulna_shape_product(input, 0, axis);
     const int64_t inner = ulna_shape_product(input, axis + 1, input->rank - 1);
     for (int64_t o = 0; o < outer; o++) {
-        for (int64_t i = 0; i < inner; i++) {
+        for (int64_t i = 0; i < inner && !ulna_node_is_interrupted(node); i++) {
             read_line(node, axis, o * input->dims[axis] * inner + i, inner, &plan);
             transform_line(&plan);
             write_line(node, axis, o * node->outputs[0]->shape.dims[axis] * inner + i, inner,

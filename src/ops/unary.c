@@ -129,7 +129,7 @@ static ulna_status run_unary(const ulna_node *node, ulna_arena *scratch, ulna_er
     ulna_tensor *output = node->outputs[0];
     const bool is_real = ulna_type_kind(&x->type) & (ULNA_FLOATS | ULNA_QUANTIZED);
     const int64_t count = ulna_shape_count(&x->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         if (is_real) {
             ulna_set_real(output, i,
                           ulna_unary_apply(node->attrs, &output->type, ulna_get_real(x, i)));
@@ -187,7 +187,7 @@ static ulna_status run_convert(const ulna_node *node, ulna_arena *scratch, ulna_
     // Through float64, a large int64 would be rounded twice.
     const bool is_direct =
         from_integer && x->type.dtype == ULNA_INT64 && output->type.dtype == ULNA_FLOAT32;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         if (from_integer && to_integer) {
             ulna_set_integer(output, i, ulna_get_integer(x, i));
         } else {
@@ -229,7 +229,7 @@ static ulna_status run_lookup(const ulna_node *node, ulna_arena *scratch, ulna_e
     (void)scratch, (void)error;
     const uint8_t *bytes = node->inputs[0]->data;
     const int64_t count = ulna_shape_count(&node->inputs[0]->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         ulna_copy_element(node->outputs[0], i, node->inputs[1], bytes[i]);
     }
     return ULNA_OK;

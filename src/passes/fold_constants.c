@@ -34,7 +34,7 @@ static bool pay_for(const ulna_node *node, ulna_fold_budget *budget) {
     const int64_t read = count_elements(node->inputs, node->input_count);
     const int64_t growth = ulna_max(elements - read, 0);
     if (node->op->flags & ULNA_OP_READS_SHAPE || ulna_max(elements, read) <= ULNA_SMALL_ELEMENTS) {
-        return true;
+        return ulna_node_pay_for_folding(node);
     }
     if (node->op == &ulna_op_broadcast && growth > MAX_BROADCAST_GROWTH &&
         !feeds_constant_expression(node->outputs[0])) {

@@ -29,22 +29,13 @@ static ulna_rule *const *const SWEEPS[] = {
           ulna_compose_lookup, ulna_merge_repeat),
 };
 
-// Folding may pass over the model's constants a few times, and do a little more besides.
-static ulna_fold_budget budget_for(const ulna_model *model) {
-    ulna_fold_budget budget = {.operations = 1 << 26, .growth_elements = 1 << 24};
-    for (int g = 0; g < model->graph_count; g++) {
-        const ulna_graph *graph = model->graphs[g];
-        for (int t = 0; t < graph->tensor_count; t++) {
-            if (graph->tensors[t]->is_constant) {
-                budget.operations += 8 * (double)ulna_tensor_count(graph->tensors[t]);
-            }
-        }
-    }
-    return budget;
-}
+enum {
+    MAX_GROWTH_ELEMENTS = 1 << 24
+};
 
 ulna_status ulna_optimize(ulna_model *model, ulna_error *error) {
-    ulna_fold_budget budget = budget_for(model);
+    ulna_fold_budget budget = {.operations = model->limits.max_folding - model->limits.folding,
+                               .growth_elements = MAX_GROWTH_ELEMENTS};
     for (int g = 0; g < model->graph_count; g++) {
         for (size_t i = 0; i < ULNA_COUNT_OF(SWEEPS); i++) {
             ULNA_TRY(ulna_sweep(model->graphs[g], SWEEPS[i], &budget, error));

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/float_mode.h"
 #include "passes/passes.h"
+#include "runtime/appends.h"
 #include "runtime/compiled.h"
 
 ulna_status ulna_record_event(ulna_compiled *compiled, const char *name, const ulna_node *node,
@@ -46,10 +47,14 @@ static ulna_status optimize(ulna_compiled *compiled, const ulna_model *model, in
     const double start = ulna_clock_seconds();
     ULNA_TRY(ulna_model_copy(model, &compiled->model, error));
     if (ulna_options_flag(compiled->options, "optimize")) {
+        compiled->model->limits.max_folding = ulna_options_number(compiled->options, "max_folding");
         ULNA_TRY(ulna_optimize(compiled->model, error));
     }
     if (compiled->device == 0 && ulna_options_flag(compiled->options, "fp16")) {
         ULNA_TRY(ulna_narrow_to_half(compiled->model, error));
+    }
+    if (ulna_options_flag(compiled->options, "optimize")) {
+        ULNA_TRY(ulna_find_appends(compiled->model, error));
     }
     compiled->signature = &compiled->model->signatures[signature];
     const ulna_graph *declared = model->graphs[model->signatures[signature].graph];

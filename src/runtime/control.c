@@ -1,6 +1,7 @@
 // Follows a graph's instructions, and runs its branches, loops and variables.
 #include "ops/control.h"
 #include "ops/element.h"
+#include "runtime/appends.h"
 #include "runtime/session.h"
 
 static const ulna_frame *body_frame(const ulna_session *session, const ulna_node *node,
@@ -51,8 +52,12 @@ static ulna_status take_results(const ulna_session *session, const ulna_frame *f
                                 const ulna_node *node, const ulna_frame *body, ulna_error *error) {
     for (int i = 0; i < node->output_count; i++) {
         ulna_value *output = ulna_frame_value(frame, node->outputs[i]);
-        const bool stayed = !body->program->graph->results.inputs[i]->producer;
-        if (!stayed || node->op != &ulna_op_while) {
+        // Without a producer, it is the body's input in the same position.
+        const ulna_node *producer = body->program->graph->results.inputs[i]->producer;
+        if (producer && producer->op == &ulna_op_rows_to_append) {
+            ULNA_TRY(ulna_append_rows(output, &result(body, i)->tensor, session->max_tensor_bytes,
+                                      session->memory, error));
+        } else if (producer || node->op != &ulna_op_while) {
             ULNA_TRY(ulna_value_take(output, result(body, i), session->memory, error));
         }
     }

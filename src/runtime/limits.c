@@ -1,10 +1,11 @@
-// Refuses a model that is past the stated limits, before memory is taken for running it.
+// Checks a finished model against the limits. The builder has done so for those that the model was
+// loaded with; but it may be compiled with others, and a file may list its bodies side by side.
 #include "base/arithmetic.h"
 #include "runtime/compiled.h"
 
-static ulna_status check_sizes(const ulna_model *model, const ulna_options *options,
+static ulna_status check_sizes(const ulna_model *model, const ulna_limits *limits,
                                ulna_error *error) {
-    const double max_bytes = ulna_options_number(options, "max_tensor_bytes");
+    const double max_bytes = limits->max_tensor_bytes;
     double nodes = 0;
     for (int g = 0; g < model->graph_count; g++) {
         const ulna_graph *graph = model->graphs[g];
@@ -20,12 +21,7 @@ static ulna_status check_sizes(const ulna_model *model, const ulna_options *opti
             }
         }
     }
-    const double max_nodes = ulna_options_number(options, "max_nodes");
-    if (nodes > max_nodes) {
-        return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
-                         "the model has %.0f nodes, but max_nodes is %.0f", nodes, max_nodes);
-    }
-    return ULNA_OK;
+    return ulna_check_node_count(limits, nodes, error);
 }
 
 // Whether the graph's bodies nest at most `room` deep. `heights` remembers, by graph index, one
@@ -49,20 +45,15 @@ static bool nesting_fits(const ulna_graph *graph, int room, int *heights) {
 
 ulna_status ulna_check_limits(const ulna_model *model, const ulna_options *options,
                               ulna_error *error) {
-    ULNA_TRY(check_sizes(model, options, error));
-    const int max_nesting = (int)ulna_options_number(options, "max_nesting");
+    const ulna_limits limits = ulna_limits_of(options);
+    ULNA_TRY(check_sizes(model, &limits, error));
     ulna_arena scratch = {.memory = model->memory};
     int *heights;
     ULNA_TRY_NEW(heights, &scratch, model->graph_count, error);
     bool fits = true;
     for (int g = 0; fits && g < model->graph_count; g++) {
-        fits = nesting_fits(model->graphs[g], max_nesting, heights);
+        fits = nesting_fits(model->graphs[g], limits.max_nesting, heights);
     }
     ulna_arena_clear(&scratch);
-    if (!fits) {
-        return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
-                         "branches and loops nest deeper than max_nesting, which is %d",
-                         max_nesting);
-    }
-    return ULNA_OK;
+    return fits ? ULNA_OK : ulna_check_nesting(&limits, limits.max_nesting + 1, error);
 }

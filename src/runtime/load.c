@@ -78,6 +78,7 @@ static ulna_status load(const ulna_source *source, ulna_model **out_model, ulna_
     ulna_status status = ulna_model_create(memory, source->path, &model, error);
     ulna_memory_release(memory);
     ULNA_TRY(status);
+    model->limits = ulna_limits_of(source->options);
 
     const ulna_float_mode mode = ulna_float_mode_enter();
     status = ulna_blame_model(model, import(*source, model, error), error);

@@ -91,6 +91,7 @@ ulna_status ulna_model_save(const ulna_model *model, const char *path, const uln
     }
     ulna_model *copy;
     ULNA_TRY(ulna_model_copy(model, &copy, error));
+    copy->limits.max_folding = ulna_options_number(options, "max_folding");
     const ulna_status status = save(copy, path, options, error);
     ulna_model_free(copy);
     return status;

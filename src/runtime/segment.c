@@ -43,7 +43,7 @@ static void pass_on_times(const ulna_plan *from, const ulna_plan *to) {
 
 // Brings a plan that fits to the front of the segment's list.
 static ulna_status choose_plan(ulna_session *session, const ulna_frame *frame, int32_t index,
-                               ulna_error *error) {
+                               ulna_watch *watch, ulna_error *error) {
     const ulna_instruction *segment = &frame->program->instructions[index];
     ulna_plan **front = &frame->plans[index];
     ulna_plan **link = front;
@@ -59,7 +59,7 @@ static ulna_status choose_plan(ulna_session *session, const ulna_frame *frame, i
     if (plan) {
         *link = plan->next;
     } else {
-        ULNA_TRY(ulna_plan_create(session, frame, segment, &plan, error));
+        ULNA_TRY(ulna_plan_create(session, frame, segment, watch, &plan, error));
     }
     pass_on_times(*front, plan);
     if (count == KEPT_PLANS || (count && (*oldest)->is_single_use && !(*oldest)->next)) {
@@ -175,7 +175,7 @@ static ulna_status walk(ulna_session *session, const ulna_plan *plan, bool *is_d
 
 ulna_status ulna_segment_run(ulna_session *session, const ulna_frame *frame, int32_t index,
                              ulna_error *error) {
-    ULNA_TRY(choose_plan(session, frame, index, error));
+    ULNA_TRY(choose_plan(session, frame, index, &session->watch, error));
     ulna_plan *plan = frame->plans[index];
     ULNA_TRY(bind(session, plan, frame->program->instructions[index].export_count, error));
     bool is_device_busy = false;
@@ -207,7 +207,7 @@ ulna_status ulna_segment_foresee(ulna_session *session, const ulna_frame *frame,
     if (!can_plan(frame, segment)) {
         return ULNA_OK;
     }
-    ULNA_TRY(choose_plan(session, frame, index, error));
+    ULNA_TRY(choose_plan(session, frame, index, NULL, error));
     for (int i = 0; i < segment->export_count; i++) {
         const ulna_port *port = &frame->plans[index]->exports[i];
         const ulna_tensor foreseen = {

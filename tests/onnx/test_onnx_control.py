@@ -139,7 +139,7 @@ def test_a_function_that_calls_itself_is_refused():
         case (float[4,3] x) => (float[4,3] y) { y = local.again (x) }
         <domain: "local", opset_import: ["local": 1]>
         again (x) => (y) { y = local.again (x) }""")
-    assert "nest more than" in refusal(model)
+    assert "nest deeper than max_nesting" in refusal(model)
 
 
 def test_functions_that_double_at_each_level_are_refused():

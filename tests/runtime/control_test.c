@@ -2,6 +2,7 @@
 #include "runtime/stage.h"
 
 #include <pthread.h>
+#include <string.h>
 
 static ulna_tensor *read_variable(int32_t variable) {
     const ulna_node_spec spec = {.op = &ulna_op_read_variable,
@@ -74,6 +75,60 @@ TEST(a_loop_may_swap_keep_and_grow_what_it_carries) {
     EXPECT(1, 10);
     stage_run();
     EXPECT(0, 0);
+}
+
+// Each turn adds the second input, negated, until there are `rows`.
+static void draw_stacker(int64_t rows) {
+    ulna_tensor *length = ulna_build_sizes(stage_layer(), INPUT(ULNA_UNKNOWN, ULNA_UNKNOWN), 0, 1);
+    INPUT(1, ULNA_UNKNOWN);
+    const int32_t condition = stage_end_graph(TENSORS(BINARY(LESS, length, INTS(rows))));
+    ulna_tensor *so_far = INPUT(ULNA_UNKNOWN, ULNA_UNKNOWN);
+    const int32_t body =
+        stage_end_graph(TENSORS(CONCAT(0, so_far, UNARY(NEG, INPUT(1, ULNA_UNKNOWN)))));
+    ulna_tensor *first = INPUT(ULNA_UNKNOWN, ULNA_UNKNOWN);
+    OPEN(stage_control(&ulna_op_while, condition, body, TENSORS(first, INPUT(1, ULNA_UNKNOWN)),
+                       1)[0]);
+}
+
+TEST(a_loop_lengthens_a_value_in_place_and_leaves_its_input_alone) {
+    draw_stacker(3);
+    const float first[] = {1, 2};
+    stage_set_floats(0, ULNA_SHAPE(1, 2), first);
+    for (int run = 1; run < 3; run++) {
+        const float row[] = {(float)run, 4};
+        stage_set_floats(1, ULNA_SHAPE(1, 2), row);
+        stage_run();
+        EXPECT(0, 1, 2, -row[0], -4, -row[0], -4);
+    }
+    assert_null(strstr(stage_steps(), "concat"));
+    stage_set_floats(1, ULNA_SHAPE(1, 3), FLOATS(1, 2, 3));
+    assert_fails(ulna_session_run(stage.session, &error), ULNA_INVALID_MODEL,
+                 "has the shape [1,3]");
+}
+
+TEST(a_value_that_a_loop_lengthens_keeps_to_the_limit_on_tensors) {
+    stage_option("max_tensor_bytes", "80");
+    draw_stacker(10);
+    const float values[] = {1, 2, 3};
+    stage_set_floats(0, ULNA_SHAPE(0, 2), values);
+    stage_set_floats(1, ULNA_SHAPE(1, 2), values);
+    stage_run();
+    stage_set_floats(0, ULNA_SHAPE(0, 3), values);
+    stage_set_floats(1, ULNA_SHAPE(1, 3), values);
+    assert_fails(ulna_session_run(stage.session, &error), ULNA_LIMIT_EXCEEDED, "needs 84 bytes");
+}
+
+TEST(a_body_that_a_branch_shares_with_a_loop_gives_its_whole_result) {
+    ulna_tensor *length = ulna_build_shape(stage_layer(), INPUT(ULNA_UNKNOWN));
+    const int32_t condition = stage_end_graph(TENSORS(BINARY(LESS, length, INTS(2))));
+    ulna_tensor *list = INPUT(ULNA_UNKNOWN);
+    const int32_t body = stage_end_graph(TENSORS(CONCAT(0, list, UNARY(NEG, list))));
+    ulna_tensor *x = INPUT(1);
+    ulna_tensor *pair = stage_control(&ulna_op_while, condition, body, TENSORS(x), 1)[0];
+    OPEN(stage_control(&ulna_op_if, body, body, TENSORS(BINARY(LESS, x, x), pair), 1)[0]);
+    stage_set_floats(0, ULNA_SHAPE(1), FLOATS(1));
+    stage_run();
+    EXPECT(0, 1, -1, -1, 1);
 }
 
 TEST(a_loop_of_fixed_shapes_allocates_only_in_its_first_run) {
@@ -190,6 +245,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STAGE_TEST(a_branch_runs_one_body_and_may_change_the_shape),
         STAGE_TEST(a_loop_may_swap_keep_and_grow_what_it_carries),
+        STAGE_TEST(a_loop_lengthens_a_value_in_place_and_leaves_its_input_alone),
+        STAGE_TEST(a_value_that_a_loop_lengthens_keeps_to_the_limit_on_tensors),
+        STAGE_TEST(a_body_that_a_branch_shares_with_a_loop_gives_its_whole_result),
         STAGE_TEST(a_loop_of_fixed_shapes_allocates_only_in_its_first_run),
         STAGE_TEST(planning_reaches_into_bodies),
         STAGE_TEST(state_lasts_until_a_reset_and_belongs_to_one_session),

@@ -108,6 +108,13 @@ void stage_open(void) {
     assert_ok(ulna_session_create(stage.compiled, NULL, &stage.session, &error));
 }
 
+ulna_status stage_try_compile(ulna_error *error) {
+    ulna_compiled *compiled;
+    const ulna_status status = ulna_compile(stage.model, stage.options, &compiled, error);
+    ulna_compiled_free(compiled);
+    return status;
+}
+
 void stage_run(void) {
     assert_ok(ulna_session_run(stage.session, &error));
 }

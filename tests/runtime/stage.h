@@ -39,6 +39,8 @@ int32_t stage_end_graph(ulna_tensor *const *outputs);
 void stage_end_signature(const char *name, ulna_tensor *const *outputs);
 // Compiles the model and opens a session, in place of any earlier one.
 void stage_open(void);
+// Compiles the model, and keeps nothing.
+ulna_status stage_try_compile(ulna_error *error);
 void stage_run(void);
 
 void stage_set_floats(size_t input, ulna_shape shape, const float *values);

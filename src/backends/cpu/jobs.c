@@ -54,6 +54,9 @@ static ulna_status run(void *state, const ulna_run_context *context, ulna_error 
         schedule->temporaries[i].tensor->data = scratch + schedule->temporaries[i].offset_bytes;
     }
     for (int i = 0; i < schedule->job_count; i++) {
+        if (i > 0 && ulna_watch_has_fired(context->pool->watch)) {
+            break;
+        }
         planned_job *planned = &schedule->jobs[i];
         planned->scratch = schedule->thread_bytes ? scratch + schedule->shared_bytes : NULL;
         if (planned->job.check) {

@@ -127,7 +127,8 @@ static ulna_status describe(ulna_builder *builder, const onnx_model *file, ulna_
 static ulna_status translate(onnx_importer *importer, ulna_error *error) {
     const ulna_source *source = importer->source;
     onnx_model file;
-    ULNA_TRY(ulna_onnx_decode(source->bytes, source->size, &importer->scratch, &file, error));
+    ULNA_TRY(ulna_onnx_decode(source->bytes, source->size, &importer->builder.graph->model->limits,
+                              &importer->scratch, &file, error));
     if (file.graph->outputs.count == 0) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "the graph has no outputs");
     }

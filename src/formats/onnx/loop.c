@@ -1,7 +1,8 @@
 // Builds a counted loop with stacked results from the graph's plain `while`.
 //
 // The `while` carries the turn's index, the condition, the caller's values, and two tensors for
-// each stacked result: all its elements so far in a row, and the shape of one turn's.
+// each stacked result: all its elements so far in a row, which the runtime grows in place, and the
+// shape of one turn's.
 #include "base/arithmetic.h"
 #include "formats/onnx/body.h"
 #include "formats/onnx/call.h"
@@ -64,32 +65,6 @@ static void build_body(const onnx_call *call, const onnx_loop *loop, const onnx_
     ulna_onnx_body_close(importer, results);
 }
 
-// Makes `shape` allow `result` too. Returns whether it had to change.
-static bool widen(ulna_shape *shape, const ulna_shape *result) {
-    if (shape->rank != result->rank) {
-        const bool was_known = shape->rank != ULNA_UNKNOWN;
-        *shape = ulna_shape_unknown(ULNA_UNKNOWN);
-        return was_known;
-    }
-    bool changed = false;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis] != ULNA_UNKNOWN && shape->dims[axis] != result->dims[axis]) {
-            shape->dims[axis] = ULNA_UNKNOWN;
-            changed = true;
-        }
-    }
-    return changed;
-}
-
-static void discard_graphs(ulna_model *model, int32_t first) {
-    for (; model->graph_count > first; model->graph_count--) {
-        const ulna_graph *graph = model->graphs[model->graph_count - 1];
-        for (int i = 0; i < graph->tensor_count; i++) {
-            ulna_tensor_drop_data(graph->tensors[i], model->memory);
-        }
-    }
-}
-
 // A file's word on the shapes inside a loop cannot be trusted. So the body is built for the first
 // turn's, and built again with those that it changes left open, until none does.
 static void settle_body(const onnx_call *call, const onnx_loop *loop, const onnx_tensors *first,
@@ -105,10 +80,10 @@ static void settle_body(const onnx_call *call, const onnx_loop *loop, const onnx
         build_body(call, loop, first, shapes, out_attempt);
         changed = false;
         for (int i = 0; i < first->count && builder->status == ULNA_OK; i++) {
-            changed |= widen(&shapes[i], &out_attempt->results.items[i]->shape);
+            changed |= ulna_widen_shape(&shapes[i], &out_attempt->results.items[i]->shape);
         }
         if (changed) {
-            discard_graphs(builder->graph->model, out_attempt->body.graph->index);
+            ulna_discard_bodies(builder->graph->model, out_attempt->body.graph->index);
         }
     }
 }

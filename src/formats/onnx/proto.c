@@ -5,9 +5,10 @@
 
 #include "base/half.h"
 
-// A body inside a node takes three levels.
 enum {
-    MAX_DEPTH = 100
+    // A body lies in an attribute, in a node, in a graph; and the innermost has tensors and types.
+    MESSAGES_PER_BODY = 3,
+    SPARE_DEPTH = 16
 };
 
 typedef enum member_kind {
@@ -157,7 +158,9 @@ typedef struct proto_decoder {
     const uint8_t *start;
     ulna_arena *arena;
     ulna_error *error;
+    const ulna_limits *limits;
     int depth;
+    double nodes;
 } proto_decoder;
 
 static ulna_status damaged(const proto_decoder *decoder, const wire_cursor *cursor) {
@@ -243,9 +246,15 @@ static ulna_status decode_member(proto_decoder *decoder, const member_spec *memb
 
 static ulna_status decode_message(proto_decoder *decoder, const message_spec *message,
                                   wire_cursor cursor, char *target) {
-    if (++decoder->depth > MAX_DEPTH) {
-        return ulna_fail(decoder->error, ULNA_LIMIT_EXCEEDED,
-                         "the ONNX file's messages nest more than %d deep", MAX_DEPTH);
+    const int max_nesting = decoder->limits->max_nesting;
+    if (++decoder->depth > MESSAGES_PER_BODY * max_nesting + SPARE_DEPTH) {
+        return ulna_fail(
+            decoder->error, ULNA_LIMIT_EXCEEDED,
+            "the ONNX file's messages nest deeper than max_nesting allows, which is %d",
+            max_nesting);
+    }
+    if (message == &MESSAGE_SPECS[NODE]) {
+        ULNA_TRY(ulna_check_node_count(decoder->limits, ++decoder->nodes, decoder->error));
     }
     for (const member_spec *member = message->members; member->number; member++) {
         if (member->kind == TEXT) {
@@ -267,9 +276,9 @@ static ulna_status decode_message(proto_decoder *decoder, const message_spec *me
     return cursor.damaged ? damaged(decoder, &cursor) : ULNA_OK;
 }
 
-ulna_status ulna_onnx_decode(const uint8_t *bytes, size_t size, ulna_arena *arena,
-                             onnx_model *out_model, ulna_error *error) {
-    proto_decoder decoder = {bytes, arena, error, 0};
+ulna_status ulna_onnx_decode(const uint8_t *bytes, size_t size, const ulna_limits *limits,
+                             ulna_arena *arena, onnx_model *out_model, ulna_error *error) {
+    proto_decoder decoder = {.start = bytes, .arena = arena, .error = error, .limits = limits};
     *out_model = (onnx_model){0};
     ULNA_TRY(decode_message(&decoder, &MESSAGE_SPECS[MODEL], (wire_cursor){bytes, size, false},
                             (char *)out_model));

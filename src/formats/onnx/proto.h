@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "formats/onnx/wire.h"
+#include "graph/model.h"
 
 #define ONNX_LIST(item)                                                                            \
     struct {                                                                                       \
@@ -134,8 +135,8 @@ typedef struct onnx_model {
     onnx_entries metadata;
 } onnx_model;
 
-// The result points into `bytes` and `arena`. Its messages nest to a bounded depth.
-ulna_status ulna_onnx_decode(const uint8_t *bytes, size_t size, ulna_arena *arena,
-                             onnx_model *out_model, ulna_error *error);
+// The result points into `bytes` and `arena`. The limits bound its nodes and its depth.
+ulna_status ulna_onnx_decode(const uint8_t *bytes, size_t size, const ulna_limits *limits,
+                             ulna_arena *arena, onnx_model *out_model, ulna_error *error);
 
 #endif

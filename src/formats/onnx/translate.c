@@ -4,11 +4,6 @@
 #include "base/arithmetic.h"
 #include "formats/onnx/call.h"
 
-// Of bodies and functions together.
-enum {
-    MAX_DEPTH = 64
-};
-
 static void call_function(const onnx_call *call, const onnx_function *function) {
     onnx_importer *importer = call->importer;
     if (call->input_count > function->inputs.count ||
@@ -142,10 +137,11 @@ static void translate_node(onnx_scope *scope, const onnx_node *node) {
 void ulna_onnx_translate_nodes(onnx_scope *scope, const onnx_nodes *nodes) {
     onnx_importer *importer = scope->importer;
     ulna_builder *builder = &importer->builder;
-    if (++importer->depth > MAX_DEPTH) {
-        ulna_build_fail(builder, ULNA_LIMIT_EXCEEDED, "functions and bodies nest more than %d deep",
-                        MAX_DEPTH);
+    const ulna_limits *limits = &builder->graph->model->limits;
+    if (builder->status == ULNA_OK) {
+        ulna_build_check(builder, ulna_check_nesting(limits, importer->depth, builder->error));
     }
+    importer->depth++;
     const ulna_origin *origins = builder->origins;
     const int *order = ulna_onnx_order(importer, nodes);
     for (int i = 0; order && i < nodes->count && builder->status == ULNA_OK; i++) {

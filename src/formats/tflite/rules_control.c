@@ -6,10 +6,6 @@
 #include "ops/element.h"
 #include "ops/view.h"
 
-enum {
-    DEEPEST_CALL = 32
-};
-
 // An operator's inputs from some position on. Resources stay behind when a graph is called.
 typedef struct arguments {
     int count;
@@ -56,10 +52,12 @@ static const ulna_tflite_subgraph *callee(const ulna_tflite_layer *layer, int wh
                                "there is no subgraph %d among %d", index,
                                description->subgraph_count);
     }
-    if (layer->scope->depth >= DEEPEST_CALL) {
-        return ulna_build_fail(layer->builder, ULNA_INVALID_MODEL,
-                               "subgraph %d calls itself, or lies more than %d calls deep", index,
-                               DEEPEST_CALL);
+    const int max_nesting = layer->builder->graph->model->limits.max_nesting;
+    if (layer->scope->depth >= max_nesting) {
+        return ulna_build_fail(
+            layer->builder, ULNA_LIMIT_EXCEEDED,
+            "subgraph %d calls itself, or lies deeper than max_nesting, which is %d", index,
+            max_nesting);
     }
     const ulna_tflite_subgraph *subgraph = &description->subgraphs[index];
     if (subgraph->inputs.count != inputs || subgraph->outputs.count != outputs) {
@@ -125,16 +123,6 @@ static const ulna_tflite_value *build_body(const ulna_tflite_layer *layer, int w
     return inner.status == ULNA_OK ? results : NULL;
 }
 
-// Takes back the newest graphs, which nothing names.
-static void discard_graphs(ulna_model *model, int32_t kept_count) {
-    while (model->graph_count > kept_count) {
-        const ulna_graph *graph = model->graphs[--model->graph_count];
-        for (int32_t i = 0; i < graph->tensor_count; i++) {
-            ulna_tensor_drop_data(graph->tensors[i], model->memory);
-        }
-    }
-}
-
 static void bind_values(ulna_tflite_layer *layer, const ulna_tflite_value *values) {
     for (int i = 0; values && i < layer->output_count; i++) {
         layer->scope->values[layer->source->outputs.items[i]] = values[i];
@@ -190,22 +178,6 @@ static ulna_tensor *branch(ulna_tflite_layer *layer) {
     return build_call(layer, &ulna_op_if, &attrs, results);
 }
 
-// Forgets what `shape` does not share with `other`, and returns whether there was any.
-static bool widen(ulna_shape *shape, const ulna_shape *other) {
-    if (shape->rank != ULNA_UNKNOWN && shape->rank != other->rank) {
-        *shape = ulna_shape_unknown(ULNA_UNKNOWN);
-        return true;
-    }
-    bool changed = false;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis] != ULNA_UNKNOWN && shape->dims[axis] != other->dims[axis]) {
-            shape->dims[axis] = ULNA_UNKNOWN;
-            changed = true;
-        }
-    }
-    return changed;
-}
-
 // Stored shapes cannot be trusted, so the body is built for the first turn's, less the sizes that
 // the file calls dynamic, and again for wider ones until it gives what it takes.
 static ulna_tensor *loop(ulna_tflite_layer *layer) {
@@ -222,12 +194,13 @@ static ulna_tensor *loop(ulna_tflite_layer *layer) {
     ulna_while_attrs attrs = {0};
     const int32_t graph_count = model->graph_count;
     for (bool changed = true; changed;) {
-        discard_graphs(model, graph_count);
+        ulna_discard_bodies(model, graph_count);
         const ulna_tflite_value *results =
             build_body(layer, 1, &carried, carried.count, &attrs.body_graph);
         changed = false;
         for (int i = 0; results && i < carried.count; i++) {
-            changed |= results[i].tensor && widen(&carried.shapes[i], &results[i].tensor->shape);
+            changed |= results[i].tensor &&
+                       ulna_widen_shape(&carried.shapes[i], &results[i].tensor->shape);
         }
     }
     build_body(layer, 0, &carried, 1, &attrs.condition_graph);
@@ -341,7 +314,7 @@ static ulna_tensor *call_once(ulna_tflite_layer *layer) {
         return NULL;
     }
     if (take_initial_values(builder, model->graphs[attrs.else_graph])) {
-        discard_graphs(model, graph_count);
+        ulna_discard_bodies(model, graph_count);
         return NULL;
     }
     ulna_variable_attrs flag;
