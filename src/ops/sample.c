@@ -6,11 +6,6 @@
 #include "ops/rules.h"
 #include "ops/window.h"
 
-// Keeps a damaged region from taking without end.
-enum {
-    MAX_SAMPLES = 1024
-};
-
 // The pixels that one coordinate reads along its axis.
 typedef struct taps {
     int count;
@@ -145,7 +140,7 @@ const ulna_op ulna_op_sample = {
 
 static ulna_status check_region_align(ulna_node *node, ulna_error *error) {
     const ulna_region_attrs *attrs = node->attrs;
-    if (attrs->height < 1 || attrs->width < 1 || attrs->samples > MAX_SAMPLES) {
+    if (attrs->height < 1 || attrs->width < 1 || attrs->samples > ULNA_MAX_REGION_SAMPLES) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "a region cannot be %dx%d cells of %d samples",
                          attrs->height, attrs->width, attrs->samples);
     }
@@ -182,8 +177,9 @@ static cell_axis cell_along(const ulna_node *node, int64_t region, int axis, int
     const float extent = (float)ulna_get_real(node->inputs[1], corner + 2) * attrs->scale - start;
     const float size = (attrs->half_pixel ? extent : fmaxf(extent, 1)) /
                        (float)(axis ? attrs->width : attrs->height);
-    const int count =
-        attrs->samples > 0 ? attrs->samples : (int)fminf(fmaxf(ceilf(size), 0), MAX_SAMPLES);
+    const int count = attrs->samples > 0
+                          ? attrs->samples
+                          : (int)fminf(fmaxf(ceilf(size), 0), ULNA_MAX_REGION_SAMPLES);
     const double step = count ? (double)size / count : 0;
     return (cell_axis){start - 0.5 * attrs->half_pixel + (double)cell * size + step / 2, step,
                        count};

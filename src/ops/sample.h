@@ -15,6 +15,11 @@ typedef struct ulna_sample_attrs {
 // channels].
 extern const ulna_op ulna_op_sample;
 
+// Keeps a damaged region from taking without end.
+enum {
+    ULNA_MAX_REGION_SAMPLES = 1024
+};
+
 typedef struct ulna_region_attrs {
     int32_t height; // The cells that a region is cut into.
     int32_t width;

@@ -4,13 +4,16 @@
 #include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/detection.h"
+#include "ops/determinant.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/random.h"
 #include "ops/recurrent.h"
 #include "ops/resize.h"
+#include "ops/sample.h"
 #include "ops/signal.h"
 
 typedef struct layer {
@@ -55,6 +58,10 @@ static const layer layers[] = {
     {&ulna_op_non_max_suppression, ulna_gpu_plan_suppression, NULL, 0},
     {&ulna_op_detection, ulna_gpu_plan_detection, NULL, 0},
     {&ulna_op_fourier, ulna_gpu_plan_fourier, NULL, 0},
+    {&ulna_op_sample, ulna_gpu_plan_sample, NULL, 0},
+    {&ulna_op_region_align, ulna_gpu_plan_region_align, NULL, 0},
+    {&ulna_op_random, ulna_gpu_plan_random, NULL, 0},
+    {&ulna_op_determinant, ulna_gpu_plan_determinant, NULL, 0},
 };
 
 static const layer *find_layer(const ulna_op *op) {
@@ -91,12 +98,13 @@ static ulna_status supports_types(const layer *kind, const ulna_node *node, ulna
 }
 
 static ulna_status supports(void *backend, const ulna_node *node, ulna_error *reason) {
+    (void)backend;
     const layer *kind = find_layer(node->op);
     if (!kind) {
         return ulna_fail(reason, ULNA_UNSUPPORTED, "it has no kernel for %s", node->op->name);
     }
     ULNA_TRY(supports_types(kind, node, reason));
-    return kind->condition ? kind->condition(backend, node, reason) : ULNA_OK;
+    return kind->condition ? kind->condition(node, reason) : ULNA_OK;
 }
 
 static ulna_status pack_weights(ulna_gpu *gpu, ulna_node *node, const ulna_compile_context *context,

@@ -1,16 +1,14 @@
 // One file per entry, named by a hash. It holds a checksum, the whole key, and the contents.
 #include "backends/opencl/cache.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include "backends/opencl/sources.h"
+#include "base/replacement.h"
 
 // FNV-1a.
 static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
@@ -52,9 +50,9 @@ ulna_status ulna_gpu_cache_open(const char *folder, const ulna_device_info *devi
 }
 
 static bool entry_path(const ulna_gpu_cache *cache, const char *kind, const char *key,
-                       const char *suffix, char out_path[PATH_MAX]) {
-    return cache->folder && snprintf(out_path, PATH_MAX, "%s/%016" PRIx64 ".%s%s", cache->folder,
-                                     hash_text(cache->identity, key), kind, suffix) < PATH_MAX;
+                       char out_path[PATH_MAX]) {
+    return cache->folder && snprintf(out_path, PATH_MAX, "%s/%016" PRIx64 ".%s", cache->folder,
+                                     hash_text(cache->identity, key), kind) < PATH_MAX;
 }
 
 static uint64_t checksum(const ulna_gpu_cache *cache, const char *key, const void *bytes,
@@ -66,8 +64,7 @@ bool ulna_gpu_cache_read(const ulna_gpu_cache *cache, const char *kind, const ch
                          ulna_gpu_entry *out_entry) {
     char path[PATH_MAX];
     ulna_mapping file;
-    if (!entry_path(cache, kind, key, "", path) ||
-        ulna_mapping_open(path, &file, NULL) != ULNA_OK) {
+    if (!entry_path(cache, kind, key, path) || ulna_mapping_open(path, &file, NULL) != ULNA_OK) {
         return false;
     }
     const size_t key_bytes = strlen(key) + 1;
@@ -95,22 +92,23 @@ static void make_folders_above(char *path) {
 void ulna_gpu_cache_write(const ulna_gpu_cache *cache, const char *kind, const char *key,
                           const void *bytes, size_t size) {
     char path[PATH_MAX];
-    char draft[PATH_MAX];
-    if (!entry_path(cache, kind, key, "", path) ||
-        !entry_path(cache, kind, key, ".XXXXXX", draft)) {
+    if (!entry_path(cache, kind, key, path)) {
         return;
     }
     make_folders_above(path);
-    const int descriptor = mkostemp(draft, O_CLOEXEC);
-    if (descriptor < 0) {
+    ulna_replacement file;
+    if (ulna_replacement_open(path, &file, NULL) != ULNA_OK) {
         return;
     }
-    uint64_t sum = checksum(cache, key, bytes, size);
-    const struct iovec parts[] = {
-        {&sum, sizeof sum}, {(void *)key, strlen(key) + 1}, {(void *)bytes, size}};
-    const bool is_whole =
-        (size_t)writev(descriptor, parts, 3) == sizeof sum + parts[1].iov_len + size;
-    if (close(descriptor) != 0 || !is_whole || rename(draft, path) != 0) {
-        unlink(draft);
+    fchmod(file.descriptor, S_IRUSR | S_IWUSR);
+    const uint64_t sum = checksum(cache, key, bytes, size);
+    const size_t key_bytes = strlen(key) + 1;
+    ulna_status status = ulna_replacement_write(&file, 0, &sum, sizeof sum, NULL);
+    if (status == ULNA_OK) {
+        status = ulna_replacement_write(&file, sizeof sum, key, key_bytes, NULL);
     }
+    if (status == ULNA_OK) {
+        status = ulna_replacement_write(&file, sizeof sum + key_bytes, bytes, size, NULL);
+    }
+    ulna_replacement_close(&file, status, NULL);
 }

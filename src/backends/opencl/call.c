@@ -154,13 +154,12 @@ static cl_int set_arguments(const ulna_opencl *cl, const ulna_gpu_call *call, bo
     return code;
 }
 
-ulna_status ulna_gpu_call_run(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_pool *pool,
-                              ulna_error *error) {
+ulna_status ulna_gpu_call_run(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_error *error) {
     ulna_gpu *gpu = queue->gpu;
     const bool is_first = !call->kernel;
     if (is_first) {
-        ULNA_TRY(ulna_gpu_program_kernel(gpu, call->program, call->group_size, pool, &call->kernel,
-                                         error));
+        ULNA_TRY(ulna_gpu_program_kernel(gpu, call->program, call->group_size, queue->pool,
+                                         &call->kernel, error));
     }
     const cl_int code = set_arguments(&gpu->cl, call, is_first);
     if (code != CL_SUCCESS) {

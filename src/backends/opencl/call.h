@@ -33,8 +33,7 @@ typedef struct ulna_gpu_call {
 // A call that is in no list yet; or NULL, if the step has failed or there is nothing to launch.
 ulna_gpu_call *ulna_gpu_call_of(const ulna_gpu_launch *launch, const void *parameters,
                                 size_t bytes);
-ulna_status ulna_gpu_call_run(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_pool *pool,
-                              ulna_error *error);
+ulna_status ulna_gpu_call_run(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_error *error);
 void ulna_gpu_call_release(const ulna_gpu *gpu, ulna_gpu_call *call);
 
 #endif

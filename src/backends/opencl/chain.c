@@ -11,6 +11,7 @@
 enum {
     MAX_LINK_BYTES = 1536, // Leaves room for the kernel's other defines.
     WIDEST = 8,
+    AXIS_WORDS = 4,
 };
 
 int ulna_gpu_packet_width(int64_t run, int max_width) {
@@ -52,6 +53,14 @@ ulna_gpu_term ulna_gpu_real(ulna_gpu_chain *chain, float value) {
 
 ulna_gpu_term ulna_gpu_integer(ulna_gpu_chain *chain, int32_t value) {
     return term("INTEGER(%d)", add_word(chain, (uint32_t)value));
+}
+
+static void add_axis(ulna_gpu_chain *chain, int64_t size, int64_t stride) {
+    const ulna_gpu_divisor divisor = ulna_gpu_divisor_of(size);
+    add_word(chain, divisor.value);
+    add_word(chain, divisor.multiplier);
+    add_word(chain, divisor.shift);
+    add_word(chain, (uint32_t)stride);
 }
 
 static int add_operand(ulna_gpu_chain *chain, ulna_gpu_operand operand) {
@@ -101,11 +110,7 @@ static ulna_gpu_operand place_operand(ulna_gpu_chain *chain, const ulna_tensor *
     }
     const int slot = chain->word_count;
     for (int k = 0; k < rank; k++) {
-        const ulna_gpu_divisor size = ulna_gpu_divisor_of(sizes[k]);
-        add_word(chain, size.value);
-        add_word(chain, size.multiplier);
-        add_word(chain, size.shift);
-        add_word(chain, (uint32_t)strides[k]);
+        add_axis(chain, sizes[k], strides[k]);
     }
     return (ulna_gpu_operand){tensor, term("broadcast(c, index, %d, %d)", slot, rank),
                               strides[0] != 0};
@@ -225,7 +230,7 @@ static bool can_end_at(const ulna_node *first, const ulna_node *last) {
 }
 
 static bool could_follow(const ulna_gpu_step *step, const ulna_node *node) {
-    return node && node != step->end && ulna_gpu_supports_link(step->gpu, node, NULL) == ULNA_OK &&
+    return node && node != step->end && ulna_gpu_supports_link(node, NULL) == ULNA_OK &&
            ulna_shape_equal(&node->outputs[0]->shape, &step->last->outputs[0]->shape);
 }
 
@@ -251,6 +256,22 @@ static void grow(ulna_gpu_chain *chain) {
             *chain = trial;
             step->last = candidates[i];
         }
+    }
+}
+
+// Writes straight into the concat that follows, if there is one.
+static void offer_rows(ulna_gpu_chain *chain, ulna_gpu_launch *launch) {
+    ulna_tensor *output = chain->step->last->outputs[0];
+    if (chain->word_count + AXIS_WORDS > ULNA_GPU_WORDS) {
+        return;
+    }
+    ulna_planner_write_into(chain->step->planner, output);
+    if (output->row_stride_bytes) {
+        const int64_t size = ulna_tensor_dim(output, -1);
+        const int64_t stride = output->row_stride_bytes * 8 / ulna_dtype_bits(output->type.dtype);
+        chain->max_width = ulna_gpu_packet_width(size | stride, chain->max_width);
+        ulna_gpu_define(launch, "ROWS", chain->word_count);
+        add_axis(chain, size, stride - size);
     }
 }
 
@@ -280,6 +301,7 @@ int ulna_gpu_chain_end(ulna_gpu_chain *chain, ulna_gpu_launch *launch, int64_t r
     if (chain->may_grow && step->last->output_count == 1 &&
         chain->output == step->last->outputs[0]) {
         grow(chain);
+        offer_rows(chain, launch);
     }
     const int width = ulna_gpu_packet_width(run, (int)ulna_min(max_width, chain->max_width));
     launch->buffers[0] = chain->output;
@@ -293,4 +315,12 @@ int ulna_gpu_chain_end(ulna_gpu_chain *chain, ulna_gpu_launch *launch, int64_t r
     ulna_gpu_append(&launch->defines, "#define LINKS %sconst VALUE(OUTPUT) result = %s;\n",
                     chain->links.text, chain->value.text);
     return width;
+}
+
+void ulna_gpu_end_floats(ulna_gpu_launch *launch, bool is_precise) {
+    const ulna_tensor *output = launch->step->node->outputs[0];
+    ulna_gpu_chain chain = ulna_gpu_chain_start(launch->step, ULNA_FLOAT32, output);
+    chain.is_precise = is_precise;
+    ulna_gpu_link_result(&chain, &output->type, NULL);
+    ulna_gpu_chain_end(&chain, launch, 1, 1);
 }

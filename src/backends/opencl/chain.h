@@ -32,7 +32,7 @@ typedef struct ulna_gpu_chain {
     bool knows_channel; // The kernel passes each element's last coordinate to the chain.
     bool may_grow;      // True at the start.
     int max_width;      // That the operands allow.
-    bool is_precise;    // It uses float64.
+    bool is_precise;    // The kernel or a link needs all the bits of kernels/fine.cl.
     bool is_full;       // Something did not fit.
 
     ulna_gpu_term value; // The latest.
@@ -54,10 +54,12 @@ ulna_gpu_chain ulna_gpu_chain_start(ulna_gpu_step *step, ulna_dtype start,
 // A chain with no links stores its values as the type `start`, which moves any bits of that size.
 //
 // Hands the chain to a launch, with `output` and the operands as its buffers. If `output` is that
-// of the step's last node, the chain first grows as far as it can. Returns WIDTH: the largest of 8,
-// 4 and 1 that divides `run`, a count of neighbours that the kernel could finish together, and is
-// at most `max_width`. If `run` divides the last axis, nothing else narrows it.
+// of the step's last node, the chain first grows as far as it can, and may then write into a
+// concat. Returns WIDTH: the largest of 8, 4 and 1 that divides `run`, a count of neighbours that
+// the kernel could finish together, and is at most `max_width`.
 int ulna_gpu_chain_end(ulna_gpu_chain *chain, ulna_gpu_launch *launch, int64_t run, int max_width);
+// The whole chain of a kernel that makes its node's output one float at a time.
+void ulna_gpu_end_floats(ulna_gpu_launch *launch, bool is_precise);
 
 // ---- Terms --------------------------------------------------------------------------------------
 
@@ -83,11 +85,8 @@ void ulna_gpu_link_result(ulna_gpu_chain *chain, const ulna_type *output, const 
 
 // ULNA_OK if kernels can compute with the tensor's type, or it is NULL; else the reason.
 ulna_status ulna_gpu_supports_type(const ulna_tensor *tensor, ulna_error *reason);
-// Declines a quantized result that must be worked out in float64, if the device has none.
-ulna_status ulna_gpu_supports_precise(const ulna_gpu *gpu, const ulna_tensor *output,
-                                      ulna_error *reason);
 // Whether a node can be a link, with the reason if not; and the links for one that can.
-ulna_status ulna_gpu_supports_link(const ulna_gpu *gpu, const ulna_node *node, ulna_error *reason);
+ulna_status ulna_gpu_supports_link(const ulna_node *node, ulna_error *reason);
 void ulna_gpu_link_node(ulna_gpu_chain *chain, const ulna_node *node);
 
 // The largest of 8, 4 and 1 that divides `run` and is at most `max_width`.

@@ -44,7 +44,6 @@ static ulna_status describe(const ulna_opencl *cl, ulna_arena *arena, ulna_gpu_d
     cl_uint vendor = 0;
     cl_uint units = 0;
     cl_device_local_mem_type local_type = 0;
-    cl_uint float64_width = 0;
     cl_bool is_unified = CL_FALSE;
     const struct {
         cl_device_info key;
@@ -57,7 +56,6 @@ static ulna_status describe(const ulna_opencl *cl, ulna_arena *arena, ulna_gpu_d
         {CL_DEVICE_VENDOR_ID, sizeof vendor, &vendor},
         {CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units},
         {CL_DEVICE_LOCAL_MEM_TYPE, sizeof local_type, &local_type},
-        {CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE, sizeof float64_width, &float64_width},
         {CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof is_unified, &is_unified},
         {CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(cl_ulong), &device->info.memory_bytes},
         {CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong), &device->max_buffer_bytes},
@@ -79,7 +77,6 @@ static ulna_status describe(const ulna_opencl *cl, ulna_arena *arena, ulna_gpu_d
     device->info.compute_units = (int)ulna_clip(units, 1, INT16_MAX);
     device->info.has_tensor_cores = vendor == nvidia && has_tensor_cores(cl, device->id);
     device->has_fast_local_memory = local_type == CL_LOCAL;
-    device->has_float64 = float64_width > 0;
     device->shares_host_memory = is_unified;
     ULNA_TRY(keep_text(name, arena, &device->info.name, error));
     ULNA_TRY(keep_text(driver, arena, &device->info.driver, error));

@@ -14,7 +14,6 @@ typedef struct ulna_gpu_device {
     uint64_t local_bytes;
     size_t max_group_size;
     bool has_fast_local_memory; // Mali and processors keep it in the ordinary caches.
-    bool has_float64;
     bool shares_host_memory;
 } ulna_gpu_device;
 

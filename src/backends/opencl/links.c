@@ -15,19 +15,7 @@ ulna_status ulna_gpu_supports_type(const ulna_tensor *tensor, ulna_error *reason
     return ULNA_OK;
 }
 
-ulna_status ulna_gpu_supports_precise(const ulna_gpu *gpu, const ulna_tensor *output,
-                                      ulna_error *reason) {
-    return output->type.quantization && !gpu->device.has_float64
-               ? ulna_fail(reason, ULNA_UNSUPPORTED,
-                           "the exact quantized result needs float64, which the device lacks")
-               : ULNA_OK;
-}
-
-static bool is_transcendental(ulna_binary_kind kind) {
-    return kind == ULNA_BINARY_POW || kind == ULNA_BINARY_ATAN2;
-}
-
-ulna_status ulna_gpu_supports_link(const ulna_gpu *gpu, const ulna_node *node, ulna_error *reason) {
+ulna_status ulna_gpu_supports_link(const ulna_node *node, ulna_error *reason) {
     const ulna_op *op = node->op;
     if (op != &ulna_op_unary && op != &ulna_op_binary && op != &ulna_op_select &&
         op != &ulna_op_convert && op != &ulna_op_lookup) {
@@ -40,9 +28,7 @@ ulna_status ulna_gpu_supports_link(const ulna_gpu *gpu, const ulna_node *node, u
             return ulna_fail(reason, ULNA_UNSUPPORTED, "only weights may be quantized in blocks");
         }
     }
-    const bool is_precise =
-        op == &ulna_op_binary && is_transcendental(((const ulna_binary_attrs *)node->attrs)->kind);
-    return is_precise ? ulna_gpu_supports_precise(gpu, node->outputs[0], reason) : ULNA_OK;
+    return ULNA_OK;
 }
 
 // Kernels' functions have the names that graphs are printed with.
@@ -166,9 +152,11 @@ static void link_binary(ulna_gpu_chain *chain, const ulna_node *node) {
     if (attrs->kind >= ULNA_BINARY_EQUAL) {
         ulna_gpu_link(chain, ULNA_BOOL, "%s %s %s", a.text,
                       comparisons[attrs->kind - ULNA_BINARY_EQUAL], b.text);
-    } else if (type->quantization && is_transcendental(attrs->kind)) {
+    } else if (type->quantization &&
+               (attrs->kind == ULNA_BINARY_POW || attrs->kind == ULNA_BINARY_ATAN2)) {
         chain->is_precise = true;
-        ulna_gpu_link(chain, ULNA_FLOAT32, "%s((double)%s, (double)%s)", name, a.text, b.text);
+        ulna_gpu_link(chain, ULNA_FLOAT32, "coarse(fine_%s(fine_of(%s), %s))", name, a.text,
+                      b.text);
     } else {
         const bool is_real = type->quantization || ulna_dtype_is_float(type->dtype);
         ulna_gpu_link(chain, is_real ? ULNA_FLOAT32 : ULNA_INT64, "%s_%s(%s, %s)",

@@ -7,7 +7,9 @@
 #include "base/arithmetic.h"
 
 // A large upload goes in pieces of this size, so that one travels while the next is staged.
-#define PIECE_BYTES ((size_t)1 << 20)
+#define PIECE_BYTES ((size_t)2 << 20)
+// One thread copies far slower than the device does, so threads share a copy in parts of this size.
+#define PART_BYTES ((size_t)256 << 10)
 
 // What is left to do when a command has finished. The command's data, if any, follows it.
 typedef struct ulna_gpu_errand {
@@ -20,6 +22,29 @@ typedef struct ulna_gpu_errand {
 
 static void *data_of(const errand *task) {
     return (char *)task + ULNA_GPU_ALIGNMENT;
+}
+
+typedef struct copy_job {
+    char *target;
+    const char *source;
+    size_t bytes;
+} copy_job;
+
+static void copy_part(const void *opaque_job, int64_t index, int thread) {
+    (void)thread;
+    const copy_job *job = opaque_job;
+    const size_t start = (size_t)index * PART_BYTES;
+    memcpy(job->target + start, job->source + start, ulna_min(PART_BYTES, job->bytes - start));
+}
+
+static void copy_on_host(const ulna_gpu_queue *queue, void *target, const void *source,
+                         size_t bytes) {
+    if (queue->pool && bytes >= 4 * PART_BYTES) {
+        const copy_job job = {target, source, bytes};
+        ulna_pool_run(queue->pool, copy_part, &job, ulna_divide_up(bytes, PART_BYTES));
+    } else {
+        memcpy(target, source, bytes);
+    }
 }
 
 static cl_command_queue commands_of(const ulna_gpu_queue *queue) {
@@ -48,7 +73,7 @@ ulna_status ulna_gpu_queue_wait(ulna_gpu_queue *queue, ulna_error *error) {
     cl_int code = cl->Finish(commands_of(queue));
     for (const errand *task = queue->errands; task; task = task->next) {
         if (task->destination && code == CL_SUCCESS) {
-            memcpy(task->destination, data_of(task), task->bytes);
+            copy_on_host(queue, task->destination, data_of(task), task->bytes);
         }
         if (task->event) {
             code = code == CL_SUCCESS ? add_time(cl, task) : code;
@@ -126,7 +151,7 @@ static ulna_status upload(void *opaque_queue, const ulna_tensor *tensor, ulna_er
     for (size_t done = 0; done < total; done += PIECE_BYTES) {
         errand *task;
         ULNA_TRY(add_errand(queue, ulna_min(PIECE_BYTES, total - done), &task, error));
-        memcpy(data_of(task), (const char *)tensor->data + done, task->bytes);
+        copy_on_host(queue, data_of(task), (const char *)tensor->data + done, task->bytes);
         const cl_int code = queue->gpu->cl.EnqueueWriteBuffer(
             commands_of(queue), tensor->device_buffer, CL_FALSE, tensor->device_offset_bytes + done,
             task->bytes, data_of(task), 0, NULL, event_of(task));

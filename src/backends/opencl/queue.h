@@ -11,6 +11,7 @@ enum {
 
 typedef struct ulna_gpu_queue {
     ulna_gpu *gpu;
+    ulna_pool *pool; // The session's threads, from its first step on.
     cl_command_queue commands;
     // Timing slows a queue down, so it has a second one, made when first wanted. While `seconds`
     // is set, commands go there and add their times to it.

@@ -123,11 +123,12 @@ void ulna_gpu_submit(const ulna_gpu_launch *launch, const void *parameters, size
 
 ulna_status ulna_gpu_step_run(void *state, const ulna_run_context *context, ulna_error *error) {
     const ulna_gpu_step *step = state;
+    step->queue->pool = context->pool;
     for (ulna_gpu_call *call = step->calls; call; call = call->next) {
         if (call->rival) {
-            ULNA_TRY(ulna_gpu_tune(step->queue, call, context->pool, error));
+            ULNA_TRY(ulna_gpu_tune(step->queue, call, error));
         }
-        ULNA_TRY(ulna_gpu_call_run(step->queue, call, context->pool, error));
+        ULNA_TRY(ulna_gpu_call_run(step->queue, call, error));
     }
     return ULNA_OK;
 }

@@ -67,14 +67,14 @@ void ulna_gpu_submit_best(const ulna_gpu_launch *launch, const ulna_gpu_variants
 }
 
 // The shortest of several runs.
-static ulna_status measure(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_pool *pool,
-                           double *out_seconds, ulna_error *error) {
+static ulna_status measure(ulna_gpu_queue *queue, ulna_gpu_call *call, double *out_seconds,
+                           ulna_error *error) {
     double *outer = queue->seconds;
     double trials[TRIALS] = {0};
     ulna_status status = ULNA_OK;
     for (int i = 0; i < TRIALS && status == ULNA_OK; i++) {
         status = ulna_gpu_queue_time(queue, &trials[i], error);
-        status = status == ULNA_OK ? ulna_gpu_call_run(queue, call, pool, error) : status;
+        status = status == ULNA_OK ? ulna_gpu_call_run(queue, call, error) : status;
     }
     const ulna_status waited = ulna_gpu_queue_wait(queue, status == ULNA_OK ? error : NULL);
     queue->seconds = outer;
@@ -86,10 +86,9 @@ static ulna_status measure(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_pool
     return waited;
 }
 
-ulna_status ulna_gpu_tune(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_pool *pool,
-                          ulna_error *error) {
+ulna_status ulna_gpu_tune(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_error *error) {
     double best_seconds;
-    ULNA_TRY(measure(queue, call, pool, &best_seconds, error));
+    ULNA_TRY(measure(queue, call, &best_seconds, error));
     ulna_gpu_text times = {0};
     ulna_gpu_append(&times, "%s: %.2f us\n", call->variant, 1e6 * best_seconds);
 
@@ -97,7 +96,7 @@ ulna_status ulna_gpu_tune(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_pool 
     for (ulna_gpu_call *rival = call->rival; rival; rival = rival->rival) {
         double seconds;
         // A variant that the device turns down merely loses.
-        if (measure(queue, rival, pool, &seconds, NULL) == ULNA_OK) {
+        if (measure(queue, rival, &seconds, NULL) == ULNA_OK) {
             ulna_gpu_append(&times, "%s: %.2f us\n", rival->variant, 1e6 * seconds);
             if (seconds < best_seconds) {
                 best_seconds = seconds;

@@ -39,6 +39,16 @@ INLINE float sigmoid(float x) {
     return 1 / (1 + exp(-x));
 }
 
+// The normal distribution's, by Abramowitz and Stegun's formula 7.1.26, which errs by under 1e-7.
+// Drivers' erfc takes longer than the matrix product that it follows.
+INLINE float cumulative(float x) {
+    const float t = 1 / fma(0.2316419F, fabs(x), 1);
+    const float sum = fma(fma(fma(fma(0.5307027F, t, -0.7265760F), t, 0.7107069F), t, -0.1422484F),
+                          t, 0.1274148F);
+    const float tail = sum * t * exp2(-0.5F * M_LOG2E_F * x * x);
+    return x < 0 ? tail : 1 - tail;
+}
+
 #define UNARY(kind, result)                                                                        \
     INLINE float real_##kind(float x, float a, float b) {                                          \
         return result;                                                                             \
@@ -117,7 +127,7 @@ UNARY(softplus, (x < 0 ? 0 : x) + log1p(exp(-fabs(x))))
 UNARY(hard_sigmoid, bound(a * x + b, 0, 1))
 UNARY(hard_swish, x * bound(x * (1.0F / 6) + 0.5F, 0, 1))
 UNARY(swish, x * sigmoid(a * x))
-UNARY(gelu, 0.5F * x * erfc(-x * M_SQRT1_2_F))
+UNARY(gelu, x * cumulative(x))
 UNARY(gelu_tanh, x * sigmoid(1.5957691216F * (x + 0.044715F * x * x * x)))
 
 INTEGER_UNARY(abs, abs(x))

@@ -5,7 +5,9 @@
 //   WIDTH          how many neighbouring elements go through at once
 //   OPERANDS(X)    the other tensors that the chain reads, as X(number, type, count, place)
 //   LINKS          statements that lead from `v0`, for one `lane`, to `result`
-#include "arithmetic.cl"
+//   ROWS           if the output's rows lie apart, the first of four words: a row's size as a
+//                  divisor, and the gap after it
+#include "fine.cl"
 
 typedef struct chain {
     global uchar *output;
@@ -22,14 +24,18 @@ typedef struct chain {
 #define ROUNDED(type, value) DECODE(type, ENCODE(type, value))
 #define TRUNCATED(type, value) PASTE(PASTE(convert_, STORED(type)), _sat)(isnan(value) ? 0 : value)
 
+INLINE ulna_gpu_divisor divisor_at(const chain *c, int slot) {
+    const uint *word = c->words->word + slot;
+    const ulna_gpu_divisor divisor = {word[0], word[1], word[2]};
+    return divisor;
+}
+
 // Where an operand that broadcasts has its element. Each axis is a divisor and a stride.
 INLINE uint broadcast(const chain *c, uint index, int slot, int rank) {
     uint offset = 0;
     ULNA_UNROLL
     for (int k = 0; k < rank; k++) {
-        const uint *word = c->words->word + slot + 4 * k;
-        const ulna_gpu_divisor size = {word[0], word[1], word[2]};
-        offset += peel(&index, size) * word[3];
+        offset += peel(&index, divisor_at(c, slot + 4 * k)) * c->words->word[slot + 4 * k + 3];
     }
     return offset;
 }
@@ -57,6 +63,9 @@ INLINE void finish_with(const chain *c, const operands *x, uint index,
         LINKS
         packet.lanes[lane] = ENCODE(OUTPUT, result);
     }
+#ifdef ROWS
+    index += divide(index, divisor_at(c, ROWS)) * c->words->word[ROWS + 3];
+#endif
     AT(OUTPUT, WIDTH, c->output, index) = packet.whole;
 }
 

@@ -6,7 +6,7 @@ KERNEL(ulna_gpu_local_response) {
     if (item >= p.count) {
         return;
     }
-    real squares = 0;
+    fine squares = 0;
     for (uint tap = 0; tap < p.window_count; tap++) {
         uint own = divide(item, p.inner);
         uint taps = tap;
@@ -20,10 +20,11 @@ KERNEL(ulna_gpu_local_response) {
             index += distance * axis.strides[0];
             taps /= axis.strides[1];
         }
-        const real value = is_inside ? REAL_INPUT(BUFFER(1), index, p) : 0;
-        squares += value * value;
+        const fine value = fine_of(is_inside ? REAL_INPUT(BUFFER(1), index, p) : 0);
+        squares = fine_add(squares, fine_mul(value, value));
     }
+    const fine base = fine_add(fine_of(p.k), fine_mul(fine_of(p.alpha), squares));
     const chain ending = CHAIN;
     finish_one(&ending, item,
-               REAL_INPUT(BUFFER(1), item, p) / pow(p.k + p.alpha * squares, (real)p.beta));
+               fine_div(fine_of(REAL_INPUT(BUFFER(1), item, p)), fine_pow(base, p.beta)));
 }

@@ -4,29 +4,36 @@
 
 #include "lines.cl"
 
-#define ELEMENT(k) ((real)REAL_INPUT(BUFFER(1), element_of(&p, own, k), p))
-
 KERNEL(ulna_gpu_lines) {
-    local real partials[GROUP];
+    local fine partials[GROUP];
     const line own = find_line(&p);
-    real centre = 0;
+    float values[WIDTH];
+    fine centre = 0;
 #if IS_CENTRED
-    FOR_EACH_ELEMENT(k, own) {
-        centre += ELEMENT(k);
+    FOR_EACH_VALUE(lane, values, own) {
+        centre = fine_add(centre, fine_of(values[lane]));
     }
-    MERGE_LANES(centre, ADD, partials, own);
-    centre /= p.length;
+    MERGE_LANES(centre, fine_add, partials, own);
+    centre = fine_div(centre, fine_of(p.length));
 #endif
-    real squares = 0;
-    FOR_EACH_ELEMENT(k, own) {
-        squares += (ELEMENT(k) - centre) * (ELEMENT(k) - centre);
+    fine squares = 0;
+    FOR_EACH_VALUE(lane, values, own) {
+        const fine distance = fine_add(fine_of(values[lane]), -centre);
+        squares = fine_add(squares, fine_mul(distance, distance));
     }
-    MERGE_LANES(squares, ADD, partials, own);
-    const real spread = sqrt(!IS_L2               ? squares / p.length + p.factor
-                             : squares < p.factor ? p.factor
-                                                  : squares);
+    MERGE_LANES(squares, fine_add, partials, own);
+    const fine epsilon = fine_of(p.factor);
+    const fine spread = fine_sqrt(!IS_L2 ? fine_add(fine_div(squares, fine_of(p.length)), epsilon)
+                                  : coarse(squares) < p.factor ? epsilon
+                                                               : squares);
     const chain ending = CHAIN;
     FOR_EACH_ELEMENT(k, own) {
-        finish_one(&ending, element_of(&p, own, k), (ELEMENT(k) - centre) / spread);
+        const uint index = read_values(&p, BUFFER(1), own, k, values);
+        fine results[WIDTH];
+        ULNA_UNROLL
+        for (int lane = 0; lane < WIDTH; lane++) {
+            results[lane] = fine_div(fine_add(fine_of(values[lane]), -centre), spread);
+        }
+        finish(&ending, index, results);
     }
 }

@@ -272,4 +272,34 @@ typedef struct ulna_gpu_fourier {
     ulna_gpu_divisor inner;
 } ulna_gpu_fourier;
 
+typedef struct ulna_gpu_sample {
+    unsigned count;
+    ulna_gpu_divisor channels;
+    ulna_gpu_divisor points; // Of each batch entry.
+    int sizes[3];
+} ulna_gpu_sample;
+
+typedef struct ulna_gpu_regions {
+    unsigned count;
+    int layer;
+    int batch;
+    int height;
+    int width;
+    ulna_gpu_divisor channels;
+    ulna_gpu_divisor rows; // Of cells.
+    ulna_gpu_divisor columns;
+    int samples;
+    int max_samples;
+    float scale;
+} ulna_gpu_regions;
+
+typedef struct ulna_gpu_random {
+    unsigned count;
+    unsigned seed;
+} ulna_gpu_random;
+
+typedef struct ulna_gpu_determinant {
+    unsigned size;
+} ulna_gpu_determinant;
+
 #endif

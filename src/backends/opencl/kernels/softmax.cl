@@ -3,26 +3,37 @@
 
 #include "lines.cl"
 
-#define LOGIT(k) ((real)REAL_INPUT(BUFFER(1), element_of(&p, own, k), p) * p.factor)
+// Beta is never negative in a quantized softmax, so there the largest input is the largest logit.
+#define LOGIT(value) (PRECISE ? (value) : (value)*p.factor)
+#define SHIFTED(value)                                                                             \
+    fine_mul(fine_add(fine_of(LOGIT(value)), fine_of(-largest)), fine_of(PRECISE ? p.factor : 1))
 
 KERNEL(ulna_gpu_lines) {
-    local real partials[GROUP];
+    local fine partials[GROUP];
     const line own = find_line(&p);
-    real largest = -INFINITY;
-    FOR_EACH_ELEMENT(k, own) {
-        largest = fmax(largest, LOGIT(k));
+    float values[WIDTH];
+    float largest = -INFINITY;
+    FOR_EACH_VALUE(lane, values, own) {
+        largest = fmax(largest, LOGIT(values[lane]));
     }
-    MERGE_LANES(largest, fmax, partials, own);
-    real total = 0;
-    FOR_EACH_ELEMENT(k, own) {
-        total += exp(LOGIT(k) - largest);
+    MERGE_LANES(largest, fmax, ((local float *)partials), own);
+    fine total = 0;
+    FOR_EACH_VALUE(lane, values, own) {
+        total = fine_add(total, fine_exp(SHIFTED(values[lane])));
     }
-    MERGE_LANES(total, ADD, partials, own);
+    MERGE_LANES(total, fine_add, partials, own);
 
     const chain ending = CHAIN;
+    const fine log_total = fine_log(total);
     FOR_EACH_ELEMENT(k, own) {
-        const real shifted = LOGIT(k) - largest;
-        finish_one(&ending, element_of(&p, own, k),
-                   IS_LOG ? shifted - log(total) : exp(shifted) / total);
+        const uint index = read_values(&p, BUFFER(1), own, k, values);
+        fine results[WIDTH];
+        ULNA_UNROLL
+        for (int lane = 0; lane < WIDTH; lane++) {
+            const fine shifted = SHIFTED(values[lane]);
+            results[lane] =
+                IS_LOG ? fine_add(shifted, -log_total) : fine_div(fine_exp(shifted), total);
+        }
+        finish(&ending, index, results);
     }
 }

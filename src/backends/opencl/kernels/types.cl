@@ -78,15 +78,6 @@ DEFINE_TYPE(i32, int, x, x)
 DEFINE_TYPE(u32, long, x, x)
 DEFINE_TYPE(i64, long, x, x)
 
-// Only for the few quantized results that the reference kernels work out in float64.
-#if PRECISE
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-typedef double value_f64;
-typedef double real;
-#else
-typedef float real;
-#endif
-
 // A packet is 1, 4 or 8 neighbouring elements that move as one. Its place is a multiple of that.
 #define VECTOR_1(scalar) scalar
 #define VECTOR_4(scalar) PASTE(scalar, 4)
@@ -117,10 +108,11 @@ typedef global const uchar *tensor;
 
 // The value that an element of the type INPUT stands for.
 #if QUANTIZED
-#define REAL_INPUT(base, index, p) ((float)(LOAD(INPUT, base, index) - (p).zero_point) * (p).scale)
+#define REAL_OF(stored, p) ((float)(DECODE(INPUT, stored) - (p).zero_point) * (p).scale)
 #else
-#define REAL_INPUT(base, index, p) LOAD(INPUT, base, index)
+#define REAL_OF(stored, p) DECODE(INPUT, stored)
 #endif
+#define REAL_INPUT(base, index, p) REAL_OF(AT(INPUT, 1, base, index), p)
 
 INLINE uint divide(uint value, ulna_gpu_divisor divisor) {
     return (mul_hi(value, divisor.multiplier) + value) >> divisor.shift;

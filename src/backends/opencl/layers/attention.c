@@ -9,9 +9,7 @@ enum {
     MAX_HEAD_SIZE = 512, // Its queries fill 16 KB of local memory.
 };
 
-ulna_status ulna_gpu_supports_attention(const ulna_gpu *gpu, const ulna_node *node,
-                                        ulna_error *reason) {
-    (void)gpu;
+ulna_status ulna_gpu_supports_attention(const ulna_node *node, ulna_error *reason) {
     for (int i = 0; i < 3; i++) {
         const ulna_shape *shape = &node->inputs[i]->shape;
         if (shape->rank == 4 && (shape->dims[3] == 0 || shape->dims[3] > MAX_HEAD_SIZE)) {
@@ -43,7 +41,7 @@ void ulna_gpu_plan_attention(ulna_gpu_step *step) {
     const ulna_attention_attrs *attrs = step->node->attrs;
     ulna_tensor *const *inputs = step->node->inputs;
     const ulna_tensor *output = step->node->outputs[0];
-    if (!ulna_gpu_check(step, ulna_gpu_supports_attention(step->gpu, step->node, step->error))) {
+    if (!ulna_gpu_check(step, ulna_gpu_supports_attention(step->node, step->error))) {
         return;
     }
     ulna_gpu_attention p = {.scale = attrs->scale};

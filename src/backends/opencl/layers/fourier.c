@@ -37,9 +37,7 @@ void ulna_gpu_plan_fourier(ulna_gpu_step *step) {
     ulna_gpu_define(&launch, "PARTS", ulna_tensor_dim(input, -1));
     ulna_gpu_define(&launch, "INVERSE", attrs->inverse);
     ulna_gpu_define(&launch, "ONE_SIDED", attrs->one_sided);
-    ulna_gpu_chain chain = ulna_gpu_chain_start(step, ULNA_FLOAT32, output);
-    ulna_gpu_link_result(&chain, &output->type, NULL);
-    ulna_gpu_chain_end(&chain, &launch, 1, 1);
+    ulna_gpu_end_floats(&launch, false);
     ulna_gpu_cover(&launch, parameters.count);
     ulna_gpu_submit(&launch, &parameters, sizeof parameters);
 }

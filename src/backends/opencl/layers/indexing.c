@@ -15,9 +15,7 @@ static const ulna_tensor *indexes_of(const ulna_node *node) {
     return node->inputs[node->op == &ulna_op_update_slice ? 2 : 1];
 }
 
-ulna_status ulna_gpu_supports_indexing(const ulna_gpu *gpu, const ulna_node *node,
-                                       ulna_error *reason) {
-    (void)gpu;
+ulna_status ulna_gpu_supports_indexing(const ulna_node *node, ulna_error *reason) {
     ULNA_TRY(ulna_gpu_supports_type(indexes_of(node), reason));
     return scatter_kind(node) == ULNA_SCATTER_UPDATE
                ? ULNA_OK

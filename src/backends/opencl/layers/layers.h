@@ -29,10 +29,13 @@ ulna_gpu_planner ulna_gpu_plan_recurrent;
 ulna_gpu_planner ulna_gpu_plan_suppression;
 ulna_gpu_planner ulna_gpu_plan_detection;
 ulna_gpu_planner ulna_gpu_plan_fourier;
+ulna_gpu_planner ulna_gpu_plan_sample;
+ulna_gpu_planner ulna_gpu_plan_region_align;
+ulna_gpu_planner ulna_gpu_plan_random;
+ulna_gpu_planner ulna_gpu_plan_determinant;
 
 // What some layers ask beyond types that kernels can compute with.
-typedef ulna_status ulna_gpu_condition(const ulna_gpu *gpu, const ulna_node *node,
-                                       ulna_error *reason);
+typedef ulna_status ulna_gpu_condition(const ulna_node *node, ulna_error *reason);
 
 ulna_gpu_condition ulna_gpu_supports_normalization;
 ulna_gpu_condition ulna_gpu_supports_attention;

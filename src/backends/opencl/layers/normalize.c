@@ -8,27 +8,29 @@ static bool is_by_table(const ulna_node *node) {
            !((const ulna_softmax_attrs *)node->attrs)->is_log;
 }
 
-ulna_status ulna_gpu_supports_normalization(const ulna_gpu *gpu, const ulna_node *node,
-                                            ulna_error *reason) {
+ulna_status ulna_gpu_supports_normalization(const ulna_node *node, ulna_error *reason) {
     for (int i = 1; i < node->input_count; i++) {
         const ulna_tensor *input = node->inputs[i];
         if (input && input->type.quantization && input->type.quantization->block_size) {
             return ulna_fail(reason, ULNA_UNSUPPORTED, "only weights may be quantized in blocks");
         }
     }
-    return is_by_table(node) ? ULNA_OK : ulna_gpu_supports_precise(gpu, node->outputs[0], reason);
+    return ULNA_OK;
 }
 
-// Quantized results follow the reference kernels into float64.
+// For a quantized result, the kernel's values are the pairs of floats of kernels/fine.cl.
 static ulna_gpu_chain start_real(ulna_gpu_step *step) {
     const ulna_tensor *output = step->node->outputs[0];
     return ulna_gpu_chain_start(step, output->type.quantization ? ULNA_FLOAT64 : ULNA_FLOAT32,
                                 output);
 }
 
-static void end_real(ulna_gpu_chain *chain, ulna_gpu_launch *launch) {
-    ulna_gpu_link_result(chain, &chain->output->type, NULL);
-    ulna_gpu_chain_end(chain, launch, 1, 1);
+// A kernel on lines takes packets along them if they include the last axis.
+static void end_real(ulna_gpu_chain *chain, ulna_gpu_launch *launch, uint32_t line_axes) {
+    const ulna_tensor *output = chain->output;
+    const bool has_packets = !chain->is_precise && line_axes >> (output->shape.rank - 1);
+    ulna_gpu_link_result(chain, &output->type, NULL);
+    ulna_gpu_chain_end(chain, launch, has_packets ? ulna_tensor_dim(output, -1) : 1, 4);
 }
 
 void ulna_gpu_plan_softmax(ulna_gpu_step *step) {
@@ -38,8 +40,8 @@ void ulna_gpu_plan_softmax(ulna_gpu_step *step) {
     const ulna_tensor *output = node->outputs[0];
     ulna_gpu_launch launch =
         ulna_gpu_launch_of(step, is_by_table(node) ? "softmax_by_table" : "softmax", input);
-    ulna_gpu_lines lines = ulna_gpu_lines_of(
-        &launch, input, ulna_gpu_axis_mask(input, attrs->axis, attrs->axis), false);
+    const uint32_t mask = ulna_gpu_axis_mask(input, attrs->axis, attrs->axis);
+    ulna_gpu_lines lines = ulna_gpu_lines_of(&launch, input, mask, false);
     if (is_by_table(node)) {
         ulna_tensor *table = ulna_gpu_table(step, ULNA_UINT32, &ULNA_SHAPE(256));
         if (table) {
@@ -54,7 +56,8 @@ void ulna_gpu_plan_softmax(ulna_gpu_step *step) {
         lines.factor = attrs->beta;
         ulna_gpu_define(&launch, "IS_LOG", attrs->is_log);
         ulna_gpu_chain chain = start_real(step);
-        end_real(&chain, &launch);
+        ulna_gpu_link(&chain, ULNA_FLOAT32, "coarse(v0)");
+        end_real(&chain, &launch, mask);
     }
     ulna_gpu_submit(&launch, &lines, sizeof lines);
 }
@@ -74,8 +77,9 @@ void ulna_gpu_plan_normalize(ulna_gpu_step *step) {
         inputs[1] ? ulna_gpu_real_element(&chain, inputs[1]) : (ulna_gpu_term){"1"};
     const ulna_gpu_term bias =
         inputs[2] ? ulna_gpu_real_element(&chain, inputs[2]) : (ulna_gpu_term){"0"};
-    ulna_gpu_link(&chain, ULNA_FLOAT32, "v0 * %s + %s", scale.text, bias.text);
-    end_real(&chain, &launch);
+    ulna_gpu_link(&chain, ULNA_FLOAT32, "coarse(fine_add(fine_mul(v0, fine_of(%s)), fine_of(%s)))",
+                  scale.text, bias.text);
+    end_real(&chain, &launch, mask);
     ulna_gpu_submit(&launch, &lines, sizeof lines);
 }
 
@@ -108,7 +112,8 @@ void ulna_gpu_plan_local_response(ulna_gpu_step *step) {
     ulna_gpu_launch launch = ulna_gpu_launch_of(step, "local_response", input);
     ulna_gpu_define(&launch, "AXES", window->rank);
     ulna_gpu_chain chain = start_real(step);
-    end_real(&chain, &launch);
+    ulna_gpu_link(&chain, ULNA_FLOAT32, "coarse(v0)");
+    end_real(&chain, &launch, 0);
     ulna_gpu_cover(&launch, parameters.count);
     ulna_gpu_submit(&launch, &parameters, sizeof parameters);
 }

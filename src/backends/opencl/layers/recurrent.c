@@ -15,9 +15,7 @@ static const int part_inputs[ULNA_GPU_RECURRENT_PARTS] = {
     [ULNA_GPU_PROJECTION_SCALES] = ULNA_RECURRENT_PROJECTION,
 };
 
-ulna_status ulna_gpu_supports_recurrent(const ulna_gpu *gpu, const ulna_node *node,
-                                        ulna_error *reason) {
-    (void)gpu;
+ulna_status ulna_gpu_supports_recurrent(const ulna_node *node, ulna_error *reason) {
     for (int part = 0; part < ULNA_GPU_INPUT_SCALES; part++) {
         const ulna_tensor *vector = node->inputs[part_inputs[part]];
         if (vector && !vector->is_constant) {
