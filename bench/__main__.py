@@ -14,8 +14,7 @@ from bench.measure import Effort, measure
 from bench.models import catalog
 from bench.results import Row
 
-_MODELS_FOLDER = Path(__file__).parents[1] / "build" / "bench" / "models"
-_BUILT_IN = [_MODELS_FOLDER / name for name in catalog.FILE_NAMES]
+_BUILT_IN = [catalog.FOLDER / name for name in catalog.FILE_NAMES]
 
 _EXAMPLES = f"""examples:
   bench/run                                    the built-in models, on 1 and 2 threads

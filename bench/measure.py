@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
+from bench import saturation
 from bench.cases import Case
 from bench.engines import Engine
 from bench.results import Result, Row
@@ -63,6 +64,7 @@ class _Contestant:
             "memory_mib": median(start.memory_mib for start in self._starts),
         }
         is_right = all(self._case.accepts(start.outputs) for start in self._starts)
+        is_right = is_right and not saturation.is_exposed(self._engine, self._case.model)
         row.results[self._engine.name] = Result(figures, is_right, self._latencies_ms)
 
 

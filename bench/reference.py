@@ -69,6 +69,14 @@ def is_quantized(model: Path) -> bool:
     return any(mark in node.op_type for node in _onnx_graph(model).node for mark in marks)
 
 
+def is_int8(tflite_model: Path) -> bool:
+    """Whether any of its activations are, which have a scale for the whole tensor and an offset."""
+    return any(
+        tensor["dtype"] == np.int8 and tensor["quantization"][1] != 0
+        for tensor in _litert(tflite_model).get_tensor_details()
+    )
+
+
 def outputs(model: Path, inputs: Arrays) -> Arrays:
     if model.suffix == ".tflite":
         from bench.engines.litert import InterpreterSession

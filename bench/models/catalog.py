@@ -8,6 +8,7 @@ from bench.engines import Arrays
 _KERAS_NETWORKS = ("mobilenet_v2", "mobilenet_v3_large", "efficientnet_b0", "resnet50")
 _TORCH_NETWORKS = ("resnet18", "shufflenet_v2", "encoder")
 
+FOLDER = Path(__file__).parents[2] / "build" / "bench" / "models"
 FILE_NAMES = (
     *(f"{network}_{kind}.tflite" for network in _KERAS_NETWORKS for kind in ("f32", "i8")),
     *(f"{network}_f32.onnx" for network in _TORCH_NETWORKS),
