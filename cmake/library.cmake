@@ -14,6 +14,15 @@ set(cold_sources ${sources})
 list(FILTER cold_sources INCLUDE REGEX "/src/(formats/(armnn|onnx|ulna)|layers|builder|backends/opencl)/")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
+# Tables for unwinding the stack are a twelfth of the library. They stay where a profiler or a user's
+# callback needs them: in the runtime and the back ends.
+if(NOT ULNA_SANITIZE)
+  set(early_sources ${sources})
+  list(FILTER early_sources INCLUDE REGEX "/src/(formats|layers|builder|passes)/")
+  set_property(SOURCE ${early_sources} APPEND PROPERTY COMPILE_OPTIONS
+    $<$<CONFIG:Release>:-fno-asynchronous-unwind-tables -fno-unwind-tables>)
+endif()
+
 # Tuned for no processor, GCC clears small structs with `rep stos`, whose start is a tenth of the time
 # of a very small model. This tuning uses plain stores, and changes no instruction set.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
