@@ -26,7 +26,7 @@ static ulna_rule *const *const SWEEPS[] = {
     SWEEP(ulna_keep_weights_quantized),
     SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_slice_gather, ulna_clear_view,
           ulna_fold_channel_affine, ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation,
-          ulna_compose_lookup, ulna_merge_repeat),
+          ulna_move_pointwise, ulna_compose_lookup, ulna_merge_repeat),
 };
 
 enum {
@@ -39,6 +39,13 @@ ulna_status ulna_optimize(ulna_model *model, ulna_error *error) {
     for (int g = 0; g < model->graph_count; g++) {
         for (size_t i = 0; i < ULNA_COUNT_OF(SWEEPS); i++) {
             ULNA_TRY(ulna_sweep(model->graphs[g], SWEEPS[i], &budget, error));
+        }
+        bool has_new_slices;
+        ULNA_TRY(ulna_skip_unread(model->graphs[g], &has_new_slices, error));
+        if (has_new_slices) {
+            ULNA_TRY(ulna_sweep(model->graphs[g],
+                                SWEEP(ulna_fold_constant, TIDY, ulna_merge_repeat), &budget,
+                                error));
         }
         ULNA_TRY(ulna_order_nodes(model->graphs[g], error));
     }

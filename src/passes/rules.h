@@ -22,6 +22,10 @@ ulna_rule ulna_fold_clamp;
 ulna_rule ulna_fold_pad;
 ulna_rule ulna_fold_channel_affine;
 
+// Less arithmetic. The second is no rule: it goes over a whole graph, backward.
+ulna_rule ulna_move_pointwise;
+ulna_status ulna_skip_unread(ulna_graph *graph, bool *out_changed, ulna_error *error);
+
 // Operators that are written out.
 ulna_rule ulna_fuse_activation;
 ulna_rule ulna_fuse_norm;
