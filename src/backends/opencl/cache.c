@@ -97,18 +97,12 @@ void ulna_gpu_cache_write(const ulna_gpu_cache *cache, const char *kind, const c
     }
     make_folders_above(path);
     ulna_replacement file;
-    if (ulna_replacement_open(path, &file, NULL) != ULNA_OK) {
-        return;
-    }
+    ulna_replacement_open(path, &file);
     fchmod(file.descriptor, S_IRUSR | S_IWUSR);
     const uint64_t sum = checksum(cache, key, bytes, size);
     const size_t key_bytes = strlen(key) + 1;
-    ulna_status status = ulna_replacement_write(&file, 0, &sum, sizeof sum, NULL);
-    if (status == ULNA_OK) {
-        status = ulna_replacement_write(&file, sizeof sum, key, key_bytes, NULL);
-    }
-    if (status == ULNA_OK) {
-        status = ulna_replacement_write(&file, sizeof sum + key_bytes, bytes, size, NULL);
-    }
-    ulna_replacement_close(&file, status, NULL);
+    ulna_replacement_write(&file, 0, &sum, sizeof sum);
+    ulna_replacement_write(&file, sizeof sum, key, key_bytes);
+    ulna_replacement_write(&file, sizeof sum + key_bytes, bytes, size);
+    ulna_replacement_close(&file, true);
 }
