@@ -53,7 +53,7 @@ armhf: CROSS_PACKAGES = gcc-arm-linux-gnueabihf libc6-dev-armhf-cross
 aarch64 armhf:
 	tools/install-packages cmake opencl-c-headers $(CROSS_PACKAGES)
 	$(call configure,build-$@,-DCMAKE_TOOLCHAIN_FILE=cmake/$@.cmake -DULNA_BUILD_TESTS=OFF \
-		-DULNA_COMMAND_MINIMAL=ON)
+		-DULNA_COMMAND_MINIMAL=ON -DULNA_COMMAND_STATIC=ON)
 	$(call compile,build-$@,--target ulna)
 
 arm-model:

@@ -1,5 +1,6 @@
 # The ulna command, a client of the public interface alone.
 option(ULNA_COMMAND_MINIMAL "Build the command without pictures, sound or JSON" OFF)
+option(ULNA_COMMAND_STATIC "Link the command statically, C library and all" OFF)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c base/*.c commands/*.c data/*.c model/*.c report/*.c)
 add_executable(ulna ${sources} codecs/absent.c)
@@ -8,7 +9,7 @@ target_include_directories(ulna PRIVATE .)
 target_sources(ulna PRIVATE ../src/base/replacement.c)
 set_source_files_properties(base/files.c ../src/base/replacement.c
   PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(ulna PRIVATE ulna_static m)
+target_link_libraries(ulna PRIVATE ulna_static m $<$<BOOL:${ULNA_COMMAND_STATIC}>:-static>)
 set_target_properties(ulna PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Builds codecs/NAME.c on a library. Without it, codecs/absent.c tells the user what is missing.

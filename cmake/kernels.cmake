@@ -1,9 +1,9 @@
 # The CPU microkernels, compiled once for each instruction set that the target may have.
 set(kernels ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels)
 file(GLOB generic_kernels CONFIGURE_DEPENDS ${kernels}/generic/*.c)
-set(byte_kernels ${generic_kernels})
-list(FILTER byte_kernels INCLUDE REGEX "/gemm_bytes\\.c$")
-list(FILTER generic_kernels EXCLUDE REGEX "/gemm_bytes\\.c$")
+set(byte_kernels ${kernels}/generic/gemm_bytes.c)
+set(narrow_kernels ${kernels}/generic/gemm_narrow.c)
+list(REMOVE_ITEM generic_kernels ${byte_kernels} ${narrow_kernels})
 
 # Adds `sources` to the library under the name `isa`, over the vector layer in `folder`.
 function(ulna_add_kernels isa folder sources)
@@ -29,7 +29,9 @@ endfunction()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   # Every such processor has NEON, so it needs no portable kernels.
   ulna_add_kernels(neon neon "${generic_kernels}")
-  ulna_add_kernels(dotprod neon "${byte_kernels}" -march=armv8.2-a+dotprod)
+  ulna_add_kernels(dotprod neon "${byte_kernels};${kernels}/neon/depthwise_bytes.c"
+    -march=armv8.2-a+dotprod)
+  ulna_add_kernels(fp16 neon "${narrow_kernels}" -march=armv8.2-a+fp16)
   ulna_add_kernels(i8mm neon "${byte_kernels}" -march=armv8.2-a+dotprod+i8mm)
   # This pass has GCC keep each sum twice, as floats and as integers, and copy between the two.
   set_source_files_properties(${kernels}/generic/depthwise.c PROPERTIES
@@ -44,4 +46,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   ulna_add_kernels(avxvnni avx2 "${byte_kernels}" ${avx2} -mavxvnni)
   ulna_add_kernels(avx512bw avx512 "${generic_kernels}" ${avx512})
   ulna_add_kernels(avx512 avx512 "${byte_kernels}" ${avx512} -mavx512vnni)
+  ulna_add_kernels(avx512bf16 avx512 "${narrow_kernels}" ${avx512} -mavx512bf16)
 endif()
+# These add to a level, and are not levels themselves.
+list(REMOVE_ITEM ULNA_ISAS fp16 avx512bf16)

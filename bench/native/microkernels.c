@@ -65,12 +65,12 @@ static void time_gemm(const bench *all, ulna_gemm_kind kind, const int64_t sizes
                  .weights = all->weights,
                  .strip_stride_bytes =
                      steps * all->kernels.lanes * (kind == ULNA_GEMM_WORDS ? 2 : 4),
-                 .store = store_for(all, kind == ULNA_GEMM_FLOAT, sizes[1])},
+                 .store = store_for(all, ulna_gemm_is_float(kind), sizes[1])},
         .operations = 2.0 * (double)(sizes[0] * sizes[1] * sizes[2]),
     };
     const double rate = best_rate(run_gemm, &one);
     const double peak =
-        kind == ULNA_GEMM_FLOAT ? all->limits.float_operations : all->limits.integer_operations;
+        ulna_gemm_is_float(kind) ? all->limits.float_operations : all->limits.integer_operations;
     printf(" %8.1f %3.0f%%", rate / 1e9, 100 * rate / peak);
 }
 
@@ -79,7 +79,8 @@ static void time_gemms(const bench *all) {
                                        {196, 384, 64},  {48, 96, 16},     {48, 24, 144},
                                        {384, 16, 32},   {48, 40, 120},    {16, 256, 64},
                                        {4, 256, 64},    {1, 128, 640}};
-    printf("%-22s %13s %13s %13s %13s\n", "GEMM, GOP/s", "f32", "i16xi8", "i16", "u8xi8");
+    printf("%-22s %13s %13s %13s %13s %13s\n", "GEMM, GOP/s", "f32", "i16xi8", "i16", "u8xi8",
+           "f16, of f32");
     for (size_t i = 0; i < ULNA_COUNT_OF(SIZES); i++) {
         printf("%4" PRId64 " x %4" PRId64 " by %4" PRId64 "   ", SIZES[i][0], SIZES[i][1],
                SIZES[i][2]);

@@ -1,12 +1,12 @@
-# Builds the tests that run kernels once more, as NAME_emulated, with the AVX-512 and VNNI kernels
-# over SIMDe. The emulated objects come first in the link, so the library's own are never taken.
+# Builds the tests that run kernels once more, as NAME_emulated, with the AVX-512, VNNI and bfloat16
+# kernels over SIMDe. The emulated objects come first in the link, so the library's own are never taken.
 set(emulation ${CMAKE_CURRENT_LIST_DIR})
 add_library(emulated_kernels OBJECT ${PROJECT_SOURCE_DIR}/src/backends/cpu/isa.c)
 target_include_directories(emulated_kernels PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(emulated_kernels PRIVATE -include ${emulation}/emulated_processor.h)
 set(emulated_objects $<TARGET_OBJECTS:emulated_kernels>)
 
-foreach(isa avxvnni avx512bw avx512)
+foreach(isa avxvnni avx512bw avx512 avx512bf16)
   get_target_property(sources kernels_${isa} SOURCES)
   get_target_property(includes kernels_${isa} INCLUDE_DIRECTORIES)
   add_library(emulated_${isa} OBJECT ${sources})

@@ -25,6 +25,28 @@ static __attribute__((noinline, unused)) void *emulate_dot_bytes(void *sums, con
     return sums;
 }
 
+// SIMDe 0.7 has no vdpbf16ps. By Intel's manual it adds the upper product and then the lower,
+// rounding each sum to nearest even, with denormals taken and given as zero.
+#define vi32_dot_bfloats(sum, a, b)                                                                \
+    (*(vi32 *)emulate_dot_bfloats((vi32[]){sum}, (vi32[]){a}, (vi32[]){b}, sizeof(vi32)))
+
+static __attribute__((noinline, unused)) void *emulate_dot_bfloats(void *sums, const void *a,
+                                                                   const void *b, size_t bytes) {
+    const unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+    for (size_t i = 0; i < bytes / sizeof(__m256); i++) {
+        const __m256i x = ((const __m256i *)a)[i];
+        const __m256i y = ((const __m256i *)b)[i];
+        const __m256i upper = _mm256_set1_epi32(~0xFFFF);
+        __m256 *sum = (__m256 *)sums + i;
+        *sum = _mm256_fmadd_ps((__m256)(x & upper), (__m256)(y & upper), *sum);
+        *sum = _mm256_fmadd_ps((__m256)_mm256_slli_epi32(x, 16), (__m256)_mm256_slli_epi32(y, 16),
+                               *sum);
+    }
+    _mm_setcsr(mode);
+    return sums;
+}
+
 // SIMDe 0.7 gives this alias the wrong arguments.
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16

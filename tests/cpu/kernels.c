@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 void test_each_bed(void (*body)(test_bed *bed, int64_t size)) {
-    static const char *const NAMES[] = {"portable", "avx2", "avx512bw", "neon"};
+    static const char *const NAMES[] = {"portable", "avx2", "avxvnni", "avx512bw",
+                                        "avx512",   "neon", "dotprod", "i8mm"};
     static const int64_t SIZES[] = {1,  2,  3,  4,  5,  7,  8,  9,  15,  16,  17,
                                     24, 31, 32, 33, 63, 64, 65, 97, 128, 131, 263};
     for (size_t i = 0; i < ULNA_COUNT_OF(NAMES); i++) {

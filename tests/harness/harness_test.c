@@ -76,6 +76,20 @@ TEST(the_cpu_agrees_with_the_reference_on_every_instruction_set_and_thread_count
     assert_true(result.unaided > result.comparisons / 2);
 }
 
+TEST(products_in_16_bit_floats_stay_near_the_reference) {
+    static const char *const RECIPES[] = {"conv", "conv_transpose", "fully_connected"};
+    for (size_t i = 0; i < ULNA_COUNT_OF(RECIPES); i++) {
+        const harness_result result =
+            harness_run(&(harness_plan){.targets = &(harness_target){"cpu,ref", NULL, 2, true},
+                                        .target_count = 1,
+                                        .seed = 1,
+                                        .cases = USUAL_CASES,
+                                        .recipe = RECIPES[i]});
+        assert_int_not_equal(result.unaided, 0);
+        assert_int_equal(result.failures, 0);
+    }
+}
+
 static void the_chosen_target_agrees_with_the_reference(void **state) {
     const harness_result result = harness_run(*state);
     print_message("%d cases, %d on the first back end alone, %d failed\n", result.comparisons,
@@ -141,6 +155,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(optimizing_keeps_the_results),
         cmocka_unit_test(
             the_cpu_agrees_with_the_reference_on_every_instruction_set_and_thread_count),
+        cmocka_unit_test(products_in_16_bit_floats_stay_near_the_reference),
     };
     return count > 1 ? run_chosen(count, arguments) : cmocka_run_group_tests(tests, NULL, NULL);
 }

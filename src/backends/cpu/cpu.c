@@ -50,7 +50,7 @@ static ulna_status open_cpu(const ulna_options *options, ulna_memory *memory, vo
     const char *fp16 = ulna_options_get(options, "fp16");
     ulna_cpu settings = {.memory = memory,
                          .l2_bytes = l2_bytes(),
-                         .halve_weights = fp16 && strcmp(fp16, "true") == 0};
+                         .allows_halves = fp16 && strcmp(fp16, "true") == 0};
     ULNA_TRY(ulna_kernels_select(cap && *cap ? cap : NULL, &settings.kernels, error));
 
     ulna_cpu *cpu;

@@ -10,7 +10,7 @@ typedef struct ulna_cpu {
     ulna_memory *memory;
     ulna_kernels kernels;
     int64_t l2_bytes;   // Of one core.
-    bool halve_weights; // The option fp16.
+    bool allows_halves; // The option fp16.
 } ulna_cpu;
 
 // How the back end runs one operator. The functions are those of ulna_backend.

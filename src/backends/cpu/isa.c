@@ -13,6 +13,13 @@ typedef struct isa_level {
     const char *base;   // The level whose table this one adds to; NULL if it fills a whole table.
 } isa_level;
 
+// More kernels for a level, and the levels based on it, on those processors that can run them.
+typedef struct isa_extra {
+    const char *level;
+    bool (*is_present)(void);
+    table_filler *fill;
+} isa_extra;
+
 table_filler ulna_fill_all_portable;
 
 static bool always(void) {
@@ -26,6 +33,7 @@ table_filler ulna_fill_all_avx2;
 table_filler ulna_fill_gemm_bytes_avxvnni;
 table_filler ulna_fill_all_avx512bw;
 table_filler ulna_fill_gemm_bytes_avx512;
+table_filler ulna_fill_gemm_narrow_avx512bf16;
 
 // NOLINTBEGIN(misc-redundant-expression): it takes every __builtin_cpu_supports for the same.
 static bool has_avx2(void) {
@@ -46,6 +54,10 @@ static bool has_avx512(void) {
 static bool has_avx512_vnni(void) {
     return has_avx512() && __builtin_cpu_supports("avx512vnni");
 }
+
+static bool has_avx512_bf16(void) {
+    return __builtin_cpu_supports("avx512bf16");
+}
 // NOLINTEND(misc-redundant-expression)
 #endif
 
@@ -54,10 +66,16 @@ static bool has_avx512_vnni(void) {
 
 table_filler ulna_fill_all_neon;
 table_filler ulna_fill_gemm_bytes_dotprod;
+table_filler ulna_fill_depthwise_bytes_dotprod;
+table_filler ulna_fill_gemm_narrow_fp16;
 table_filler ulna_fill_gemm_bytes_i8mm;
 
 static bool has_dotprod(void) {
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+
+static bool has_fp16(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDHP;
 }
 
 static bool has_i8mm(void) {
@@ -76,7 +94,7 @@ static const isa_level LEVELS[] = {
 #ifdef __aarch64__
     {"neon", always, ulna_fill_all_neon, NULL},
     {"dotprod", has_dotprod, IF_BUILT(1, ulna_fill_gemm_bytes_dotprod), "neon"},
-    {"i8mm", has_i8mm, IF_BUILT(2, ulna_fill_gemm_bytes_i8mm), "neon"},
+    {"i8mm", has_i8mm, IF_BUILT(2, ulna_fill_gemm_bytes_i8mm), "dotprod"},
 #else
     {"portable", always, ulna_fill_all_portable, NULL},
 #endif
@@ -86,6 +104,17 @@ static const isa_level LEVELS[] = {
     {"avx512bw", has_avx512, IF_BUILT(3, ulna_fill_all_avx512bw), NULL},
     {"avx512", has_avx512_vnni, IF_BUILT(4, ulna_fill_gemm_bytes_avx512), "avx512bw"},
 #endif
+};
+
+static const isa_extra EXTRAS[] = {
+#ifdef __aarch64__
+    {"dotprod", always, IF_BUILT(1, ulna_fill_depthwise_bytes_dotprod)},
+    {"dotprod", has_fp16, IF_BUILT(1, ulna_fill_gemm_narrow_fp16)},
+#endif
+#ifdef __x86_64__
+    {"avx512", has_avx512_bf16, IF_BUILT(4, ulna_fill_gemm_narrow_avx512bf16)},
+#endif
+    {0},
 };
 
 static const isa_level *find_level(const char *name) {
@@ -104,6 +133,11 @@ static void fill(const isa_level *level, ulna_kernels *kernels) {
         fill(base, kernels);
     }
     level->fill(kernels);
+    for (const isa_extra *extra = EXTRAS; extra->level; extra++) {
+        if (strcmp(extra->level, level->name) == 0 && extra->is_present()) {
+            extra->fill(kernels);
+        }
+    }
 }
 
 ulna_status ulna_kernels_select(const char *cap, ulna_kernels *out_kernels, ulna_error *error) {

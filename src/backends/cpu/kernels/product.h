@@ -1,9 +1,9 @@
 // The microkernels behind convolution and matmul.
 //
 // Weights are packed in strips, each one vector of output columns wide. A strip is a run of steps,
-// and a step holds, for each column, the weights for four bytes of the input's row: one float, two
-// int16 or four uint8. Since a tile may take any number of neighbouring strips, the packing does
-// not depend on any shape.
+// and a step holds, for each column, the weights for four bytes of the input's row: one float32,
+// two 16-bit numbers or four uint8. Since a tile may take any number of neighbouring strips, the
+// packing does not depend on any shape.
 #ifndef ULNA_KERNELS_PRODUCT_H
 #define ULNA_KERNELS_PRODUCT_H
 
@@ -14,8 +14,13 @@ typedef enum ulna_gemm_kind {
     ULNA_GEMM_WORDS,      // int16 by int8.
     ULNA_GEMM_WIDE_WORDS, // int16 by int16.
     ULNA_GEMM_BYTES,      // uint8 by int8. Only where the processor has a dot product for it.
+    ULNA_GEMM_NARROW, // Floats of 16 bits, to float32. Only where the processor multiplies them.
     ULNA_GEMM_KINDS,
 } ulna_gemm_kind;
+
+static inline bool ulna_gemm_is_float(ulna_gemm_kind kind) {
+    return kind == ULNA_GEMM_FLOAT || kind == ULNA_GEMM_NARROW;
+}
 
 // What a kernel makes of its sums.
 typedef enum ulna_store_kind {
@@ -86,8 +91,15 @@ typedef struct ulna_depthwise {
     const float *weights; // From the first of `lines`: for each vector of channels, [tap][lane].
     ptrdiff_t strip_stride_bytes;
     const float *late_bias; // If not NULL, added to the finished sums.
+    int8_t padding;         // For an input of int8: its zero point.
     ulna_store store;
 } ulna_depthwise;
+
+// With dot products, a depthwise kernel takes int8 in place of float32, and whole pairs of strips.
+// Its lines come in fours, with padding among them, and a weight's lane has a byte for each.
+enum {
+    ULNA_DEPTHWISE_LINES = 4
+};
 
 // Winograd's F(4x4, 3x3) makes a convolution of 6x6 pixels into one product at each of 36 points.
 enum {
@@ -155,15 +167,27 @@ typedef enum ulna_stage_kind {
     ULNA_STAGE_FLOATS_TO_WORDS, // Quantized to uint8, less the zero point.
     ULNA_STAGE_FLOATS_TO_BYTES,
     ULNA_STAGE_FLOATS_ROUNDED, // Quantized likewise, and dequantized again.
+    ULNA_STAGE_FLOATS_TO_HALVES,
+    ULNA_STAGE_FLOATS_TO_BFLOATS,
     ULNA_STAGE_KINDS,
 } ulna_stage_kind;
 
 typedef void ulna_gemm_kernel(const ulna_gemm *gemm);
 
+// The format of ULNA_GEMM_NARROW.
+typedef struct ulna_narrow_format {
+    ulna_dtype dtype; // Float16 or bfloat16.
+    int strips;       // How many strips share their vectors. A GEMM starts at a multiple of this.
+    // Writes strip number `strip` of `out_strips`, from one of `2 * steps` vectors of float32.
+    void (*pack)(const float *plain, int64_t steps, int64_t strip, char *out_strips);
+} ulna_narrow_format;
+
 typedef struct ulna_product_kernels {
     int tile_rows; // A block of a multiple of these rows, and of these columns, wastes no tile.
     int tile_columns;
     ulna_gemm_kernel *gemm[ULNA_GEMM_KINDS];
+    float step_cycles[ULNA_GEMM_KINDS]; // For the planner: of one step of one row and one strip.
+    ulna_narrow_format narrow;
     // 0x80 if ULNA_GEMM_BYTES takes its input as int8: what a uint8 is XORed with, and so loses.
     uint8_t byte_flip;
     // If not NULL, puts a finished strip for ULNA_GEMM_BYTES in the order that the kernel reads.
@@ -175,6 +199,7 @@ typedef struct ulna_product_kernels {
     void (*multiply_coded)(const ulna_coding *coding, const ulna_gemm *gemm);
     void (*decode)(const ulna_coding *coding, const char *strip, float *out_strip);
     void (*depthwise)(const ulna_depthwise *line);
+    void (*depthwise_bytes)(const ulna_depthwise *line); // May be NULL. It stores only bytes.
     ulna_winograd_kernels winograd_floats;
     ulna_winograd_kernels winograd_words;
     void (*finish[ULNA_FINISH_KINDS])(const ulna_finish *row);

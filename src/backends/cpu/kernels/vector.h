@@ -84,10 +84,17 @@ ULNA_INLINE vf32 vf32_select(vi32 mask, vf32 if_true, vf32 if_false) {
     return (vf32)((mask & (vi32)if_true) | (~mask & (vi32)if_false));
 }
 
+#ifndef HAS_CLAMPS
 // NaN stays NaN.
 ULNA_INLINE vf32 vf32_clamp(vf32 vector, vf32 low, vf32 high) {
     return vf32_min(high, vf32_max(low, vector));
 }
+
+// The result of some arithmetic, whose NaN becomes `low`.
+ULNA_INLINE vf32 vf32_clamp_to_number(vf32 vector, vf32 low, vf32 high) {
+    return vf32_min(vf32_max(vector, low), high);
+}
+#endif
 
 // With masks, a branch on the count is worth having only if the compiler can settle it.
 ULNA_INLINE bool is_whole(int64_t count) {
@@ -144,7 +151,7 @@ ULNA_INLINE vector_rounding vector_rounding_of(ulna_rounding rounding) {
 
 // The stored integers less the zero point.
 ULNA_INLINE vi32 vi32_round_centred(vf32 steps, vector_rounding rounding) {
-    return vi32_nearest(vf32_min(vf32_max(steps, rounding.min), rounding.max));
+    return vi32_nearest(vf32_clamp_to_number(steps, rounding.min, rounding.max));
 }
 
 ULNA_INLINE vi32 vi32_round(vf32 steps, vector_rounding rounding) {

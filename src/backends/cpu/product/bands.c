@@ -43,7 +43,8 @@ static void make_lines(const bands_part *part, int64_t first_line, int64_t lines
         .columns = part->channels,
     };
     if (step->expand) {
-        const bool needs_staging = step->expand->product.store.kind == ULNA_STORE_BYTES;
+        const bool needs_staging =
+            step->expand->product.store.kind == ULNA_STORE_BYTES && !step->padding;
         if (needs_staging) {
             block.data = part->scratch + step->bytes_at;
             block.stride_bytes = part->channels;
@@ -87,7 +88,8 @@ static char *find_line(const bands_part *part, int64_t line) {
     }
     const int64_t height = step->depthwise.window.axes[ULNA_HEIGHT].input;
     return (char *)step->depthwise.operands.input->data +
-           (part->entry * height + line) * step->line_bytes + part->first_channel * 4;
+           (part->entry * height + line) * step->line_bytes +
+           part->first_channel * step->depthwise.input_bytes;
 }
 
 static void fill_ring(const bands_part *part, int64_t line, int64_t end) {
@@ -97,6 +99,38 @@ static void fill_ring(const bands_part *part, int64_t line, int64_t end) {
         make_lines(part, line, lines, find_line(part, line));
         line += lines;
     }
+}
+
+// Gives the kernel on floats those lines of an output line's window that are inside the input.
+static void filter_floats(const bands_part *part, int64_t top, const char **inputs,
+                          ulna_depthwise *line) {
+    const ulna_product *product = &part->step->depthwise;
+    const ulna_window_axis *height = &product->window.axes[ULNA_HEIGHT];
+    line->line_count = 0;
+    for (int64_t tap = 0; tap < height->taps; tap++) {
+        const int64_t y = top + tap * height->dilation;
+        if (y < 0) {
+            line->weights += line->line_taps * product->cpu->kernels.lanes;
+        } else if (y < height->input) {
+            inputs[line->line_count++] = find_line(part, y);
+        }
+    }
+    product->cpu->kernels.product.depthwise(line);
+}
+
+// The kernel on bytes takes them all, and enough more to fill its last group.
+static void filter_bytes(const bands_part *part, int64_t top, const char **inputs,
+                         ulna_depthwise *line) {
+    const ulna_product *product = &part->step->depthwise;
+    const ulna_window_axis *height = &product->window.axes[ULNA_HEIGHT];
+    line->line_count = ulna_round_up(height->taps, ULNA_DEPTHWISE_LINES);
+    line->padding = (int8_t)*part->step->padding;
+    for (int64_t tap = 0; tap < line->line_count; tap++) {
+        const int64_t y = top + tap * height->dilation;
+        const bool is_inside = tap < height->taps && y >= 0 && y < height->input;
+        inputs[tap] = is_inside ? find_line(part, y) : part->step->padding;
+    }
+    product->cpu->kernels.product.depthwise_bytes(line);
 }
 
 static void filter_band(const bands_part *part, int64_t first_line, int64_t lines,
@@ -127,19 +161,10 @@ static void filter_band(const bands_part *part, int64_t first_line, int64_t line
         line.late_bias = (const float *)(part->packed + filter->late_bias_at) + part->first_channel;
     }
     for (int64_t i = 0; i < lines; i++) {
-        line.line_count = 0;
+        const int64_t top = (first_line + i) * height->stride - height->pad_before;
         line.weights = weights;
-        for (int64_t tap = 0; tap < height->taps; tap++) {
-            const int64_t y =
-                (first_line + i) * height->stride + tap * height->dilation - height->pad_before;
-            if (y < 0) {
-                line.weights += width->taps * lanes;
-            } else if (y < height->input) {
-                inputs[line.line_count++] = find_line(part, y);
-            }
-        }
         line.store.target = band->data + i * width->output * band->stride_bytes;
-        product->cpu->kernels.product.depthwise(&line);
+        (step->padding ? filter_bytes : filter_floats)(part, top, inputs, &line);
     }
     if (product->epilogue.stage_count) {
         ulna_epilogue_apply(&product->epilogue, band);

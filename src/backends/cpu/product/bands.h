@@ -14,6 +14,7 @@ typedef struct bands_step {
     ulna_direct *expand; // Either may be NULL.
     ulna_direct *project;
     bool has_ring; // If not, lines are read where they lie in the input.
+    char *padding; // A line of it, for the kernel on bytes; otherwise NULL.
 
     int64_t line_parts;
     int64_t slices;

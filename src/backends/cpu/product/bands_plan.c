@@ -1,6 +1,8 @@
 // Chooses which neighbours join a depthwise step, and divides its work and its scratch memory.
 #include "backends/cpu/product/bands.h"
 
+#include <string.h>
+
 enum {
     MIN_BAND_ROWS = 48,
     SLICE_BYTES = 64 << 10,
@@ -94,10 +96,12 @@ static void lay_out_scratch(bands_step *step) {
     const ulna_window_axis *height = &depthwise->window.axes[ULNA_HEIGHT];
     const ulna_window_axis *width = &depthwise->window.axes[ULNA_WIDTH];
     const int lanes = depthwise->cpu->kernels.lanes;
-    step->has_ring = step->expand || depthwise->filter.stage != ULNA_STAGE_FLOATS ||
-                     depthwise->columns % lanes != 0;
+    const ulna_filter *filter = &depthwise->filter;
+    const bool converts = filter->stage != ULNA_STAGE_FLOATS && !ulna_filter_groups_lines(filter);
+    step->has_ring = step->expand || converts || depthwise->columns % lanes != 0;
     step->pixel_bytes =
-        4 * (step->has_ring ? ulna_round_up(step->slice_channels, lanes) : depthwise->columns);
+        filter->staged_bytes *
+        (step->has_ring ? ulna_round_up(step->slice_channels, lanes) : depthwise->columns);
     step->line_bytes = width->input * step->pixel_bytes;
     if (step->has_ring) {
         step->ring_lines =
@@ -108,8 +112,9 @@ static void lay_out_scratch(bands_step *step) {
     *bytes = ulna_max(step->expand ? step->expand->thread_bytes : 0,
                       step->project ? step->project->thread_bytes : 0);
     step->ring_at = ulna_scratch_reserve(bytes, step->ring_lines * step->line_bytes);
-    step->lines_at = ulna_scratch_reserve(bytes, height->taps * (int64_t)sizeof(char *));
-    if (step->expand && step->expand->product.store.kind == ULNA_STORE_BYTES) {
+    step->lines_at = ulna_scratch_reserve(bytes, ulna_round_up(height->taps, ULNA_DEPTHWISE_LINES) *
+                                                     (int64_t)sizeof(char *));
+    if (converts && step->expand && step->expand->product.store.kind == ULNA_STORE_BYTES) {
         step->bytes_at = ulna_scratch_reserve(bytes, step->ring_lines * step->line_bytes / 4);
     }
     if (step->project) {
@@ -126,12 +131,18 @@ ulna_status ulna_bands_plan(const ulna_product *expand, const ulna_product *dept
     step->depthwise = *depthwise;
     if (expand) {
         ULNA_TRY(ulna_conv_direct(expand, context->arena, &step->expand, error));
-        if (expand->store.kind == ULNA_STORE_BYTES && expand->epilogue.stage_count == 0) {
+        if (expand->store.kind == ULNA_STORE_BYTES && expand->epilogue.stage_count == 0 &&
+            !ulna_filter_groups_lines(&depthwise->filter)) {
             step->expand->product.store.kind = ULNA_STORE_CENTRED;
         }
     }
     ULNA_TRY(divide_work(step, context, error));
     lay_out_scratch(step);
+    if (ulna_filter_groups_lines(&depthwise->filter)) {
+        ULNA_TRY_NEW(step->padding, context->arena, step->line_bytes + 1, error);
+        memset(step->padding, ulna_type_zero_point(&depthwise->operands.input->type, 0),
+               step->line_bytes + 1);
+    }
 
     int64_t scratch_bytes = ulna_scratch_for_threads(context->threads, &step->thread_bytes);
     ulna_product_reserve_filter(&step->depthwise, context->threads, &scratch_bytes);

@@ -8,6 +8,10 @@ ulna_operands ulna_conv_operands(const ulna_node *node) {
     const ulna_conv_weights weights = ulna_conv_weights_of(node);
     const int spatial = node->inputs[1]->shape.rank - 2;
     const int64_t line_stride = weights.tap_stride * weights.taps[ULNA_WIDTH];
+    bool is_strided = false;
+    for (int i = 0; i < spatial; i++) {
+        is_strided |= attrs->window.strides[i] > 1;
+    }
     return (ulna_operands){
         .input = node->inputs[0],
         .weights = node->inputs[1],
@@ -21,6 +25,7 @@ ulna_operands ulna_conv_operands(const ulna_node *node) {
         .group_outputs = weights.group_outputs,
         .taps = {weights.taps[0], weights.taps[1], weights.taps[2]},
         .taps_touch = attrs->window.dilations[spatial - 1] == 1,
+        .is_strided = is_strided,
         .may_be_depthwise = spatial < ULNA_MAX_SPATIAL,
         .output_stride = weights.output_stride,
         .tap_strides = {line_stride * weights.taps[ULNA_HEIGHT], line_stride, weights.tap_stride},

@@ -19,6 +19,17 @@ static bool reads_padding(const ulna_window *window) {
     return false;
 }
 
+// Bytes must fill their steps, since a kernel may not read past the input.
+static bool is_in_kernel_form(const ulna_product *product) {
+    const ulna_filter *filter = &product->filter;
+    if (filter->stage == ULNA_STAGE_BYTES) {
+        return ulna_input_flip(product->operands.input) == filter->byte_flip &&
+               !filter->needs_row_sums &&
+               filter->segment_taps * product->operands.group_inputs % 4 == 0;
+    }
+    return filter->stage == ULNA_STAGE_FLOATS;
+}
+
 // The kernel passes over a block's input once for each panel of weights, and over the weights once
 // for each block. Small weights stay in the second cache, so blocks can fit in the first.
 static int64_t choose_block_rows(const ulna_product *product) {
@@ -98,7 +109,7 @@ static void fill_offsets(ulna_direct *direct) {
 ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error *error) {
     const ulna_product *product = &direct->product;
     const ulna_filter *filter = &product->filter;
-    direct->is_staged = filter->stage != ULNA_STAGE_FLOATS || reads_padding(&product->window);
+    direct->is_staged = !is_in_kernel_form(product) || reads_padding(&product->window);
     direct->block_rows = choose_block_rows(product);
     const int64_t input_bytes = lay_out_axes(direct);
     if (input_bytes < 0) {

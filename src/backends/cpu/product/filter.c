@@ -10,7 +10,12 @@ enum {
     MAX_DEPTHWISE_TAPS = 256
 };
 enum {
-    WINOGRAD_SUM_LIMIT = 1 << 25
+    WINOGRAD_SUM_LIMIT = 1 << 25,
+    // With this many channels in and out, Winograd saves more than 16-bit arithmetic would.
+    WINOGRAD_CHANNELS = 32
+};
+enum {
+    LARGEST_HALF = 65504
 };
 
 // Page faults are most of the time that packing takes, so all but a small model's filters share
@@ -158,13 +163,69 @@ static bool is_depthwise(const ulna_operands *operands) {
            ulna_operands_are_constant(operands) && largest_bias(operands) < INT32_MAX - (1 << 24);
 }
 
+// Dot products pay from three lines up, and take the bytes as they are stored.
+static bool suits_depthwise_bytes(const ulna_cpu *cpu, const ulna_operands *operands) {
+    return cpu->kernels.product.depthwise_bytes && operands->input->type.dtype == ULNA_INT8 &&
+           operands->groups % (2 * cpu->kernels.lanes) == 0 && operands->taps[ULNA_HEIGHT] >= 3 &&
+           !has_zero_points(operands->weights);
+}
+
+static bool has_winograd_window(const ulna_operands *operands) {
+    return operands->groups == 1 && operands->taps_touch && !operands->is_strided &&
+           operands->taps[ULNA_DEPTH] == 1 && operands->taps[ULNA_HEIGHT] == 3 &&
+           operands->taps[ULNA_WIDTH] == 3;
+}
+
+static int64_t segment_taps(const ulna_operands *operands) {
+    return operands->groups == 1 && operands->taps_touch ? operands->taps[ULNA_WIDTH] : 1;
+}
+
+// Whether the option fp16 applies to the weights: they must be packed once, and not overflow.
+static bool may_narrow_weights(const ulna_cpu *cpu, const ulna_operands *operands,
+                               ulna_dtype narrow) {
+    const ulna_tensor *weights = operands->weights;
+    if (!cpu->allows_halves || !ulna_operands_are_constant(operands) || operands->is_blank) {
+        return false;
+    }
+    if (weights->type.dtype != ULNA_FLOAT32) {
+        return weights->type.dtype == ULNA_FLOAT16 || weights->type.dtype == narrow;
+    }
+    float min = 0;
+    float max = 0;
+    if (narrow == ULNA_FLOAT16) {
+        cpu->kernels.product.span(weights->data, (int64_t)ulna_tensor_count(weights), &min, &max);
+    }
+    return min >= -LARGEST_HALF && max <= LARGEST_HALF;
+}
+
+// A segment must fill its steps: a weight of zero does not cancel whatever float lies after it.
+static bool suits_narrow(const ulna_cpu *cpu, const ulna_operands *operands) {
+    const ulna_product_kernels *kernels = &cpu->kernels.product;
+    const ulna_dtype input = operands->input->type.dtype;
+    const bool is_for_winograd =
+        has_winograd_window(operands) &&
+        ulna_min(operands->group_inputs, operands->group_outputs) >= WINOGRAD_CHANNELS;
+    return kernels->gemm[ULNA_GEMM_NARROW] && !is_for_winograd &&
+           (input == ULNA_FLOAT32 || input == kernels->narrow.dtype) &&
+           segment_taps(operands) * operands->group_inputs % 2 == 0 &&
+           may_narrow_weights(cpu, operands, kernels->narrow.dtype);
+}
+
 static void choose_arithmetic(const ulna_cpu *cpu, const ulna_operands *operands,
                               ulna_filter *filter) {
     const ulna_dtype input = operands->input->type.dtype;
     const bool has_words = ulna_dtype_bits(input) == 16;
     filter->is_depthwise = is_depthwise(operands);
     filter->is_dynamic = is_dynamic(operands) && !filter->is_depthwise;
-    if (filter->is_depthwise || (has_float_input(operands) && !filter->is_dynamic)) {
+    if (!filter->is_depthwise && suits_narrow(cpu, operands)) {
+        const bool is_half = cpu->kernels.product.narrow.dtype == ULNA_FLOAT16;
+        filter->kind = ULNA_GEMM_NARROW;
+        filter->stage = has_words ? ULNA_STAGE_WORDS
+                        : is_half ? ULNA_STAGE_FLOATS_TO_HALVES
+                                  : ULNA_STAGE_FLOATS_TO_BFLOATS;
+        filter->staged_bytes = 2;
+    } else if (filter->is_depthwise ? !suits_depthwise_bytes(cpu, operands)
+                                    : has_float_input(operands) && !filter->is_dynamic) {
         filter->kind = ULNA_GEMM_FLOAT;
         filter->stage = is_dynamic(operands)     ? ULNA_STAGE_FLOATS_ROUNDED
                         : input == ULNA_FLOAT32  ? ULNA_STAGE_FLOATS
@@ -188,8 +249,7 @@ static void choose_arithmetic(const ulna_cpu *cpu, const ulna_operands *operands
 }
 
 static bool suits_winograd(const ulna_operands *operands, const ulna_filter *filter) {
-    if (operands->groups != 1 || !operands->taps_touch || operands->taps[ULNA_DEPTH] != 1 ||
-        operands->taps[ULNA_HEIGHT] != 3 || operands->taps[ULNA_WIDTH] != 3) {
+    if (!has_winograd_window(operands)) {
         return false;
     }
     if (filter->stage != ULNA_STAGE_BYTES_TO_WORDS) {
@@ -211,7 +271,8 @@ static ulna_coding choose_coding(const ulna_cpu *cpu, const ulna_operands *opera
         return (ulna_coding){0};
     }
     if (!type->quantization) {
-        const bool halves = type->dtype == ULNA_FLOAT16 || (bits == 32 && cpu->halve_weights);
+        const bool halves =
+            type->dtype == ULNA_FLOAT16 || may_narrow_weights(cpu, operands, ULNA_FLOAT16);
         return (ulna_coding){.bits = halves ? 16 : 0, .depth = depth};
     }
     if (bits > 8 || ulna_operands_tap_count(operands) > 1) {
@@ -244,15 +305,21 @@ ulna_filter ulna_filter_describe(const ulna_cpu *cpu, const ulna_operands *opera
     choose_arithmetic(cpu, operands, &filter);
     filter.suits_winograd = suits_winograd(operands, &filter);
 
-    const bool merges_taps = operands->groups == 1 && operands->taps_touch;
-    filter.segment_taps = merges_taps ? operands->taps[ULNA_WIDTH] : 1;
-    filter.segments = ulna_operands_tap_count(operands) / filter.segment_taps;
+    filter.segment_taps = segment_taps(operands);
+    filter.segments = ulna_filter_groups_lines(&filter)
+                          ? ulna_divide_up(operands->taps[ULNA_HEIGHT], ULNA_DEPTHWISE_LINES) *
+                                operands->taps[ULNA_WIDTH]
+                          : ulna_operands_tap_count(operands) / filter.segment_taps;
     filter.steps =
         ulna_divide_up(filter.segment_taps * operands->group_inputs * filter.staged_bytes, 4);
     filter.coding = choose_coding(cpu, operands, &filter);
     filter.strip_bytes = strip_bytes(&filter, lanes);
     filter.group_strips =
         ulna_divide_up(filter.is_depthwise ? operands->groups : operands->group_outputs, lanes);
+    if (filter.kind == ULNA_GEMM_NARROW) {
+        filter.group_strips =
+            ulna_round_up(filter.group_strips, cpu->kernels.product.narrow.strips);
+    }
 
     const int64_t strips = filter.group_strips * (filter.is_depthwise ? 1 : operands->groups);
     const int64_t array_bytes =

@@ -20,6 +20,7 @@ typedef struct ulna_operands {
     int64_t group_outputs;
     int64_t taps[ULNA_MAX_SPATIAL];
     bool taps_touch; // Neighbouring taps of a line read neighbouring pixels.
+    bool is_strided;
     bool may_be_depthwise;
     bool is_blank; // Take every weight as zero.
 
@@ -33,7 +34,7 @@ typedef struct ulna_operands {
 // How the sums are made, and what the input must become for that.
 typedef struct ulna_filter {
     ulna_gemm_kind kind;
-    bool is_depthwise; // For the depthwise kernel: float32, with a strip for each vector of groups.
+    bool is_depthwise; // For a depthwise kernel, with a strip for each vector of groups.
     bool is_dynamic;   // The input is quantized as it comes, and the sums are integers.
     bool needs_row_sums;
     ulna_coding coding;
@@ -96,6 +97,11 @@ static inline int64_t ulna_operands_tap(const ulna_operands *operands, int64_t t
 
 static inline int64_t ulna_operands_tap_count(const ulna_operands *operands) {
     return operands->taps[0] * operands->taps[1] * operands->taps[2];
+}
+
+// A depthwise filter of bytes has a step for each column of four lines of its window.
+static inline bool ulna_filter_groups_lines(const ulna_filter *filter) {
+    return filter->is_depthwise && filter->kind == ULNA_GEMM_BYTES;
 }
 
 // 8-bit inputs are staged as uint8: this is what they are XORed with, and so what they gain.

@@ -145,27 +145,33 @@ ulna_dynamic_range ulna_product_range(const ulna_product *product, const float *
     return ulna_dynamic_range_of(min, max);
 }
 
-// A core makes about two steps a cycle, stores a vector in two, and streams 8 bytes of weights.
+// A core stores a vector in about two cycles, and streams 8 bytes of weights.
 double ulna_product_cycles(const ulna_product *product) {
     const ulna_filter *filter = &product->filter;
     const double strips =
         (double)(filter->group_strips * (filter->is_depthwise ? 1 : product->operands.groups));
-    const double vector_cycles = (double)(filter->segments * filter->steps) / 2 + 2;
+    const double step_cycles = product->cpu->kernels.product.step_cycles[filter->kind];
+    const double vector_cycles = (double)(filter->segments * filter->steps) * step_cycles + 2;
     return fmax((double)product->rows * strips * vector_cycles, (double)filter->set_bytes / 16);
+}
+
+static const char *arithmetic_name(const ulna_product *product) {
+    static const char *const NAMES[ULNA_GEMM_KINDS] = {"f32", "i16xi8", "i16", "u8xi8", "bf16"};
+    const bool is_half = product->filter.kind == ULNA_GEMM_NARROW &&
+                         product->cpu->kernels.product.narrow.dtype == ULNA_FLOAT16;
+    return is_half ? "f16" : product->filter.byte_flip ? "i8" : NAMES[product->filter.kind];
 }
 
 ulna_status ulna_product_finish_step(const ulna_product *product, const char *algorithm,
                                      int64_t scratch_bytes, const ulna_plan_context *context,
                                      ulna_step_spec *step, ulna_error *error) {
-    static const char *const ARITHMETIC[ULNA_GEMM_KINDS] = {"f32", "i16xi8", "i16", "u8xi8"};
     if (scratch_bytes > PTRDIFF_MAX) {
         return ulna_fail(error, ULNA_OUT_OF_MEMORY, "needs %" PRId64 " bytes", scratch_bytes);
     }
     step->scratch_bytes = (size_t)scratch_bytes;
     char name[64];
     const int bits = product->filter.coding.bits;
-    snprintf(name, sizeof name, "%s %s%s", algorithm,
-             product->filter.byte_flip ? "i8" : ARITHMETIC[product->filter.kind],
+    snprintf(name, sizeof name, "%s %s%s", algorithm, arithmetic_name(product),
              bits == 16  ? "xf16"
              : bits == 8 ? "xi8"
              : bits == 4 ? "xi4"

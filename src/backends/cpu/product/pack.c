@@ -27,21 +27,29 @@ typedef struct strip_source {
     int64_t first_weight; // Of its set and first channel.
 } strip_source;
 
+// Weights of 16-bit floats are first made into a strip of float32, which is then narrowed.
+static bool is_narrowed(const ulna_filter *filter) {
+    return filter->coding.bits == 16 || filter->kind == ULNA_GEMM_NARROW;
+}
+
+static int64_t segment_steps(const ulna_filter *filter) {
+    return filter->steps * (filter->kind == ULNA_GEMM_NARROW ? 2 : 1);
+}
+
 static int step_bytes(const ulna_filter *filter) {
     return filter->kind == ULNA_GEMM_WORDS ? 2 : 4;
 }
 
 static int weight_bytes(const ulna_filter *filter) {
-    return filter->kind == ULNA_GEMM_FLOAT ? 4 : filter->kind == ULNA_GEMM_WIDE_WORDS ? 2 : 1;
+    return ulna_gemm_is_float(filter->kind) ? 4 : filter->kind == ULNA_GEMM_WIDE_WORDS ? 2 : 1;
 }
 
 static int64_t row_bytes(const ulna_filter *filter) {
-    return filter->segments * filter->steps * step_bytes(filter);
+    return filter->segments * segment_steps(filter) * step_bytes(filter);
 }
 
 int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter) {
-    // Rows, and for float16 the strip of float32 that they first become.
-    const int copies = filter->coding.bits == 16 ? 2 : 1;
+    const int copies = is_narrowed(filter) ? 2 : 1;
     return ulna_round_up(copies * cpu->kernels.lanes * row_bytes(filter), ULNA_ALIGNMENT) +
            ULNA_ALIGNMENT;
 }
@@ -57,7 +65,7 @@ static int32_t weight_offset(const pack_job *job, int64_t channel) {
 
 // Whether the kernel takes the weights' real values.
 static bool is_dequantized(const pack_job *job) {
-    return job->filter->kind == ULNA_GEMM_FLOAT && !job->operands->input->type.quantization;
+    return ulna_gemm_is_float(job->filter->kind) && !job->operands->input->type.quantization;
 }
 
 static int32_t stored_weight(const ulna_tensor *weights, int64_t index) {
@@ -130,7 +138,7 @@ static void gather_row(const pack_job *job, int64_t channel, int64_t first_weigh
     const ulna_filter *filter = job->filter;
     const ulna_operands *operands = job->operands;
     const int64_t run_bytes = operands->group_inputs * weight_bytes(filter);
-    const int64_t segment_bytes = filter->steps * step_bytes(filter);
+    const int64_t segment_bytes = segment_steps(filter) * step_bytes(filter);
     for (int64_t segment = 0; segment < filter->segments; segment++, out_row += segment_bytes) {
         int64_t index = first_weight + ulna_operands_tap(operands, segment * filter->segment_taps);
         const int64_t taps = operands->is_blank ? 0 : filter->segment_taps;
@@ -150,6 +158,21 @@ static void gather_row(const pack_job *job, int64_t channel, int64_t first_weigh
     }
 }
 
+static void gather_line_groups(const pack_job *job, int64_t channel, int64_t first_weight,
+                               char *out_row) {
+    const ulna_operands *operands = job->operands;
+    const int64_t width = operands->taps[ULNA_WIDTH];
+    memset(out_row, 0, row_bytes(job->filter));
+    for (int64_t step = 0; step < job->filter->segments; step++) {
+        const int64_t y = step / width * ULNA_DEPTHWISE_LINES;
+        gather_run(job, channel,
+                   first_weight + ulna_operands_tap(operands, y * width + step % width),
+                   operands->tap_strides[ULNA_HEIGHT],
+                   ulna_min(operands->taps[ULNA_HEIGHT] - y, ULNA_DEPTHWISE_LINES),
+                   out_row + step * ULNA_DEPTHWISE_LINES);
+    }
+}
+
 static bool has_kernel_type(const pack_job *job) {
     const ulna_dtype dtype = job->operands->weights->type.dtype;
     return !job->operands->is_blank &&
@@ -164,7 +187,7 @@ static bool holds_rows(const pack_job *job) {
         is_dense = is_dense && (operands->taps[axis] == 1 || operands->tap_strides[axis] == length);
         length *= operands->taps[axis];
     }
-    return has_kernel_type(job) && is_dense &&
+    return has_kernel_type(job) && is_dense && !ulna_filter_groups_lines(job->filter) &&
            length * weight_bytes(job->filter) == row_bytes(job->filter);
 }
 
@@ -174,7 +197,7 @@ static bool copy_columns(const pack_job *job, const strip_source *source, char *
     const ulna_operands *operands = job->operands;
     const ulna_type *type = &operands->weights->type;
     const int lanes = job->cpu->kernels.lanes;
-    bool can = job->stage != ULNA_STAGE_KINDS && job->filter->kind == ULNA_GEMM_FLOAT &&
+    bool can = job->stage != ULNA_STAGE_KINDS && ulna_gemm_is_float(job->filter->kind) &&
                !operands->is_blank && operands->output_stride == 1 && source->columns == lanes;
     for (int c = 1; can && c < lanes; c++) {
         can = ulna_type_zero_point(type, source->first_channel + c) ==
@@ -256,7 +279,7 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
                                             ulna_type_scale(&operands->output->type, 0));
     put(set, filter->scales_at, column, ulna_float_to_bits(scale));
     const uint32_t bias = operands->bias ? (uint32_t)ulna_get_integer(operands->bias, channel) : 0;
-    if (filter->is_depthwise) {
+    if (filter->kind == ULNA_GEMM_FLOAT) {
         // Both parts are exact in float32, so the whole sum is rounded only once.
         put(set, filter->bias_at, column, ulna_float_to_bits((float)(bias & 0xFFU)));
         put(set, filter->late_bias_at, column, ulna_float_to_bits((float)(int32_t)(bias & ~0xFFU)));
@@ -315,6 +338,24 @@ static void pack_blocks(const pack_job *job, const strip_source *source, char *s
     }
 }
 
+// Puts a strip that was made at `plain` in the form that its kernel reads.
+static void finish_strip(const pack_job *job, const char *plain, char *set, int64_t strip) {
+    const ulna_filter *filter = job->filter;
+    const ulna_product_kernels *kernels = &job->cpu->kernels.product;
+    char *target = set + strip * filter->strip_bytes;
+    if (filter->kind == ULNA_GEMM_NARROW) {
+        kernels->narrow.pack((const float *)plain, filter->segments * filter->steps, strip, set);
+    } else if (filter->coding.bits == 16) {
+        kernels->stage[ULNA_STAGE_FLOATS_TO_HALVES](
+            &(ulna_rows){.rows = 1,
+                         .columns = filter->coding.depth * job->cpu->kernels.lanes,
+                         .source = plain,
+                         .target = target});
+    } else if (filter->kind == ULNA_GEMM_BYTES && !filter->is_depthwise && kernels->arrange_bytes) {
+        kernels->arrange_bytes(target, filter->segments, filter->steps);
+    }
+}
+
 static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, char *scratch) {
     const ulna_filter *filter = job->filter;
     const ulna_operands *operands = job->operands;
@@ -323,7 +364,7 @@ static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, ch
     const int64_t first_column = strip % filter->group_strips * lanes;
     strip_source source = {
         .first_channel = strip / filter->group_strips * group_columns + first_column,
-        .columns = (int)ulna_min(lanes, group_columns - first_column),
+        .columns = (int)ulna_clip(group_columns - first_column, 0, lanes),
     };
     source.first_weight = set_index * operands->group_inputs * operands->group_outputs +
                           source.first_channel * operands->output_stride;
@@ -332,35 +373,26 @@ static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, ch
     char *target = set + strip * filter->strip_bytes;
     const char *rows = scratch;
     int64_t stride_bytes = row_bytes(filter);
-    char *plain = filter->coding.bits == 16 ? scratch + lanes * row_bytes(filter) : target;
+    char *plain = is_narrowed(filter) ? scratch + lanes * row_bytes(filter) : target;
     if (filter->coding.block_depth) {
         pack_blocks(job, &source, scratch, target);
     } else if (!copy_columns(job, &source, plain)) {
-        if (holds_rows(job)) {
+        if (source.columns > 0 && holds_rows(job)) {
             rows = (const char *)operands->weights->data +
                    (source.first_weight + operands->first_weight) * weight_bytes(filter);
             stride_bytes = operands->output_stride * weight_bytes(filter);
         } else {
             for (int c = 0; c < source.columns; c++) {
-                gather_row(job, source.first_channel + c,
-                           source.first_weight + c * operands->output_stride,
-                           scratch + c * stride_bytes);
+                (ulna_filter_groups_lines(filter) ? gather_line_groups : gather_row)(
+                    job, source.first_channel + c,
+                    source.first_weight + c * operands->output_stride, scratch + c * stride_bytes);
             }
         }
         job->cpu->kernels.product.interleave(rows, stride_bytes, source.columns,
-                                             filter->segments * filter->steps, step_bytes(filter),
-                                             plain);
+                                             filter->segments * segment_steps(filter),
+                                             step_bytes(filter), plain);
     }
-    if (filter->kind == ULNA_GEMM_BYTES && job->cpu->kernels.product.arrange_bytes) {
-        job->cpu->kernels.product.arrange_bytes(target, filter->segments, filter->steps);
-    }
-    if (plain != target) {
-        job->cpu->kernels.product.finish[ULNA_FINISH_HALVES](&(ulna_finish){
-            .columns = filter->coding.depth * lanes,
-            .sums = plain,
-            .store = {.target = target, .min = -INFINITY, .max = INFINITY},
-        });
-    }
+    finish_strip(job, plain, set, strip);
     for (int c = 0; c < source.columns; c++) {
         fill_column(job, set, strip * lanes + c, source.first_channel + c, rows + c * stride_bytes);
     }

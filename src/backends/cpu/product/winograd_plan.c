@@ -69,8 +69,9 @@ bool ulna_winograd_pays(const ulna_product *product, int threads) {
     const winograd_step step = divide_work(product, threads);
     const double strips = (double)product->filter.group_strips;
     const double weights = strips * (double)step.steps;
+    const double step_cycles = product->cpu->kernels.product.step_cycles[product->filter.kind];
     const double tile_cycles =
-        (weights / 2 + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
+        (weights * step_cycles + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
         (double)step.tile_bytes / (double)vector_bytes(&step) * INPUT_CYCLES + 100;
     const double cycles = (double)step.tiles * tile_cycles +
                           weights * WEIGHT_CYCLES * (double)(step.holds_weights ? 1 : step.blocks);

@@ -123,4 +123,12 @@ ULNA_INLINE vi32 vi32_dot_bytes(vi32 sum, vi32 a, vi32 b) {
 }
 #endif
 
+// Adds to each lane the products of its two bfloat16 of `a` with its two of `b`.
+#ifdef __AVX512BF16__
+ULNA_INLINE vi32 vi32_dot_bfloats(vi32 sum, vi32 a, vi32 b) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+#endif
+
 #endif

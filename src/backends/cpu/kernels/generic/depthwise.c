@@ -1,6 +1,6 @@
 // Depthwise convolution of one line. Quantized layers use it too: their sums are small enough to be
 // exact in float32, whose multiply-add is one instruction.
-#include "backends/cpu/kernels/generic/store.h"
+#include "backends/cpu/kernels/generic/depthwise.h"
 
 enum {
     MAX_KNOWN_TAPS = 7
@@ -60,7 +60,6 @@ ULNA_INLINE void add_any_line(const ulna_depthwise *line, const char *input, ptr
     }
 }
 
-// `taps` is 0 for any window.
 ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixels, int taps,
                             int stride) {
     const ptrdiff_t pixel_bytes = line->pixel_bytes;
@@ -100,33 +99,8 @@ ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixel
     }
 }
 
-// Groups of seven and eight pixels make up most widths exactly. What is left over is done by a
-// group that overlaps the one before.
-ULNA_INLINE void run_line(const ulna_depthwise *line, int taps, int stride) {
-    for (int64_t first = 0; first < line->pixels;) {
-        const int64_t left = line->pixels - first;
-        if (left >= 8 && left % 7 != 0) {
-            run_pixels(line, first, 8, taps, stride);
-            first += 8;
-        } else if (line->pixels >= 7 && left > 3) {
-            run_pixels(line, left < 7 ? line->pixels - 7 : first, 7, taps, stride);
-            first += 7;
-        } else if (line->pixels >= 3) {
-            run_pixels(line, left < 3 ? line->pixels - 3 : first, 3, taps, stride);
-            first += 3;
-        } else {
-            run_pixels(line, first, 1, taps == 1, 1);
-            first += 1;
-        }
-    }
-}
-
 static void depthwise(const ulna_depthwise *line) {
-    const int64_t reach = line->line_taps / 2;
-    const int64_t pad_after =
-        (line->pixels - 1) * line->stride + line->line_taps - line->pad_before - line->input_pixels;
-    const bool is_usual = line->dilation == 1 && line->pad_before <= reach && pad_after <= reach;
-    const int64_t taps = is_usual ? line->line_taps : 0;
+    const int64_t taps = usual_taps(line);
     if (taps == 3 && line->stride == 1) {
         run_line(line, 3, 1);
     } else if (taps == 3 && line->stride == 2) {

@@ -18,11 +18,7 @@ ULNA_INLINE half_vi16 narrow(const ulna_finish *row, ulna_finish_kind kind, int6
         vf32_store_half(&words, value);
         return words;
     }
-    // To nearest even, except that rounding must not carry a NaN into the sign.
-    const vu32 bits = (vu32)value;
-    const vu32 is_number = (vu32)((bits & 0x7FFFFFFFU) <= 0x7F800000U);
-    const vu32 rounded = bits + (is_number & (0x7FFFU + (bits >> 16 & 1U)));
-    return __builtin_convertvector(rounded >> 16, half_vi16);
+    return __builtin_convertvector(round_to_bfloats(value), half_vi16);
 }
 
 ULNA_INLINE void finish_narrow(const ulna_finish *row, ulna_finish_kind kind) {

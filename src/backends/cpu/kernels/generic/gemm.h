@@ -15,6 +15,10 @@ enum {
     CACHE_LINE_BYTES = 64
 };
 
+ULNA_INLINE bool has_words(ulna_gemm_kind kind) {
+    return kind == ULNA_GEMM_WORDS || kind == ULNA_GEMM_WIDE_WORDS;
+}
+
 ULNA_INLINE ptrdiff_t weight_step_bytes(ulna_gemm_kind kind) {
     return kind == ULNA_GEMM_WORDS ? LANES * 2 : LANES * 4;
 }
@@ -33,6 +37,11 @@ ULNA_INLINE vi32 multiply_add(ulna_gemm_kind kind, vi32 sum, vi32 input, vi32 we
 #ifdef GEMM_HAS_BYTES
     if (kind == ULNA_GEMM_BYTES) {
         return vi32_dot_bytes(sum, input, weights);
+    }
+#endif
+#ifdef GEMM_HAS_BFLOATS
+    if (kind == ULNA_GEMM_NARROW) {
+        return vi32_dot_bfloats(sum, input, weights);
     }
 #endif
     return kind == ULNA_GEMM_FLOAT ? (vi32)vf32_fma((vf32)input, (vf32)weights, (vf32)sum)
@@ -90,6 +99,10 @@ ULNA_INLINE void add_step(ulna_gemm_kind kind, int rows, int vectors, const char
 #ifdef ULNA_HAS_GEMM_LOOP
 #include "gemm_loop.h"
 #else
+enum {
+    WIDEST_VECTORS = TILE_VECTORS + 1
+};
+
 ULNA_INLINE void add_segments(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows, int vectors,
                               const char *const *inputs, const char *weights,
                               ptrdiff_t strip_stride_bytes, uintptr_t *fetch, ptrdiff_t fetch_bytes,
@@ -113,9 +126,28 @@ ULNA_INLINE void add_segments(const ulna_gemm *gemm, ulna_gemm_kind kind, int ro
 // Registers hold the sums, a step of weights, the input and, without a fused multiply-add, a
 // product.
 ULNA_INLINE int rows_that_fit(ulna_gemm_kind kind, int vectors) {
-    const bool is_fused = kind == ULNA_GEMM_FLOAT || kind == ULNA_GEMM_BYTES;
-    return (REGISTERS - vectors - (is_fused ? 1 : 2)) / vectors;
+    return (REGISTERS - vectors - (has_words(kind) ? 2 : 1)) / vectors;
 }
+
+// A panel of one vector is slow, so the panel before it takes it in or shares with it.
+ULNA_INLINE int tile_vectors(ulna_gemm_kind kind, int64_t vectors_left) {
+    (void)kind;
+    return vectors_left == TILE_VECTORS + 1 ? 3 : (int)ulna_min(vectors_left, TILE_VECTORS);
+}
+
+ULNA_INLINE bool works_in_pairs(ulna_gemm_kind kind) {
+    (void)kind;
+    return false;
+}
+
+ULNA_INLINE float step_cycles(ulna_gemm_kind kind) {
+    (void)kind;
+    return 0.5F;
+}
+#endif
+
+#ifndef EACH_WIDE_TILE
+#define EACH_WIDE_TILE(each, name, kind)
 #endif
 
 // A run of tiles down one panel of columns. While they work, they fetch the next panel's weights
@@ -145,7 +177,7 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
         const char *weights = gemm->weights + (size_t)column / LANES * strip_stride_bytes;
         add_segments(gemm, kind, rows, vectors, inputs, weights, strip_stride_bytes, &fetch,
                      fetch_bytes, sums);
-        const bool is_float = kind == ULNA_GEMM_FLOAT;
+        const bool is_float = ulna_gemm_is_float(kind);
         store_tile(&gemm->store, is_float ? STORES_FLOATS : STORES_QUANTIZED, is_float, sums, rows,
                    vectors, row, column, gemm->columns - column);
     }
@@ -161,30 +193,32 @@ ULNA_INLINE int most_rows(ulna_gemm_kind kind, int vectors) {
     return vectors == ROW_VECTORS ? 1 : rows < TILE_ROWS ? rows : TILE_ROWS;
 }
 
-// A panel of one vector is slow, so the panel before it takes it in or shares with it.
-ULNA_INLINE int panel_vectors(int64_t rows, int64_t vectors_left) {
+ULNA_INLINE int panel_vectors(ulna_gemm_kind kind, int64_t rows, int64_t vectors_left) {
     if (rows == 1 && vectors_left >= 4) {
         return vectors_left >= ROW_VECTORS ? ROW_VECTORS : 4;
     }
-    return vectors_left == TILE_VECTORS + 1 ? 3 : (int)ulna_min(vectors_left, TILE_VECTORS);
+    return tile_vectors(kind, vectors_left);
 }
 
-// Rows are shared evenly between tiles, so that none is left with too few to be efficient.
+// Rows are shared evenly between tiles, so that none is left with too few to be efficient. Tiles
+// that work in pairs of rows are filled instead, so that only the last can have an odd one.
 ULNA_INLINE void run_gemm(const ulna_gemm *gemm, ulna_gemm_kind kind, tile_table tiles) {
     const int64_t strips = ulna_divide_up(gemm->columns, LANES);
     int planned_vectors = 0;
     int64_t count = 0;
     int64_t rows = 0;
     for (int64_t strip = 0; strip < strips; strip += planned_vectors) {
-        const int vectors = panel_vectors(gemm->rows, strips - strip);
+        const int vectors = panel_vectors(kind, gemm->rows, strips - strip);
         if (vectors != planned_vectors) {
             planned_vectors = vectors;
             count = ulna_divide_up(gemm->rows, most_rows(kind, vectors));
-            rows = ulna_divide_up(gemm->rows, count);
+            rows = works_in_pairs(kind) ? ulna_min(gemm->rows, most_rows(kind, vectors))
+                                        : ulna_divide_up(gemm->rows, count);
         }
         const uint32_t panel_step_bytes = vectors * weight_step_bytes(kind);
         tile_run run = {
-            .end_row = (gemm->rows - count * (rows - 1)) * rows,
+            .end_row =
+                (works_in_pairs(kind) ? gemm->rows / rows : gemm->rows - count * (rows - 1)) * rows,
             .column = strip * LANES,
             .fetch = gemm->weights + (strip + vectors) * gemm->strip_stride_bytes,
             .fetch_bytes = panel_step_bytes / (uint32_t)ulna_min(count, 64),
@@ -192,7 +226,7 @@ ULNA_INLINE void run_gemm(const ulna_gemm *gemm, ulna_gemm_kind kind, tile_table
         tiles[vectors][rows](gemm, &run);
         if (run.row < gemm->rows) {
             run.end_row = gemm->rows;
-            tiles[vectors][rows - 1](gemm, &run);
+            tiles[vectors][ulna_min(rows - 1, gemm->rows - run.row)](gemm, &run);
         }
     }
 }
@@ -207,13 +241,13 @@ ULNA_INLINE void run_gemm(const ulna_gemm *gemm, ulna_gemm_kind kind, tile_table
     each(name, kind, 4, 3) each(name, kind, 5, 3) each(name, kind, 6, 3) \
     each(name, kind, 1, 4) each(name, kind, 2, 4) each(name, kind, 3, 4) \
     each(name, kind, 4, 4) each(name, kind, 5, 4) each(name, kind, 6, 4) \
-    each(name, kind, 1, 8)
+    each(name, kind, 1, 8) EACH_WIDE_TILE(each, name, kind)
 // clang-format on
 
 // A tile that this instruction set never uses is left empty.
 #define DEFINE_TILE(name, kind, rows, vectors)                                                     \
     static void name##_##rows##x##vectors(const ulna_gemm *gemm, tile_run *run) {                  \
-        if (rows <= most_rows(kind, vectors) && (rows == 1 || vectors <= TILE_VECTORS + 1)) {      \
+        if (rows <= most_rows(kind, vectors) && (rows == 1 || vectors <= WIDEST_VECTORS)) {        \
             run_tiles(gemm, run, kind, rows, vectors);                                             \
         }                                                                                          \
     }
@@ -225,5 +259,10 @@ ULNA_INLINE void run_gemm(const ulna_gemm *gemm, ulna_gemm_kind kind, tile_table
         static tile_table tiles = {EACH_TILE(LIST_TILE, name, kind)};                              \
         run_gemm(gemm, kind, tiles);                                                               \
     }
+
+ULNA_INLINE void fill_gemm(ulna_kernels *kernels, ulna_gemm_kind kind, ulna_gemm_kernel *kernel) {
+    kernels->product.gemm[kind] = kernel;
+    kernels->product.step_cycles[kind] = step_cycles(kind);
+}
 
 #endif

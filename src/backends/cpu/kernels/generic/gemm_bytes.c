@@ -27,7 +27,7 @@ static void sum_rows(const ulna_gemm *gemm, int64_t run_bytes, int32_t *out_sums
 }
 
 ULNA_FILL(gemm_bytes) {
-    kernels->product.gemm[ULNA_GEMM_BYTES] = gemm_bytes;
+    fill_gemm(kernels, ULNA_GEMM_BYTES, gemm_bytes);
     kernels->product.sum_rows = sum_rows;
 #ifdef ULNA_BYTE_FLIP
     kernels->product.byte_flip = ULNA_BYTE_FLIP;

@@ -6,6 +6,6 @@ DEFINE_GEMM(gemm_words, ULNA_GEMM_WORDS)
 DEFINE_GEMM(gemm_wide_words, ULNA_GEMM_WIDE_WORDS)
 
 ULNA_FILL(gemm_words) {
-    kernels->product.gemm[ULNA_GEMM_WORDS] = gemm_words;
-    kernels->product.gemm[ULNA_GEMM_WIDE_WORDS] = gemm_wide_words;
+    fill_gemm(kernels, ULNA_GEMM_WORDS, gemm_words);
+    fill_gemm(kernels, ULNA_GEMM_WIDE_WORDS, gemm_wide_words);
 }

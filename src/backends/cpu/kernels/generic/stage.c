@@ -38,6 +38,13 @@ ULNA_INLINE void convert(const ulna_rows *rows, ulna_stage_kind kind, const char
     case ULNA_STAGE_FLOATS_ROUNDED:
         vf32_store(target, vf32_from_int(quantize(rows, source)) * rows->scale);
         break;
+    case ULNA_STAGE_FLOATS_TO_HALVES:
+        vf32_store_half(target, vf32_load(source));
+        break;
+    case ULNA_STAGE_FLOATS_TO_BFLOATS:
+        words = __builtin_convertvector(round_to_bfloats(vf32_load(source)), half_vi16);
+        memcpy(target, &words, sizeof words);
+        break;
     default:
         vi32_store(target, vi32_load(source));
     }
@@ -78,7 +85,8 @@ ULNA_INLINE void stage(const ulna_rows *original, ulna_stage_kind kind, int sour
 #define EACH_STAGE(each) \
     each(FLOATS, 4, 4) each(HALVES_TO_FLOATS, 2, 4) each(BFLOATS_TO_FLOATS, 2, 4) \
     each(BYTES_TO_FLOATS, 1, 4) each(BYTES_TO_WORDS, 1, 2) each(BYTES, 1, 1) each(WORDS, 2, 2) \
-    each(FLOATS_TO_WORDS, 4, 2) each(FLOATS_TO_BYTES, 4, 1) each(FLOATS_ROUNDED, 4, 4)
+    each(FLOATS_TO_WORDS, 4, 2) each(FLOATS_TO_BYTES, 4, 1) each(FLOATS_ROUNDED, 4, 4) \
+    each(FLOATS_TO_HALVES, 4, 2) each(FLOATS_TO_BFLOATS, 4, 2)
 // clang-format on
 
 #define DEFINE_STAGE(kind, source_bytes, target_bytes)                                             \

@@ -23,6 +23,14 @@ ULNA_INLINE void advance(ptrdiff_t *offset, ptrdiff_t step) {
     __asm__("" : "+r"(*offset));
 }
 
+// Rounds to nearest even, and leaves each bfloat16 in the low half of its lane.
+ULNA_INLINE vu32 round_to_bfloats(vf32 vector) {
+    const vu32 bits = (vu32)vector;
+    const vu32 is_number = (vu32)((bits & 0x7FFFFFFFU) <= 0x7F800000U);
+    const vu32 rounded = bits + 0x7FFFU + (bits >> 16 & 1U);
+    return ((is_number & rounded) | (~is_number & (bits | 0x00400000U))) >> 16;
+}
+
 ULNA_INLINE bool is_quantized(ulna_store_kind kind) {
     return kind == ULNA_STORE_BYTES || kind == ULNA_STORE_CENTRED;
 }
@@ -141,7 +149,7 @@ ULNA_INLINE void store_bytes(const ulna_store *original, bool is_float, tile_sum
         }
         const vi32 bytes = vi32_round_to_bytes(steps, store.rounding);
         // Neighbours in a row are stored together.
-        const int together = vectors % 4 == 0 ? 4 : vectors == 2 ? 2 : 1;
+        const int together = vectors % 4 == 0 ? 4 : vectors % 2 == 0 ? 2 : 1;
         const int end = first + 4 < count ? first + 4 : count;
         ULNA_UNROLL
         for (int i = first; i < end; i += together) {

@@ -7,7 +7,10 @@
 #define ULNA_KERNELS_NEON_GEMM_LOOP_H
 
 enum {
-    BLOCK_STEPS = 4
+    BLOCK_STEPS = 4,
+    // Float16 sums move into float32 after this many steps, so their error stays near 0.2%.
+    HALF_RUN_STEPS = 64,
+    WIDEST_VECTORS = 6
 };
 
 // A lane is part of the instruction, so it must be a constant even in an unoptimized build.
@@ -31,10 +34,8 @@ enum {
 #define SDOT(step) MULTIPLY_ADD("sdot %0.4s, %1.16b, %2.4b[%3]", "w", step)
 #define SMLAL(i) MULTIPLY_ADD("smlal %0.4s, %1.4h, %2.h[%3]", "x", (i) / 2 * 4 + (i) % 2)
 #define SMLAL2(i) MULTIPLY_ADD("smlal2 %0.4s, %1.8h, %2.h[%3]", "x", (i) / 2 * 4 + (i) % 2 + 2)
-
-ULNA_INLINE bool has_words(ulna_gemm_kind kind) {
-    return kind == ULNA_GEMM_WORDS || kind == ULNA_GEMM_WIDE_WORDS;
-}
+#define FMLA_FIRST(step) MULTIPLY_ADD("fmla %0.8h, %1.8h, %2.h[%3]", "x", (step)*2)
+#define FMLA_SECOND(step) MULTIPLY_ADD("fmla %0.8h, %1.8h, %2.h[%3]", "x", (step)*2 + 1)
 
 // Whether the tile uses smmla, which multiplies two rows by two columns over two steps.
 ULNA_INLINE bool works_in_pairs(ulna_gemm_kind kind) {
@@ -49,6 +50,27 @@ ULNA_INLINE bool works_in_pairs(ulna_gemm_kind kind) {
 // Each row has its sums and its input in registers. The rest are for weights on their way.
 ULNA_INLINE int rows_that_fit(ulna_gemm_kind kind, int vectors) {
     return (REGISTERS - (has_words(kind) ? 5 : 2)) / (vectors + 1);
+}
+
+// Pairing the rows takes an instruction for each, which a wider tile shares among more products.
+#ifdef __ARM_FEATURE_MATMUL_INT8
+#define EACH_WIDE_TILE(each, name, kind)                                                           \
+    each(name, kind, 1, 6) each(name, kind, 2, 6) each(name, kind, 3, 6) each(name, kind, 4, 6)
+#endif
+
+// A panel of one vector is slow, so the panel before shares with it. Float16 cannot split a pair.
+ULNA_INLINE int tile_vectors(ulna_gemm_kind kind, int64_t vectors_left) {
+    if (works_in_pairs(kind) &&
+        (vectors_left == WIDEST_VECTORS || vectors_left > 2 * TILE_VECTORS)) {
+        return WIDEST_VECTORS;
+    }
+    const bool shares = vectors_left == TILE_VECTORS + 1 && kind != ULNA_GEMM_NARROW;
+    return shares ? 3 : (int)ulna_min(vectors_left, TILE_VECTORS);
+}
+
+// As `make arm-model` finds them for the out-of-order cores.
+ULNA_INLINE float step_cycles(ulna_gemm_kind kind) {
+    return has_words(kind) ? 2 : works_in_pairs(kind) ? 0.27F : 0.5F;
 }
 
 // Makes two rows into their first halves and their second halves, or back again.
@@ -173,6 +195,13 @@ ULNA_INLINE void load_inputs(ulna_gemm_kind kind, int rows, const char *const *i
     }
 }
 
+ULNA_INLINE void fetch_block(int rows, uintptr_t *fetch, ptrdiff_t fetch_bytes) {
+    if (rows > 1) {
+        __builtin_prefetch((const void *)*fetch, 0, 2); // NOLINT(*-int-to-ptr)
+        *fetch += BLOCK_STEPS * fetch_bytes;
+    }
+}
+
 // Takes the whole blocks of every segment.
 ULNA_INLINE void add_blocks(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows, int vectors,
                             const char *const *inputs, const char *weights,
@@ -189,10 +218,7 @@ ULNA_INLINE void add_blocks(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows
         do {
             vi32 loaded[MAX_TILE_ROWS];
             load_inputs(kind, rows, inputs, offset, loaded);
-            if (rows > 1) {
-                __builtin_prefetch((const void *)*fetch, 0, 2); // NOLINT(*-int-to-ptr)
-                *fetch += BLOCK_STEPS * fetch_bytes;
-            }
+            fetch_block(rows, fetch, fetch_bytes);
             if (has_words(kind)) {
                 add_word_block(kind, rows, vectors, loaded, strips, sums);
             } else {
@@ -209,11 +235,103 @@ ULNA_INLINE void add_blocks(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows
     }
 }
 
+ULNA_INLINE vi32 add_half(vi32 sum, vi32 weights, vi32 input, int element) {
+#ifdef __ARM_FEATURE_FP16_VECTOR_ARITHMETIC
+    if (element % 2) {
+        IN_LANE(element / 2, FMLA_SECOND)
+    } else {
+        IN_LANE(element / 2, FMLA_FIRST)
+    }
+#else
+    (void)weights;
+    (void)input;
+    (void)element;
+#endif
+    return sum;
+}
+
+// A vector of float16, of weights or of sums, has the columns of a pair of strips.
+ULNA_INLINE void add_half_steps(int rows, int pairs, int steps, const vi32 *inputs,
+                                const char **strips, tile_sums halves) {
+    vi32 next = vi32_load(strips[0]);
+    ULNA_UNROLL
+    for (int i = 0; i < 2 * steps * pairs; i++) {
+        const vi32 weights = next;
+        if (i + 1 < 2 * steps * pairs) {
+            next = vi32_load(strips[(i + 1) % pairs] + (i + 1) / pairs * sizeof next);
+        }
+        ULNA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            halves[r][i % pairs] = add_half(halves[r][i % pairs], weights, inputs[r], i / pairs);
+        }
+    }
+    ULNA_UNROLL
+    for (int p = 0; p < pairs; p++) {
+        strips[p] += 2 * steps * sizeof next;
+        __asm__("" : "+r"(strips[p])); // As in `advance`.
+    }
+}
+
+// Sums the input from `offset` to `end` in float16, and adds that to the float32 sums.
+ULNA_INLINE void add_half_run(int rows, int vectors, const char *const *inputs, ptrdiff_t offset,
+                              ptrdiff_t end, const char **strips, uintptr_t *fetch,
+                              ptrdiff_t fetch_bytes, tile_sums sums) {
+    const int pairs = (vectors + 1) / 2;
+    tile_sums halves;
+    ULNA_UNROLL
+    for (int i = 0; i < rows * pairs; i++) {
+        halves[i / pairs][i % pairs] = (vi32){0};
+    }
+    vi32 loaded[MAX_TILE_ROWS];
+    for (; offset <= end - (ptrdiff_t)sizeof(vi32); advance(&offset, sizeof(vi32))) {
+        load_inputs(ULNA_GEMM_NARROW, rows, inputs, offset, loaded);
+        fetch_block(rows, fetch, fetch_bytes);
+        add_half_steps(rows, pairs, BLOCK_STEPS, loaded, strips, halves);
+    }
+    for (; offset < end; offset += 4) {
+        ULNA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            loaded[r] = load_input(inputs[r] + offset);
+        }
+        add_half_steps(rows, pairs, 1, loaded, strips, halves);
+    }
+    ULNA_UNROLL
+    for (int i = 0; i < rows * vectors; i++) {
+        const int v = i % vectors;
+        const float16x8_t both = (float16x8_t)halves[i / vectors][v / 2];
+        const vf32 part = v % 2 ? vcvt_high_f32_f16(both) : vcvt_f32_f16(vget_low_f16(both));
+        sums[i / vectors][v] = (vi32)((vf32)sums[i / vectors][v] + part);
+    }
+}
+
+ULNA_INLINE void add_half_segments(const ulna_gemm *gemm, int rows, int vectors,
+                                   const char *const *inputs, const char *weights,
+                                   ptrdiff_t strip_stride_bytes, uintptr_t *fetch,
+                                   ptrdiff_t fetch_bytes, tile_sums sums) {
+    const char *strips[MAX_TILE_VECTORS / 2];
+    ULNA_UNROLL
+    for (int v = 0; v < vectors; v += 2) {
+        strips[v / 2] = weights + v * strip_stride_bytes;
+    }
+    for (int64_t segment = 0; segment < gemm->segments; segment++) {
+        const ptrdiff_t end = gemm->segment_offsets[segment] + gemm->steps * 4;
+        for (ptrdiff_t at = gemm->segment_offsets[segment]; at < end; at += HALF_RUN_STEPS * 4) {
+            add_half_run(rows, vectors, inputs, at, ulna_min(at + HALF_RUN_STEPS * 4, end), strips,
+                         fetch, fetch_bytes, sums);
+        }
+    }
+}
+
 // The steps that fill no block come last, so that the sums leave their pairs only once.
 ULNA_INLINE void add_segments(const ulna_gemm *gemm, ulna_gemm_kind kind, int rows, int vectors,
                               const char *const *inputs, const char *weights,
                               ptrdiff_t strip_stride_bytes, uintptr_t *fetch, ptrdiff_t fetch_bytes,
                               tile_sums sums) {
+    if (kind == ULNA_GEMM_NARROW) {
+        add_half_segments(gemm, rows, vectors, inputs, weights, strip_stride_bytes, fetch,
+                          fetch_bytes, sums);
+        return;
+    }
     const int64_t done = gemm->steps / BLOCK_STEPS * BLOCK_STEPS;
     if (done) {
         swap_sums(works_in_pairs(kind) ? rows : 0, vectors, sums);

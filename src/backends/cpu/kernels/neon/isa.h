@@ -41,6 +41,15 @@ ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
     return vbslq_f32(vcgtq_f32(a, b), a, b);
 }
 
+#define HAS_CLAMPS
+ULNA_INLINE vf32 vf32_clamp(vf32 vector, vf32 low, vf32 high) {
+    return vminq_f32(vmaxq_f32(vector, low), high);
+}
+
+ULNA_INLINE vf32 vf32_clamp_to_number(vf32 vector, vf32 low, vf32 high) {
+    return vminq_f32(vmaxnmq_f32(vector, low), high);
+}
+
 ULNA_INLINE vf32 vf32_sqrt(vf32 vector) {
     return vsqrtq_f32(vector);
 }

@@ -1,0 +1,43 @@
+// How a line of a depthwise convolution is cut into tiles. A file that includes this defines
+// `run_pixels`.
+#ifndef ULNA_KERNELS_GENERIC_DEPTHWISE_H
+#define ULNA_KERNELS_GENERIC_DEPTHWISE_H
+
+#include "backends/cpu/kernels/generic/store.h"
+
+// Computes every channel of `pixels` outputs. `taps` is 0 for any window.
+ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixels, int taps,
+                            int stride);
+
+// Groups of seven and eight pixels make up most widths exactly. What is left over is done by a
+// group that overlaps the one before.
+ULNA_INLINE void run_line(const ulna_depthwise *line, int taps, int stride) {
+    for (int64_t first = 0; first < line->pixels;) {
+        const int64_t left = line->pixels - first;
+        if (left >= 8 && left % 7 != 0) {
+            run_pixels(line, first, 8, taps, stride);
+            first += 8;
+        } else if (line->pixels >= 7 && left > 3) {
+            run_pixels(line, left < 7 ? line->pixels - 7 : first, 7, taps, stride);
+            first += 7;
+        } else if (line->pixels >= 3) {
+            run_pixels(line, left < 3 ? line->pixels - 3 : first, 3, taps, stride);
+            first += 3;
+        } else {
+            run_pixels(line, first, 1, taps == 1, 1);
+            first += 1;
+        }
+    }
+}
+
+// The line's taps, if they touch and only the outermost `taps / 2` on each side can be padding;
+// otherwise 0.
+ULNA_INLINE int64_t usual_taps(const ulna_depthwise *line) {
+    const int64_t reach = line->line_taps / 2;
+    const int64_t pad_after =
+        (line->pixels - 1) * line->stride + line->line_taps - line->pad_before - line->input_pixels;
+    const bool is_usual = line->dilation == 1 && line->pad_before <= reach && pad_after <= reach;
+    return is_usual ? line->line_taps : 0;
+}
+
+#endif

@@ -1,0 +1,148 @@
+// Depthwise convolution of one line of int8, with dot products.
+//
+// The four bytes of a lane are one channel of four lines, so one sdot takes a column of the window.
+// A tile is two vectors of channels wide, and each column is gathered once for all its outputs.
+#include "backends/cpu/kernels/generic/depthwise.h"
+
+enum {
+    VECTORS = 2,
+    MAX_KNOWN_TAPS = 5
+};
+
+// Eight channels of one pixel of four lines.
+typedef struct column {
+    vi32 vectors[VECTORS];
+} column;
+
+// The part of a window that a tile takes at a time.
+typedef struct line_group {
+    const char *lines[ULNA_DEPTHWISE_LINES];
+    const char *weights;
+    ptrdiff_t strip_stride_bytes;
+    ptrdiff_t pixel_bytes;
+    vi32 padding;
+} line_group;
+
+// The zips are assembly, since compilers clear the upper half of each load before an intrinsic's.
+ULNA_INLINE vi16 load_two_lines(const char *first, const char *second) {
+    vi16 pairs;
+    __asm__ volatile("zip1 %0.16b, %1.16b, %2.16b"
+                     : "=w"(pairs)
+                     : "w"(vld1_u8((const uint8_t *)first)), "w"(vld1_u8((const uint8_t *)second)));
+    return pairs;
+}
+
+ULNA_INLINE column load_column(const line_group *group, ptrdiff_t offset, bool is_padding) {
+    if (__builtin_expect(is_padding, 0)) {
+        return (column){{group->padding, group->padding}};
+    }
+    const vi16 upper = load_two_lines(group->lines[0] + offset, group->lines[1] + offset);
+    const vi16 lower = load_two_lines(group->lines[2] + offset, group->lines[3] + offset);
+    return (column){{(vi32)vzip1q_s16(upper, lower), (vi32)vzip2q_s16(upper, lower)}};
+}
+
+ULNA_INLINE column load_weights(const line_group *group, int64_t tap) {
+    const char *weights = group->weights + tap * sizeof(vi32);
+    return (column){{vi32_load(weights), vi32_load(weights + group->strip_stride_bytes)}};
+}
+
+// Volatile, to keep the order of the source: the tile leaves few registers for early loads.
+ULNA_INLINE void add_column(column input, column weights, vi32 *sums) {
+    ULNA_UNROLL
+    for (int v = 0; v < VECTORS; v++) {
+        __asm__ volatile("sdot %0.4s, %1.16b, %2.16b"
+                         : "+w"(sums[v])
+                         : "w"(input.vectors[v]), "w"(weights.vectors[v]));
+    }
+}
+
+ULNA_INLINE void add_group(const line_group *group, ptrdiff_t offset, int64_t missing_before,
+                           int64_t missing_after, int pixels, int taps, int stride,
+                           tile_sums sums) {
+    column weights[MAX_KNOWN_TAPS];
+    ULNA_UNROLL
+    for (int tap = 0; tap < taps; tap++) {
+        weights[tap] = load_weights(group, tap);
+    }
+    const int span = (pixels - 1) * stride + taps;
+    ULNA_UNROLL
+    for (int x = 0; x < span; x++, advance(&offset, group->pixel_bytes)) {
+        const int from_end = span - 1 - x;
+        const column input = load_column(group, offset,
+                                         (x < taps / 2 && x < missing_before) ||
+                                             (from_end < taps / 2 && from_end < missing_after));
+        ULNA_UNROLL
+        for (int p = 0; p < pixels; p++) {
+            const int tap = x - p * stride;
+            if (tap >= 0 && tap < taps) {
+                add_column(input, weights[tap], sums[p]);
+            }
+        }
+    }
+}
+
+ULNA_INLINE void add_any_group(const ulna_depthwise *line, const line_group *group, int64_t channel,
+                               int64_t first_x, int pixels, tile_sums sums) {
+    for (int64_t tap = 0; tap < line->line_taps; tap++) {
+        const column weights = load_weights(group, tap);
+        ULNA_UNROLL
+        for (int p = 0; p < pixels; p++) {
+            const int64_t x = first_x + p * line->stride + tap * line->dilation;
+            const bool is_padding = (uint64_t)x >= (uint64_t)line->input_pixels;
+            add_column(load_column(group, channel + x * group->pixel_bytes, is_padding), weights,
+                       sums[p]);
+        }
+    }
+}
+
+ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixels, int taps,
+                            int stride) {
+    const int64_t first_x = first * line->stride - line->pad_before;
+    const int64_t missing_after = first_x + (pixels - 1) * stride + taps - line->input_pixels;
+    line_group group = {.strip_stride_bytes = line->strip_stride_bytes,
+                        .pixel_bytes = line->pixel_bytes,
+                        .padding = (vi32)vdupq_n_s8(line->padding)};
+    for (int64_t channel = 0; channel < line->channels; channel += VECTORS * LANES) {
+        tile_sums sums;
+        ULNA_UNROLL
+        for (int i = 0; i < pixels * VECTORS; i++) {
+            sums[i / VECTORS][i % VECTORS] =
+                vi32_load((const int32_t *)line->store.bias + channel + i % VECTORS * LANES);
+        }
+        group.weights = (const char *)line->weights + channel / LANES * group.strip_stride_bytes;
+        for (int64_t i = 0; i < line->line_count; i += ULNA_DEPTHWISE_LINES) {
+            ULNA_UNROLL
+            for (int j = 0; j < ULNA_DEPTHWISE_LINES; j++) {
+                group.lines[j] = line->lines[i + j];
+            }
+            ptrdiff_t start = channel;
+            advance(&start, first_x * group.pixel_bytes);
+            if (taps) {
+                add_group(&group, start, -first_x, missing_after, pixels, taps, stride, sums);
+            } else {
+                add_any_group(line, &group, channel, first_x, pixels, sums);
+            }
+            group.weights += (taps ? taps : line->line_taps) * sizeof(vi32);
+        }
+        store_bytes(&line->store, false, sums, pixels, VECTORS, first, channel);
+    }
+}
+
+static void depthwise_bytes(const ulna_depthwise *line) {
+    const int64_t taps = usual_taps(line);
+    if (taps == 3 && line->stride == 1) {
+        run_line(line, 3, 1);
+    } else if (taps == 3 && line->stride == 2) {
+        run_line(line, 3, 2);
+    } else if (taps == 5 && line->stride == 1) {
+        run_line(line, 5, 1);
+    } else if (taps == 5 && line->stride == 2) {
+        run_line(line, 5, 2);
+    } else {
+        run_line(line, 0, 0);
+    }
+}
+
+ULNA_FILL(depthwise_bytes) {
+    kernels->product.depthwise_bytes = depthwise_bytes;
+}
