@@ -27,6 +27,11 @@ typedef struct ulna_cpu_layer {
 // multiple of the threads, and enough that a slow core holds no one up for long.
 int64_t ulna_cpu_task_count(double cycles, int threads);
 
+// Divisions are much of the cost of a small layer, and most of those that this makes are needless.
+static inline int64_t ulna_quotient(int64_t value, int64_t divisor) {
+    return value < divisor ? 0 : value / divisor;
+}
+
 // Where part `index` starts, of `count` nearly equal parts of `total`.
 static inline int64_t ulna_part_start(int64_t total, int64_t index, int64_t count) {
     return count == 1 ? total * index : total / count * index + total % count * index / count;

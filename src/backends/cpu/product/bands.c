@@ -72,13 +72,8 @@ static void make_lines(const bands_part *part, int64_t first_line, int64_t lines
     });
 }
 
-// Divisions are much of the cost of a small layer, and most of these are needless.
-static int64_t quotient(int64_t value, int64_t divisor) {
-    return value < divisor ? 0 : value / divisor;
-}
-
 static int64_t ring_position(const bands_step *step, int64_t line) {
-    return line - quotient(line, step->ring_lines) * step->ring_lines;
+    return line - ulna_quotient(line, step->ring_lines) * step->ring_lines;
 }
 
 static char *find_line(const bands_part *part, int64_t line) {
@@ -142,7 +137,8 @@ static void filter_band(const bands_part *part, int64_t first_line, int64_t line
     const ulna_window_axis *width = &product->window.axes[ULNA_WIDTH];
     const int lanes = product->cpu->kernels.lanes;
     const float *weights =
-        (const float *)(part->packed + quotient(part->first_channel, lanes) * filter->strip_bytes);
+        (const float *)(part->packed +
+                        ulna_quotient(part->first_channel, lanes) * filter->strip_bytes);
     const char **inputs = (const char **)(part->scratch + step->lines_at);
     ulna_depthwise line = {
         .pixels = width->output,
@@ -198,8 +194,8 @@ static void run_part(const void *job, int64_t index, int thread) {
     const bands_run *run = job;
     const bands_step *step = run->step;
     const ulna_window_axis *height = &step->depthwise.window.axes[ULNA_HEIGHT];
-    const int64_t lines_index = quotient(index, step->slices);
-    const int64_t entry = quotient(lines_index, step->line_parts);
+    const int64_t lines_index = ulna_quotient(index, step->slices);
+    const int64_t entry = ulna_quotient(lines_index, step->line_parts);
     const int64_t line_part = lines_index - entry * step->line_parts;
     const int64_t first_channel = (index - lines_index * step->slices) * step->slice_channels;
     const bands_part part = {

@@ -236,9 +236,7 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
         ULNA_TRY(ulna_direct_plan(direct, context->arena, error));
         phase->results_at = ulna_scratch_reserve(
             &direct->thread_bytes, direct->block_rows * product->columns * product->output_bytes);
-        int64_t bytes = 0;
-        ulna_direct_share(direct, context->threads, &bytes);
-        most_bytes = ulna_max(most_bytes, bytes);
+        most_bytes = ulna_max(most_bytes, ulna_direct_share(direct, context->threads));
         step->phase_count++;
     }
     out_step->run = run_phases;

@@ -105,8 +105,7 @@ static void multiply_groups(const ulna_direct_run *run, ready_block *ready, cons
     const int64_t end = ready->block.first_column + ready->block.columns;
 
     ulna_block part = ready->block;
-    const int64_t first_group =
-        part.first_column < group_outputs ? 0 : part.first_column / group_outputs;
+    const int64_t first_group = ulna_quotient(part.first_column, group_outputs);
     for (int64_t group = first_group; part.first_column < end; group++) {
         ready->gemm.input = input + group * group_bytes;
         if (filter->needs_row_sums) {
@@ -146,8 +145,7 @@ static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block,
     int64_t position[ULNA_MAX_SPATIAL];
     int64_t entry = block->first_row;
     for (int i = ULNA_WIDTH; i >= 0; i--) {
-        // Divisions are much of the cost of a small layer, and most are needless.
-        const int64_t outer = entry < axes[i].output ? 0 : entry / axes[i].output;
+        const int64_t outer = ulna_quotient(entry, axes[i].output);
         position[i] = entry - outer * axes[i].output;
         entry = outer;
     }

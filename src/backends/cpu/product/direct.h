@@ -66,9 +66,9 @@ void ulna_direct_stage(const ulna_direct_run *run, int64_t first_pixel,
                        const int64_t position[ULNA_MAX_SPATIAL], int64_t lines, int64_t pixels,
                        char *out_staged);
 
-// Running it as a step: share the work and reserve scratch memory; then on each run, prepare the
-// filter and the ranges, and compute the whole result.
-void ulna_direct_share(ulna_direct *direct, int threads, int64_t *scratch_bytes);
+// Running it as a step: share the work, which returns the bytes of scratch memory; then on each
+// run, prepare the filter and the ranges, and compute the whole result.
+int64_t ulna_direct_share(ulna_direct *direct, int threads);
 ulna_direct_run ulna_direct_prepare(const ulna_direct *direct, const char *input,
                                     const ulna_run_context *context);
 void ulna_direct_execute(const ulna_direct_run *run, ulna_pool *pool);

@@ -136,7 +136,7 @@ ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error 
 }
 
 // A split by rows has every thread read all the weights; one by columns, all the input.
-void ulna_direct_share(ulna_direct *direct, int threads, int64_t *scratch_bytes) {
+int64_t ulna_direct_share(ulna_direct *direct, int threads) {
     ulna_product *product = &direct->product;
     const int64_t tasks = ulna_cpu_task_count(ulna_product_cycles(product), threads);
     const int64_t column_units = ulna_divide_up(product->columns, ulna_direct_column_unit(product));
@@ -153,11 +153,12 @@ void ulna_direct_share(ulna_direct *direct, int threads, int64_t *scratch_bytes)
         direct->row_parts = 1;
     }
 
-    *scratch_bytes = ulna_scratch_for_threads(threads, &direct->thread_bytes);
-    ulna_product_reserve_filter(product, threads, scratch_bytes);
+    int64_t scratch_bytes = ulna_scratch_for_threads(threads, &direct->thread_bytes);
+    ulna_product_reserve_filter(product, threads, &scratch_bytes);
     if (product->filter.is_dynamic) {
         const int64_t ranges = ulna_direct_input_pixels(product) / direct->range_pixels;
         direct->ranges_at =
-            ulna_scratch_reserve(scratch_bytes, ranges * (int64_t)sizeof(ulna_dynamic_range));
+            ulna_scratch_reserve(&scratch_bytes, ranges * (int64_t)sizeof(ulna_dynamic_range));
     }
+    return scratch_bytes;
 }

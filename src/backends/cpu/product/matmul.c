@@ -147,8 +147,7 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
         direct->range_per_row ? 1 : ulna_max(ulna_direct_input_pixels(product), 1);
     ULNA_TRY(ulna_direct_plan(direct, context->arena, error));
 
-    int64_t scratch_bytes = 0;
-    ulna_direct_share(direct, context->threads, &scratch_bytes);
+    int64_t scratch_bytes = ulna_direct_share(direct, context->threads);
     step->transposes_input =
         geometry.rows > 1 && geometry.depth > 1 && geometry.a_depth_stride != 1;
     if (step->transposes_input) {
