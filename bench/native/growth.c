@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "ulna/builder.h"
@@ -150,23 +153,46 @@ static void measure(form *build, int size, const ulna_options *options, double b
     ulna_network_free(network);
 }
 
+// In a process of its own, or else the small graph would reuse pages that the large one must fault
+// in.
+static void measure_afresh(form *build, int size, const ulna_options *options,
+                           double best[STAGES]) {
+    const pid_t child = fork();
+    if (child == 0) {
+        measure(build, size, options, best);
+        _exit(EXIT_SUCCESS);
+    }
+    int status;
+    if (waitpid(child, &status, 0) != child || status != 0) {
+        exit(EXIT_FAILURE);
+    }
+}
+
 int main(int argc, char **argv) {
     const int size = argc > 2 ? (int)strtol(argv[2], NULL, 10) : DEFAULT_SIZE;
     ulna_error error;
     ulna_options *options;
     check(ulna_options_create(&options, &error), &error);
     check(ulna_options_set(options, "threads", "1", &error), &error);
+    double *small = mmap(NULL, sizeof(double[2][STAGES]), PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (small == MAP_FAILED) {
+        return EXIT_FAILURE;
+    }
+    double *large = small + STAGES;
+    setvbuf(stdout, NULL, _IOLBF, 0);
     printf("Milliseconds for %d and %d layers, and their ratio.\n\n", size, FACTOR * size);
     printf("| Form | Build | Compile | Session and first run |\n|---|---|---|---|\n");
     for (size_t i = 0; i < sizeof FORMS / sizeof *FORMS; i++) {
         if (argc > 1 && strcmp(argv[1], FORMS[i].name) != 0) {
             continue;
         }
-        double small[STAGES] = {INFINITY, INFINITY, INFINITY};
-        double large[STAGES] = {INFINITY, INFINITY, INFINITY};
+        for (int stage = 0; stage < STAGES; stage++) {
+            small[stage] = large[stage] = INFINITY;
+        }
         for (int repeat = 0; repeat < REPEATS; repeat++) {
-            measure(FORMS[i].build, size, options, small);
-            measure(FORMS[i].build, FACTOR * size, options, large);
+            measure_afresh(FORMS[i].build, size, options, small);
+            measure_afresh(FORMS[i].build, FACTOR * size, options, large);
         }
         printf("| %s |", FORMS[i].name);
         for (int stage = 0; stage < STAGES; stage++) {

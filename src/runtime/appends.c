@@ -25,14 +25,19 @@ const ulna_op ulna_op_rows_to_append = {
     .run = run_rows,
 };
 
+static bool joins_rows(const ulna_node *concat) {
+    const int32_t axis = ((const ulna_axis_attrs *)concat->attrs)->axis;
+    const ulna_tensor *whole = concat->outputs[0];
+    return concat->input_count == 2 && ulna_dtype_bits(whole->type.dtype) >= 8 &&
+           (axis == 0 || (whole->shape.rank > 0 && axis == -whole->shape.rank));
+}
+
 static void rewrite_body(const ulna_graph *body) {
     for (int i = 0; i < body->results.input_count; i++) {
         ulna_tensor *result = body->results.inputs[i];
         ulna_node *node = ulna_producer(result, &ulna_op_concat);
-        if (!node || node->input_count != 2 || node->inputs[0] != body->inputs[i] ||
-            result->uses->next || result->shape.rank < 1 ||
-            ulna_dtype_bits(result->type.dtype) < 8 ||
-            ((const ulna_axis_attrs *)node->attrs)->axis % result->shape.rank != 0) {
+        if (!node || !joins_rows(node) || node->inputs[0] != body->inputs[i] ||
+            result->uses->next) {
             continue;
         }
         ulna_node_set_input(node, 0, node->inputs[1]);

@@ -79,7 +79,8 @@ static ulna_status make_programs(ulna_compiled *compiled, int32_t index, ulna_ar
     ULNA_TRY(ulna_dissolve_islands(compiled, program, scratch, error));
     ULNA_TRY(ulna_list_instructions(program, &compiled->arena, scratch, error));
     ulna_arena_clear(scratch);
-    ULNA_FOR_EACH_NODE (node, program->graph) {
+    for (int32_t k = 0; k < program->instruction_count; k++) {
+        const ulna_node *node = program->instructions[k].first;
         for (size_t i = 0; ulna_node_body(node, i); i++) {
             ULNA_TRY(make_programs(compiled, ulna_node_body(node, i)->index, scratch, error));
         }

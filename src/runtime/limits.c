@@ -46,7 +46,13 @@ static bool nesting_fits(const ulna_graph *graph, int room, int *heights) {
 ulna_status ulna_check_limits(const ulna_model *model, const ulna_options *options,
                               ulna_error *error) {
     const ulna_limits limits = ulna_limits_of(options);
-    ULNA_TRY(check_sizes(model, &limits, error));
+    if (limits.max_nodes < model->limits.max_nodes ||
+        limits.max_tensor_bytes < model->limits.max_tensor_bytes) {
+        ULNA_TRY(check_sizes(model, &limits, error));
+    }
+    if (model->graph_count <= limits.max_nesting) {
+        return ULNA_OK;
+    }
     ulna_arena scratch = {.memory = model->memory};
     int *heights;
     ULNA_TRY_NEW(heights, &scratch, model->graph_count, error);

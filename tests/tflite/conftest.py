@@ -34,10 +34,15 @@ class Runner:
         assert result.returncode == 0, result.stderr
         return [np.load(path) for path in sorted(self.folder.glob("out/*.npy"))]
 
-    def error(self, model, content=None):
-        result = self.command(content or bytes(model), model.main.values, [])
+    def error(self, model, content=None, flags=()):
+        result = self.command(content or bytes(model), model.main.values, flags)
         assert result.returncode == 1, result.stderr
         return result.stderr
+
+    def survives_each_failed_allocation(self, model):
+        (self.folder / "model.tflite").write_bytes(bytes(model))
+        program = Path(ULNA).parent / "tests" / "failure_test"
+        subprocess.run([program, self.folder / "model.tflite"], check=True)
 
     def litert(self, model, runs=1):
         return delegation.invoke(delegation.interpreter_for(model), *model.main.values, runs=runs)

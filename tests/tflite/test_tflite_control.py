@@ -55,6 +55,8 @@ def test_loops_nest(run, model, graph, random):
     x = random.floats(3)
     graph.table.outputs = add_loop(model, graph, 3, {graph.input(x): np.float32}, outer)
     run.gives(model, [x + 12])
+    np.testing.assert_array_equal(run.ulna(model, "-O", "max_nesting=2"), run.ulna(model))
+    assert "max_nesting, which is 1" in run.error(model, flags=["-O", "max_nesting=1"])
 
 
 def test_resource_passes_through_a_loop(run, model, graph, random):
@@ -67,6 +69,7 @@ def test_resource_passes_through_a_loop(run, model, graph, random):
     carried = {handle(graph): "RESOURCE", graph.input(x): np.float32}
     read(graph, add_loop(model, graph, 4, carried, accumulate)[0])
     run.gives(model, [start + 8 * x], runs=2)
+    run.survives_each_failed_allocation(model)
 
 
 def test_initializer_that_computes_runs_only_once(run, model, graph, random):

@@ -66,7 +66,7 @@ static ulna_tensor *capture(onnx_importer *importer, onnx_body *body, const onnx
     ulna_tensor *outer = capture(importer, body->outer, owner, tensor);
     char id[16];
     snprintf(id, sizeof id, "%d", outer ? outer->id : 0);
-    ulna_tensor *twin = (ulna_tensor *)ulna_onnx_map_get(&body->twin_by_id, id);
+    ulna_tensor *twin = (ulna_tensor *)ulna_name_map_get(&body->twin_by_id, id);
     if (outer && !twin &&
         ulna_build_check(builder,
                          ulna_graph_copy_tensor(body->graph, outer, &twin, builder->error))) {

@@ -13,7 +13,7 @@ struct onnx_body {
     ulna_graph *graph;
     onnx_tensors captured; // In the outer graph.
     onnx_tensors twins;    // What stands for each in this one.
-    onnx_map twin_by_id;
+    ulna_name_map twin_by_id;
 };
 
 void ulna_onnx_push(onnx_importer *importer, onnx_tensors *list, ulna_tensor *tensor);

@@ -63,7 +63,7 @@ static ulna_status resolve(const char *model_path, const char *location, char ou
 
 static ulna_status map_file(onnx_importer *importer, const char *location,
                             const ulna_mapping **out_mapping, ulna_error *error) {
-    *out_mapping = ulna_onnx_map_get(&importer->files, location);
+    *out_mapping = ulna_name_map_get(&importer->files, location);
     if (*out_mapping) {
         return ULNA_OK;
     }
@@ -73,7 +73,7 @@ static ulna_status map_file(onnx_importer *importer, const char *location,
     ULNA_TRY(resolve(importer->source->path, location, path, error));
     ULNA_TRY(ulna_model_map(importer->builder.graph->model, path, mapping, error));
     *out_mapping = mapping;
-    return ulna_onnx_map_set(&importer->files, location, mapping, &importer->scratch, error);
+    return ulna_name_map_set(&importer->files, location, mapping, &importer->scratch, error);
 }
 
 static const char *entry_of(const onnx_tensor *tensor, const char *key) {

@@ -6,7 +6,7 @@
 #define ULNA_FORMATS_ONNX_IMPORTER_H
 
 #include "formats/format.h"
-#include "formats/onnx/map.h"
+#include "formats/name_map.h"
 #include "formats/onnx/proto.h"
 #include "ops/custom.h"
 
@@ -17,10 +17,10 @@ typedef struct onnx_importer {
     const ulna_source *source;
     ulna_builder builder;
     ulna_arena scratch;
-    onnx_body *body;    // What the builder is in; NULL for the main graph.
-    onnx_map operators; // To onnx_operator.
-    onnx_map functions; // To onnx_function.
-    onnx_map files;     // From an external file's location to its ulna_mapping.
+    onnx_body *body;         // What the builder is in; NULL for the main graph.
+    ulna_name_map operators; // To onnx_operator.
+    ulna_name_map functions; // To onnx_function.
+    ulna_name_map files;     // From an external file's location to its ulna_mapping.
     int32_t layer_count;
     int64_t work_left; // Functions that call functions could otherwise expand without end.
     int depth;
@@ -48,13 +48,14 @@ typedef struct onnx_scope {
     const onnx_opsets *opsets;
     const onnx_call *caller; // In a function: the node whose attributes are referred to.
     const onnx_function *function;
-    onnx_map values;       // To onnx_value.
-    onnx_map initializers; // To onnx_tensor. Each becomes a constant when it is first read.
+    ulna_name_map values;       // To onnx_value.
+    ulna_name_map initializers; // To onnx_tensor. Each becomes a constant when it is first read.
 } onnx_scope;
 
 // Zeroed memory that lasts until the import ends.
 void *ulna_onnx_scratch(onnx_importer *importer, size_t count, size_t item_bytes);
-void ulna_onnx_remember(onnx_importer *importer, onnx_map *map, const char *key, const void *value);
+void ulna_onnx_remember(onnx_importer *importer, ulna_name_map *map, const char *key,
+                        const void *value);
 // A copy that lives as long as the model.
 const char *ulna_onnx_keep_text(ulna_builder *builder, const char *text);
 

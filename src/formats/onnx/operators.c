@@ -52,7 +52,7 @@ const ulna_custom_operator *ulna_onnx_custom(const onnx_importer *importer, cons
 
 typedef struct operator_survey {
     onnx_importer *importer;
-    onnx_map seen;
+    ulna_name_map seen;
     ONNX_LIST(const onnx_function *) called;
     ulna_error missing;
     int missing_count;
@@ -62,11 +62,11 @@ static ulna_status survey_operator(operator_survey *survey, const onnx_node *nod
                                    const onnx_opsets *opsets) {
     onnx_importer *importer = survey->importer;
     const char *key = ulna_onnx_operator_key(importer, node->domain, node->op_type, node->overload);
-    if (ulna_onnx_map_get(&importer->operators, key) || ulna_onnx_map_get(&survey->seen, key)) {
+    if (ulna_name_map_get(&importer->operators, key) || ulna_name_map_get(&survey->seen, key)) {
         return ULNA_OK;
     }
     ulna_onnx_remember(importer, &survey->seen, key, node);
-    const onnx_function *function = ulna_onnx_map_get(&importer->functions, key);
+    const onnx_function *function = ulna_name_map_get(&importer->functions, key);
     if (function) {
         ULNA_TRY_APPEND(survey->called.items, survey->called.count, function, &importer->scratch,
                         importer->builder.error);

@@ -10,10 +10,10 @@ typedef struct visit {
 
 // A body that only borrows an outer name for a value of its own adds a need that is false. That is
 // harmless unless it closes a cycle, so the sort is used only for a file that is out of order.
-static ulna_status add_needs(onnx_importer *importer, const onnx_map *producers,
+static ulna_status add_needs(onnx_importer *importer, const ulna_name_map *producers,
                              const onnx_node *node, visit *reader) {
     for (int i = 0; i < node->inputs.count; i++) {
-        visit *producer = (visit *)ulna_onnx_map_get(producers, node->inputs.items[i]);
+        visit *producer = (visit *)ulna_name_map_get(producers, node->inputs.items[i]);
         if (producer) {
             ULNA_TRY_APPEND(reader->needs.items, reader->needs.count, producer, &importer->scratch,
                             importer->builder.error);
@@ -28,9 +28,10 @@ static ulna_status add_needs(onnx_importer *importer, const onnx_map *producers,
     return ULNA_OK;
 }
 
-static bool reads_ahead(const onnx_map *producers, const onnx_node *node, const visit *reader) {
+static bool reads_ahead(const ulna_name_map *producers, const onnx_node *node,
+                        const visit *reader) {
     for (int i = 0; i < node->inputs.count; i++) {
-        const visit *producer = ulna_onnx_map_get(producers, node->inputs.items[i]);
+        const visit *producer = ulna_name_map_get(producers, node->inputs.items[i]);
         if (producer && producer > reader) {
             return true;
         }
@@ -63,7 +64,7 @@ const int *ulna_onnx_order(onnx_importer *importer, const onnx_nodes *nodes) {
     if (!visits || !order) {
         return NULL;
     }
-    onnx_map producers = {0};
+    ulna_name_map producers = {0};
     for (int n = nodes->count - 1; n >= 0; n--) {
         const onnx_names *outputs = &nodes->items[n].outputs;
         for (int i = 0; i < outputs->count; i++) {

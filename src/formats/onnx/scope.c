@@ -13,12 +13,12 @@ void *ulna_onnx_scratch(onnx_importer *importer, size_t count, size_t item_bytes
     return items;
 }
 
-void ulna_onnx_remember(onnx_importer *importer, onnx_map *map, const char *key,
+void ulna_onnx_remember(onnx_importer *importer, ulna_name_map *map, const char *key,
                         const void *value) {
     ulna_builder *builder = &importer->builder;
     if (builder->status == ULNA_OK) {
         ulna_build_check(builder,
-                         ulna_onnx_map_set(map, key, value, &importer->scratch, builder->error));
+                         ulna_name_map_set(map, key, value, &importer->scratch, builder->error));
     }
 }
 
@@ -61,8 +61,8 @@ onnx_scope ulna_onnx_scope_open(onnx_scope *outer, const onnx_graph *graph) {
 onnx_value ulna_onnx_lookup(onnx_scope *scope, const char *name) {
     onnx_importer *importer = scope->importer;
     for (const onnx_scope *owner = scope; owner && *name; owner = owner->outer) {
-        const onnx_value *known = ulna_onnx_map_get(&owner->values, name);
-        const onnx_tensor *stored = known ? NULL : ulna_onnx_map_get(&owner->initializers, name);
+        const onnx_value *known = ulna_name_map_get(&owner->values, name);
+        const onnx_tensor *stored = known ? NULL : ulna_name_map_get(&owner->initializers, name);
         if (known && owner->body == scope->body) {
             return *known;
         }

@@ -1,16 +1,18 @@
 // Sequences and optionals.
 //
 // A sequence is two tensors: all its items' elements in a row, and a table with a row for each
-// item, of its rank and then its sizes, filled up with 1s. So its length and its shapes may depend
-// on data, and it passes through branches and loops as tensors do. Where the import can also tell
-// the items apart it uses them directly, and the two tensors are dead code that a pass removes.
+// item, of its rank, its sizes filled up with 1s, and where its elements start. So its length and
+// its shapes may depend on data, and it passes through branches and loops as tensors do. Where the
+// import can also tell the items apart it uses them directly, and the two tensors are dead code
+// that a pass removes.
 #include "base/arithmetic.h"
 #include "formats/onnx/body.h"
 #include "formats/onnx/call.h"
 #include "formats/onnx/compose.h"
 
 enum {
-    ROW_WIDTH = 1 + ULNA_MAX_RANK,
+    START_COLUMN = 1 + ULNA_MAX_RANK,
+    ROW_WIDTH = START_COLUMN + 1,
     MAX_LISTED = 1024, // Longer sequences have only the two tensors.
 };
 
@@ -22,11 +24,25 @@ static onnx_value empty_sequence(ulna_builder *builder, const ulna_type *type) {
                         .items = none};
 }
 
-// The table's row, [1, ROW_WIDTH], for an item of the given sizes.
-static ulna_tensor *row_of(ulna_builder *builder, ulna_tensor *sizes) {
+// An item's row of the table, [1, START_COLUMN], without its start.
+static ulna_tensor *row_of(ulna_builder *builder, ulna_tensor *item) {
+    ulna_tensor *sizes = shape_of(builder, item);
     ulna_tensor *ones = expand(builder, integer(builder, 1), ULNA_BUILD_INTS(builder, ROW_WIDTH));
     ulna_tensor *row = CONCAT(builder, 0, size_of(builder, sizes, 0), sizes, ones);
-    return RESHAPE(builder, ulna_build_slice(builder, row, 0, 0, ROW_WIDTH), 1, ROW_WIDTH);
+    return RESHAPE(builder, ulna_build_slice(builder, row, 0, 0, START_COLUMN), 1, START_COLUMN);
+}
+
+// The number of elements of each row's item, as a column.
+static ulna_tensor *counts_of(ulna_builder *builder, ulna_tensor *rows) {
+    ulna_tensor *sizes = ulna_build_slice(builder, rows, 1, 1, START_COLUMN);
+    return reduce_along(builder, ULNA_REDUCE_PRODUCT, sizes, 1, true);
+}
+
+static ulna_tensor *with_starts(ulna_builder *builder, ulna_tensor *rows) {
+    ulna_tensor *starts =
+        ULNA_BUILD(builder, &ulna_op_cumulate, &(ulna_cumulate_attrs){.exclusive = true}, NULL,
+                   counts_of(builder, rows), integer(builder, 0));
+    return CONCAT(builder, 1, rows, starts);
 }
 
 static onnx_value sequence_of(onnx_importer *importer, ulna_tensor *const *items, int count) {
@@ -35,12 +51,13 @@ static onnx_value sequence_of(onnx_importer *importer, ulna_tensor *const *items
     onnx_tensors rows = {0};
     for (int i = 0; i < count; i++) {
         ulna_onnx_push(importer, &elements, flat(builder, items[i]));
-        ulna_onnx_push(importer, &rows, row_of(builder, shape_of(builder, items[i])));
+        ulna_onnx_push(importer, &rows, row_of(builder, items[i]));
     }
-    return (onnx_value){.tensor = ulna_build_concat(builder, elements.items, count, 0, NULL),
-                        .shapes = ulna_build_concat(builder, rows.items, count, 0, NULL),
-                        .items = items,
-                        .item_count = count};
+    return (onnx_value){
+        .tensor = ulna_build_concat(builder, elements.items, count, 0, NULL),
+        .shapes = with_starts(builder, ulna_build_concat(builder, rows.items, count, 0, NULL)),
+        .items = items,
+        .item_count = count};
 }
 
 static bool is_sequence(ulna_builder *builder, const onnx_call *call) {
@@ -56,9 +73,7 @@ static ulna_tensor *elements_before(ulna_builder *builder, const onnx_value *seq
                                     ulna_tensor *position) {
     ulna_tensor *rows =
         slice_between(builder, sequence->shapes, 0, ULNA_BUILD_INTS(builder, 0), position);
-    ulna_tensor *sizes = ulna_build_slice(builder, rows, 1, 1, ROW_WIDTH);
-    ulna_tensor *counts = reduce_along(builder, ULNA_REDUCE_PRODUCT, sizes, 1, false);
-    return reduce_along(builder, ULNA_REDUCE_SUM, counts, 0, true);
+    return reduce_along(builder, ULNA_REDUCE_SUM, counts_of(builder, rows), 0, false);
 }
 
 // A position from the start, as a vector of one. Looking it up among the `extra` more than the
@@ -79,20 +94,21 @@ static int listed_position(const onnx_value *sequence, const ulna_tensor *positi
     return sequence->items && is_number(position) ? (int)ulna_get_integer(position, 0) : -1;
 }
 
+// Its cost does not depend on the sequence's length, so a loop over the items is linear.
 static ulna_tensor *item_at(ulna_builder *builder, const onnx_value *sequence,
                             ulna_tensor *position) {
-    position = resolve(builder, sequence, position, 0);
-    const int listed = listed_position(sequence, position);
+    const int listed =
+        sequence->items ? listed_position(sequence, resolve(builder, sequence, position, 0)) : -1;
     if (listed >= 0) {
         return sequence->items[listed];
     }
+    ulna_tensor *rows = ulna_build_gather(builder, sequence->shapes, flat(builder, position), 0);
+    ulna_tensor *row = flat(builder, rows);
+    ulna_tensor *start = ulna_build_slice(builder, row, 0, START_COLUMN, ROW_WIDTH);
+    ulna_tensor *end = add(builder, start, flat(builder, counts_of(builder, rows)));
     ulna_tensor *one = ULNA_BUILD_INTS(builder, 1);
-    ulna_tensor *row = flat(builder, ulna_build_gather(builder, sequence->shapes, position, 0));
     ulna_tensor *rank = ulna_build_slice(builder, row, 0, 0, 1);
-    ulna_tensor *elements =
-        slice_between(builder, sequence->tensor, 0, elements_before(builder, sequence, position),
-                      elements_before(builder, sequence, add(builder, position, one)));
-    return ulna_build_reshape(builder, elements,
+    return ulna_build_reshape(builder, slice_between(builder, sequence->tensor, 0, start, end),
                               slice_between(builder, row, 0, one, add(builder, rank, one)));
 }
 
@@ -109,12 +125,14 @@ static onnx_value splice(onnx_importer *importer, const onnx_value *sequence, ul
                          ulna_tensor *item) {
     ulna_builder *builder = &importer->builder;
     ulna_tensor *end = item ? begin : add(builder, begin, integer(builder, 1));
+    ulna_tensor *rows =
+        replace(builder, ulna_build_slice(builder, sequence->shapes, 1, 0, START_COLUMN), begin,
+                end, item ? row_of(builder, item) : NULL);
     onnx_value result = {.tensor = replace(builder, sequence->tensor,
                                            elements_before(builder, sequence, begin),
                                            elements_before(builder, sequence, end),
                                            item ? flat(builder, item) : NULL),
-                         .shapes = replace(builder, sequence->shapes, begin, end,
-                                           item ? row_of(builder, shape_of(builder, item)) : NULL)};
+                         .shapes = with_starts(builder, rows)};
     const int listed = listed_position(sequence, begin);
     const int count = sequence->item_count + (item ? 1 : -1);
     if (listed >= 0 && count <= MAX_LISTED) {
@@ -129,8 +147,16 @@ static onnx_value splice(onnx_importer *importer, const onnx_value *sequence, ul
     return result;
 }
 
+// In a loop, these are the concats that the runtime makes in place.
 static onnx_value append(onnx_importer *importer, const onnx_value *sequence, ulna_tensor *item) {
-    return splice(importer, sequence, size_of(&importer->builder, sequence->shapes, 0), item);
+    ulna_builder *builder = &importer->builder;
+    if (sequence->items) {
+        return splice(importer, sequence, size_of(builder, sequence->shapes, 0), item);
+    }
+    ulna_tensor *start = RESHAPE(builder, size_of(builder, sequence->tensor, 0), 1, 1);
+    ulna_tensor *row = CONCAT(builder, 1, row_of(builder, item), start);
+    return (onnx_value){.tensor = CONCAT(builder, 0, sequence->tensor, flat(builder, item)),
+                        .shapes = CONCAT(builder, 0, sequence->shapes, row)};
 }
 
 static ulna_tensor *translate_empty(ulna_builder *builder, const onnx_call *call) {

@@ -124,8 +124,8 @@ static void translate_node(onnx_scope *scope, const onnx_node *node) {
         return;
     }
     // A function may be there only to define an operator for engines that lack it.
-    const onnx_operator *row = ulna_onnx_map_get(&importer->operators, key);
-    const onnx_function *function = ulna_onnx_map_get(&importer->functions, key);
+    const onnx_operator *row = ulna_name_map_get(&importer->operators, key);
+    const onnx_function *function = ulna_name_map_get(&importer->functions, key);
     if (row || !function) {
         call_operator(call, row ? row : &(onnx_operator){.translate = translate_custom});
     } else {

@@ -207,18 +207,26 @@ static ulna_tensor *loop(ulna_tflite_layer *layer) {
     return build_call(layer, &ulna_op_while, &attrs, carried.values);
 }
 
+// What the map has under `name`; or else a new zeroed item, which it has from now on.
+static void *find_or_add(const ulna_tflite_layer *layer, ulna_name_map *map, const char *name,
+                         size_t item_bytes) {
+    void *item = (void *)ulna_name_map_get(map, name);
+    if (!item && (item = scratch(layer, 1, item_bytes))) {
+        ulna_build_check(layer->builder,
+                         ulna_name_map_set(map, name, item, &layer->scope->translator->scratch,
+                                           layer->builder->error));
+    }
+    return item;
+}
+
 static ulna_tflite_resource *find_resource(const ulna_tflite_layer *layer, const char *container,
                                            const char *name) {
-    ulna_tflite_translator *translator = layer->scope->translator;
-    for (ulna_tflite_resource *known = translator->resources; known; known = known->next) {
-        if (strcmp(known->name, name) == 0 && strcmp(known->container, container) == 0) {
-            return known;
-        }
-    }
-    ulna_tflite_resource *resource = scratch(layer, 1, sizeof *resource);
-    if (resource) {
-        *resource = (ulna_tflite_resource){container, name, ULNA_UNKNOWN, translator->resources};
-        translator->resources = resource;
+    ulna_name_map *resources =
+        find_or_add(layer, &layer->scope->translator->containers, container, sizeof *resources);
+    ulna_tflite_resource *resource =
+        resources ? find_or_add(layer, resources, name, sizeof *resource) : NULL;
+    if (resource && !resource->name) {
+        *resource = (ulna_tflite_resource){name, ULNA_UNKNOWN};
     }
     return resource;
 }

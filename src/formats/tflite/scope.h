@@ -2,14 +2,13 @@
 #ifndef ULNA_FORMATS_TFLITE_SCOPE_H
 #define ULNA_FORMATS_TFLITE_SCOPE_H
 
+#include "formats/name_map.h"
 #include "formats/tflite/layer.h"
 
 // A resource variable. Handles are followed while the model loads, and never reach the graph.
 typedef struct ulna_tflite_resource {
-    const char *container;
     const char *name;
     int32_t variable; // ULNA_UNKNOWN until its first use gives it a type and a shape.
-    struct ulna_tflite_resource *next;
 } ulna_tflite_resource;
 
 // One or the other; or neither, for what is absent or not yet computed.
@@ -24,7 +23,7 @@ typedef struct ulna_tflite_translator {
     const ulna_options *options;
     ulna_model *model;
     ulna_arena scratch;
-    ulna_tflite_resource *resources;
+    ulna_name_map containers; // Each is a map of its resources.
     // A subgraph is translated for each of its callers, so calls within calls multiply. This bounds
     // the total, in tensors and operators.
     int64_t work_left;

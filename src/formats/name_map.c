@@ -1,15 +1,15 @@
-// Open addressing, at most half full.
-#include "formats/onnx/map.h"
+// A hash table from names to pointers: open addressing, at most half full.
+#include "formats/name_map.h"
 
 #include <string.h>
 
-typedef struct onnx_map_slot {
+typedef struct ulna_name_map_slot {
     const char *key;
     const void *value;
 } slot;
 
 // The slot that has the key, or else the free one where it belongs.
-static slot *find(const onnx_map *map, const char *key) {
+static slot *find(const ulna_name_map *map, const char *key) {
     // The table's address seeds the hash, so that a file cannot be made of names that collide.
     uint64_t hash = (uintptr_t)map->slots;
     for (const char *letter = key; *letter; letter++) {
@@ -23,14 +23,15 @@ static slot *find(const onnx_map *map, const char *key) {
     }
 }
 
-const void *ulna_onnx_map_get(const onnx_map *map, const char *key) {
+const void *ulna_name_map_get(const ulna_name_map *map, const char *key) {
     return map->count ? find(map, key)->value : NULL;
 }
 
-ulna_status ulna_onnx_map_set(onnx_map *map, const char *key, const void *value, ulna_arena *arena,
-                              ulna_error *error) {
+ulna_status ulna_name_map_set(ulna_name_map *map, const char *key, const void *value,
+                              ulna_arena *arena, ulna_error *error) {
     if (map->count >= map->capacity / 2) {
-        onnx_map grown = {.capacity = map->capacity ? 2 * map->capacity : 8, .count = map->count};
+        ulna_name_map grown = {.capacity = map->capacity ? 2 * map->capacity : 8,
+                               .count = map->count};
         ULNA_TRY_NEW(grown.slots, arena, grown.capacity, error);
         for (size_t i = 0; i < map->capacity; i++) {
             if (map->slots[i].key) {
