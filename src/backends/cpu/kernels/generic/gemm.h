@@ -150,6 +150,11 @@ ULNA_INLINE float step_cycles(ulna_gemm_kind kind) {
 #define EACH_WIDE_TILE(each, name, kind)
 #endif
 
+ULNA_INLINE int most_rows(ulna_gemm_kind kind, int vectors) {
+    const int rows = rows_that_fit(kind, vectors);
+    return vectors == ROW_VECTORS ? 1 : rows < TILE_ROWS ? rows : TILE_ROWS;
+}
+
 // A run of tiles down one panel of columns. While they work, they fetch the next panel's weights
 // from memory, `fetch_bytes` further on at each step.
 typedef struct tile_run {
@@ -178,8 +183,11 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
         add_segments(gemm, kind, rows, vectors, inputs, weights, strip_stride_bytes, &fetch,
                      fetch_bytes, sums);
         const bool is_float = ulna_gemm_is_float(kind);
-        store_tile(&gemm->store, is_float ? STORES_FLOATS : STORES_QUANTIZED, is_float, sums, rows,
-                   vectors, row, column, gemm->columns - column);
+        // Rows are shared evenly, so a tile this short is one of a very few.
+        const bool is_rare = rows > 1 && rows < 4 && rows + 1 < most_rows(kind, vectors);
+        const int abilities = is_rare ? STORES_SELDOM : is_float ? STORES_FLOATS : STORES_QUANTIZED;
+        store_tile(&gemm->store, abilities, is_float, sums, rows, vectors, row, column,
+                   gemm->columns - column);
     }
     run->fetch = (const char *)fetch; // NOLINT(*-int-to-ptr)
     run->row = run->end_row;
@@ -187,11 +195,6 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
 
 typedef void tile_function(const ulna_gemm *gemm, tile_run *run);
 typedef tile_function *const tile_table[ROW_VECTORS + 1][TILE_ROWS + 1];
-
-ULNA_INLINE int most_rows(ulna_gemm_kind kind, int vectors) {
-    const int rows = rows_that_fit(kind, vectors);
-    return vectors == ROW_VECTORS ? 1 : rows < TILE_ROWS ? rows : TILE_ROWS;
-}
 
 ULNA_INLINE int panel_vectors(ulna_gemm_kind kind, int64_t rows, int64_t vectors_left) {
     if (rows == 1 && vectors_left >= 4) {

@@ -164,15 +164,17 @@ ULNA_INLINE void store_bytes(const ulna_store *original, bool is_float, tile_sum
 
 enum {
     STORES_FLOATS = 1,
-    STORES_QUANTIZED = 2
+    STORES_QUANTIZED = 2,
+    STORES_SELDOM = 4
 };
 
-// `abilities` says which kinds of store, beyond plain sums, to make code for.
+// `abilities` says which kinds of store, beyond plain sums, to make code for. With STORES_SELDOM
+// there is none, and the tile goes through memory.
 ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_float, tile_sums sums,
                             int rows, int vectors, int64_t row, int64_t column, int64_t columns) {
     const int64_t last =
         MASKS && columns < vectors * LANES ? columns - (vectors - 1) * LANES : LANES;
-    if (!MASKS && columns < vectors * LANES) {
+    if (abilities & STORES_SELDOM || (!MASKS && columns < vectors * LANES)) {
         vi32 spilled[MAX_TILE_ROWS * MAX_TILE_VECTORS];
         ULNA_UNROLL
         for (int i = 0; i < rows * vectors; i++) {

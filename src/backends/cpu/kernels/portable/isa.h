@@ -6,6 +6,11 @@
 
 #include "base/half.h"
 
+// Every x86-64 has these, and compilers do not find the three that are used here.
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum {
     LANES = 4,
     REGISTERS = 16
@@ -34,11 +39,19 @@ ULNA_INLINE void vf32_keep(const vf32 *vector) {
 
 // Both give `b` if either is NaN.
 ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
+#ifdef __SSE2__
+    return _mm_min_ps(a, b);
+#else
     return (vf32)(((a < b) & (vi32)a) | (~(a < b) & (vi32)b));
+#endif
 }
 
 ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
+#ifdef __SSE2__
+    return _mm_max_ps(a, b);
+#else
     return (vf32)(((a > b) & (vi32)a) | (~(a > b) & (vi32)b));
+#endif
 }
 
 ULNA_INLINE vf32 vf32_sqrt(vf32 vector) {
@@ -102,9 +115,13 @@ ULNA_INLINE void vf32_store_half(void *target, vf32 vector) {
 
 // Adds to each lane, wrapping, the products of its two pairs of int16.
 ULNA_INLINE vi32 vi32_dot_words(vi32 sum, vi16 a, vi16 b) {
+#ifdef __SSE2__
+    return (vi32)((vu32)sum + (vu32)_mm_madd_epi16((__m128i)a, (__m128i)b));
+#else
     const vi32 low = ((vi32)((vu32)a << 16) >> 16) * ((vi32)((vu32)b << 16) >> 16);
     const vi32 high = ((vi32)a >> 16) * ((vi32)b >> 16);
     return (vi32)((vu32)sum + (vu32)low + (vu32)high);
+#endif
 }
 
 #endif
