@@ -8,9 +8,11 @@ enum {
     SLICE_BYTES = 64 << 10,
     MIN_SLICE_CHANNELS = 48
 };
-// Each task recomputes the expanded lines that it shares with its neighbours.
+// Each task recomputes the expanded lines that it shares with its neighbours. That is worth more to
+// give each thread a task than to give it several.
 enum {
-    MIN_TASK_LINES = 12
+    MIN_THREAD_LINES = 6,
+    MIN_SPARE_TASK_LINES = 24
 };
 
 // The next node, if it is a convolution with packed weights that alone reads `product`'s result.
@@ -33,12 +35,11 @@ ulna_node *ulna_bands_follower(const ulna_product *product, const ulna_plan_cont
     return filter && filter->is_depthwise && !is_dynamic(filter) ? next : NULL;
 }
 
-static ulna_status take_project(bands_step *step, int64_t weight_bytes,
+static ulna_status take_project(bands_step *step, int64_t most_weight_bytes,
                                 const ulna_plan_context *context, ulna_error *error) {
     const ulna_cpu *cpu = step->depthwise.cpu;
     ulna_node *next = next_conv(&step->depthwise, context);
-    if (!next ||
-        weight_bytes + ((const ulna_filter *)next->packed)->set_bytes > cpu->l2_bytes / 2) {
+    if (!next || ((const ulna_filter *)next->packed)->set_bytes > most_weight_bytes) {
         return ULNA_OK;
     }
     ulna_product project;
@@ -58,14 +59,18 @@ static ulna_status divide_work(bands_step *step, const ulna_plan_context *contex
     const int64_t weight_bytes = step->expand ? step->expand->product.filter.set_bytes : 0;
     double cycles = ulna_product_cycles(depthwise) +
                     (step->expand ? ulna_product_cycles(&step->expand->product) : 0);
-    const int64_t task_lines = step->expand ? MIN_TASK_LINES : 2;
+    const int64_t thread_lines = step->expand ? MIN_THREAD_LINES : 2;
+    const int64_t spare_task_lines = step->expand ? MIN_SPARE_TASK_LINES : 4;
     const int64_t threads =
         ulna_min(ulna_cpu_task_count(cycles, context->threads), context->threads);
 
+    // Every band reads all the weights. Even from beyond the second cache, that is quicker than
+    // passing slices of the wide tensor from one core to another.
+    const int64_t most_weight_bytes = depthwise->cpu->l2_bytes * (threads > 1 ? 3 : 1) / 2;
     step->slice_channels = depthwise->columns;
-    if (weight_bytes <= depthwise->cpu->l2_bytes / 4 &&
-        (threads == 1 || batch * height >= threads * task_lines)) {
-        ULNA_TRY(take_project(step, weight_bytes, context, error));
+    if (weight_bytes <= most_weight_bytes / 2 &&
+        (threads == 1 || batch * height >= threads * thread_lines)) {
+        ULNA_TRY(take_project(step, most_weight_bytes - weight_bytes, context, error));
         cycles += step->project ? ulna_product_cycles(&step->project->product) : 0;
     } else {
         const int64_t bytes =
@@ -79,7 +84,7 @@ static ulna_status divide_work(bands_step *step, const ulna_plan_context *contex
     step->slices = ulna_divide_up(depthwise->columns, step->slice_channels);
 
     const int64_t tasks = ulna_cpu_task_count(cycles, context->threads);
-    const int64_t most_parts = ulna_max(height / (2 * task_lines) / context->threads, 1) *
+    const int64_t most_parts = ulna_max(height / spare_task_lines / context->threads, 1) *
                                (step->slices > 1 ? 1 : context->threads);
     step->line_parts =
         ulna_min(ulna_min(ulna_divide_up(tasks, batch * step->slices), most_parts), height);
