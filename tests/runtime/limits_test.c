@@ -153,6 +153,8 @@ static void expect_step_cut_short(const char *backends, const char *threads) {
 
 TEST(a_timeout_ends_one_huge_step) {
     expect_step_cut_short("ref", "1");
+    expect_step_cut_short("cpu", "1");
+    expect_step_cut_short("cpu", "2");
 }
 
 TEST(a_run_within_its_timeout_is_whole) {

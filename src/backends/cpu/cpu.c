@@ -14,11 +14,20 @@ enum {
     LONG_TASK_CYCLES = 100000,
     MAX_TASKS_PER_THREAD = 8
 };
+// A cancelled run ends between tasks, so even one thread cuts a huge step into many.
+enum {
+    MAX_TASK_CYCLES = 1 << 26,
+    MAX_HUGE_TASKS_PER_THREAD = 1 << 16
+};
 enum {
     DEFAULT_L2_BYTES = 512 << 10
 };
 
 int64_t ulna_cpu_task_count(double cycles, int threads) {
+    const double long_tasks = ceil(cycles / threads / MAX_TASK_CYCLES);
+    if (long_tasks > MAX_TASKS_PER_THREAD) {
+        return threads * (int64_t)fmin(long_tasks, MAX_HUGE_TASKS_PER_THREAD);
+    }
     if (cycles < (double)threads * MIN_TASK_CYCLES || threads == 1) {
         return threads == 1 ? 1 : ulna_max((int64_t)(cycles / MIN_TASK_CYCLES), 1);
     }
