@@ -4,6 +4,7 @@ Run as `make arm-model`, on any machine. docs/arm.md has the method.
 """
 
 import argparse
+import math
 import os
 import re
 import subprocess
@@ -19,10 +20,11 @@ _COMPILERS = {"GCC": ["aarch64-linux-gnu-gcc"], "Clang": ["clang", "--target=aar
 _ARCHITECTURES = {
     "neon": "armv8-a",
     "dotprod": "armv8.2-a+dotprod",
+    "fp16": "armv8.2-a+fp16",
     "i8mm": "armv8.2-a+dotprod+i8mm",
 }
 _TURNS = 100
-_LONGEST_LOOP = 250
+_LONGEST_LOOP = 350
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,11 @@ class Multiply:
     operands: str
     products: int
     models: tuple[str, str] = ("cortex-a55", "neoverse-n1")
+    sum_lanes: str = "4s"
 
 
 _FMLA = Multiply("fmla", "v30.4s, v31.s[0]", 4)
+_FMLA_HALVES = Multiply("fmla", "v30.8h, v15.h[0]", 8, sum_lanes="8h")
 _SMLAL = Multiply("smlal", "v30.4h, v15.h[0]", 4)
 _SDOT = Multiply("sdot", "v30.16b, v31.4b[0]", 16)
 _SMMLA = Multiply("smmla", "v30.16b, v31.16b", 32, ("cortex-a510", "neoverse-n2"))
@@ -52,20 +56,37 @@ class Loop:
     multiply: Multiply
     multiplies: int
     loads: int
+    useful: float = 1  # The share of its products that are not of a padding's zeros.
 
 
 def _depthwise(taps: int, stride: int) -> Loop:
     title = f"Depthwise {taps}x{taps}, stride {stride}"
-    return Loop(title, "neon", "depthwise", "depthwise", _FMLA, 8 * taps, 7 * stride + 2 * taps)
+    loads = 7 * stride + 2 * taps
+    return Loop(title, "neon", "generic/depthwise", "depthwise", _FMLA, 8 * taps, loads)
+
+
+def _depthwise_bytes(taps: int, stride: int) -> Loop:
+    title = f"Depthwise {taps}x{taps}, stride {stride}, int8, `dotprod`"
+    loads = 4 * (7 * stride + taps) + 2 * taps
+    useful = taps / (4 * math.ceil(taps / 4))
+    file = "neon/depthwise_bytes"
+    return Loop(title, "dotprod", file, "depthwise_bytes", _SDOT, 16 * taps, loads, useful)
+
+
+def _gemm(title: str, isa: str, function: str, multiply: Multiply, *counts: int) -> Loop:
+    file = re.sub(r"wide_|_\dx\d", "", function)
+    return Loop(f"GEMM {title}", isa, f"generic/{file}", function, multiply, *counts)
 
 
 _LOOPS = (
-    Loop("GEMM float32", "neon", "gemm_float", "gemm_float_6x4", _FMLA, 96, 22),
-    Loop("GEMM int16 by int8", "neon", "gemm_words", "gemm_words_5x4", _SMLAL, 160, 13),
-    Loop("GEMM int16", "neon", "gemm_words", "gemm_wide_words_5x4", _SMLAL, 160, 21),
-    Loop("GEMM int8, `dotprod`", "dotprod", "gemm_bytes", "gemm_bytes_6x4", _SDOT, 96, 22),
-    Loop("GEMM int8, `i8mm`", "i8mm", "gemm_bytes", "gemm_bytes_6x4", _SMMLA, 48, 22),
+    _gemm("float32", "neon", "gemm_float_6x4", _FMLA, 96, 22),
+    _gemm("float16", "fp16", "gemm_narrow_6x4", _FMLA_HALVES, 96, 22),
+    _gemm("int16 by int8", "neon", "gemm_words_5x4", _SMLAL, 160, 13),
+    _gemm("int16", "neon", "gemm_wide_words_5x4", _SMLAL, 160, 21),
+    _gemm("int8, `dotprod`", "dotprod", "gemm_bytes_6x4", _SDOT, 96, 22),
+    _gemm("int8, `i8mm`", "i8mm", "gemm_bytes_4x6", _SMMLA, 48, 28),
     *(_depthwise(*shape) for shape in ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))),
+    *(_depthwise_bytes(*shape) for shape in ((3, 1), (3, 2), (5, 1), (5, 2))),
 )
 
 
@@ -75,10 +96,8 @@ def _output(command: list[str], text: str = "") -> str:
 
 def _compile(compiler: str, isa: str, file: str) -> str:
     flags = ["-std=c11", "-O2", "-fPIC", "-ffp-contract=off", f"-march={_ARCHITECTURES[isa]}"]
-    if (compiler, file) == ("GCC", "depthwise"):
-        flags.append("-fno-tree-pre")  # As in cmake/kernels.cmake.
     folders = [f"-I{path}" for path in (_SOURCES.parent / "include", _SOURCES, _KERNELS / "neon")]
-    source = f"{_KERNELS}/generic/{file}.c"
+    source = f"{_KERNELS}/{file}.c"
     return _output(
         [*_COMPILERS[compiler], *flags, *folders, f"-DULNA_ISA={isa}", "-S", "-o-", source]
     )
@@ -94,7 +113,7 @@ def _function(assembly: str, name: str) -> list[str]:
 
 def _vectors_moved(line: str, on_stack: bool) -> int:
     is_move = line[:2] in ("ld", "st") and ("[sp" in line) == on_stack
-    return len(re.findall(r"\b[qv]\d+", line)) if is_move else 0
+    return len(re.findall(r"\b[dqv]\d+", line)) if is_move else 0
 
 
 def _successors(lines: list[str]) -> list[list[int]]:
@@ -144,9 +163,9 @@ def _cycles_per_turn(mca: str, model: str, body: list[str]) -> float:
 
 def _rate(mca: str, model: str, loop: Loop, body: list[str]) -> str:
     multiply = loop.multiply
-    alone = [f"{multiply.name} v{i}.4s, {multiply.operands}" for i in range(15)] * 8
+    alone = [f"{multiply.name} v{i}.{multiply.sum_lanes}, {multiply.operands}" for i in range(15)] * 8
     peak = len(alone) * multiply.products / _cycles_per_turn(mca, model, alone)
-    rate = loop.multiplies * multiply.products / _cycles_per_turn(mca, model, body)
+    rate = loop.useful * loop.multiplies * multiply.products / _cycles_per_turn(mca, model, body)
     return f"{model}: {rate:.1f} of {peak:.0f}, {rate / peak:.0%}"
 
 

@@ -33,9 +33,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND CMAKE_SIZEOF_VOID_P EQUAL 
     -march=armv8.2-a+dotprod)
   ulna_add_kernels(fp16 neon "${narrow_kernels}" -march=armv8.2-a+fp16)
   ulna_add_kernels(i8mm neon "${byte_kernels}" -march=armv8.2-a+dotprod+i8mm)
-  # This pass has GCC keep each sum twice, as floats and as integers, and copy between the two.
-  set_source_files_properties(${kernels}/generic/depthwise.c PROPERTIES
-    COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-tree-pre>)
 else()
   ulna_add_kernels(portable portable "${generic_kernels}")
 endif()

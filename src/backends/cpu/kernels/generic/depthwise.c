@@ -6,6 +6,9 @@ enum {
     MAX_KNOWN_TAPS = 7
 };
 
+#ifdef ULNA_HAS_DEPTHWISE_LOOP
+#include "depthwise_loop.h"
+#else
 // With the taps and stride known, each input pixel is loaded once for all the outputs that see it.
 // Only the outermost `taps / 2` on each side may be padding.
 ULNA_INLINE void add_line(const char *line, ptrdiff_t offset, ptrdiff_t pixel_bytes,
@@ -35,6 +38,7 @@ ULNA_INLINE void add_line(const char *line, ptrdiff_t offset, ptrdiff_t pixel_by
         }
     }
 }
+#endif
 
 ULNA_INLINE void add_any_line(const ulna_depthwise *line, const char *input, ptrdiff_t start,
                               int64_t x, const float *weights, int pixels, tile_sums sums) {

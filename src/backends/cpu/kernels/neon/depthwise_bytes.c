@@ -2,6 +2,7 @@
 //
 // The four bytes of a lane are one channel of four lines, so one sdot takes a column of the window.
 // A tile is two vectors of channels wide, and each column is gathered once for all its outputs.
+// Loads and arithmetic are volatile to keep their order, since the tile leaves few registers free.
 #include "backends/cpu/kernels/generic/depthwise.h"
 
 enum {
@@ -14,31 +15,49 @@ typedef struct column {
     vi32 vectors[VECTORS];
 } column;
 
+typedef int8_t eight_bytes __attribute__((vector_size(8), aligned(1), may_alias));
+
+// The same as it is in memory.
+typedef struct raw_column {
+    int8x8_t lines[ULNA_DEPTHWISE_LINES];
+} raw_column;
+
 // The part of a window that a tile takes at a time.
 typedef struct line_group {
     const char *lines[ULNA_DEPTHWISE_LINES];
     const char *weights;
     ptrdiff_t strip_stride_bytes;
     ptrdiff_t pixel_bytes;
-    vi32 padding;
+    const int8_t *padding;
 } line_group;
 
-// The zips are assembly, since compilers clear the upper half of each load before an intrinsic's.
-ULNA_INLINE vi16 load_two_lines(const char *first, const char *second) {
-    vi16 pairs;
-    __asm__ volatile("zip1 %0.16b, %1.16b, %2.16b"
-                     : "=w"(pairs)
-                     : "w"(vld1_u8((const uint8_t *)first)), "w"(vld1_u8((const uint8_t *)second)));
-    return pairs;
+ULNA_INLINE raw_column load_column(const line_group *group, ptrdiff_t offset, bool is_padding) {
+    raw_column raw;
+    if (__builtin_expect(is_padding, 0)) {
+        const int8x8_t padding = vld1_dup_s8(group->padding);
+        return (raw_column){{padding, padding, padding, padding}};
+    }
+    ULNA_UNROLL
+    for (int i = 0; i < ULNA_DEPTHWISE_LINES; i++) {
+        raw.lines[i] = *(const volatile eight_bytes *)(group->lines[i] + offset);
+    }
+    return raw;
 }
 
-ULNA_INLINE column load_column(const line_group *group, ptrdiff_t offset, bool is_padding) {
-    if (__builtin_expect(is_padding, 0)) {
-        return (column){{group->padding, group->padding}};
-    }
-    const vi16 upper = load_two_lines(group->lines[0] + offset, group->lines[1] + offset);
-    const vi16 lower = load_two_lines(group->lines[2] + offset, group->lines[3] + offset);
-    return (column){{(vi32)vzip1q_s16(upper, lower), (vi32)vzip2q_s16(upper, lower)}};
+// Before the intrinsic for the first zips, compilers clear each load's upper half.
+ULNA_INLINE column transpose(raw_column raw) {
+    vi16 upper;
+    vi16 lower;
+    column zipped;
+    __asm__ volatile("zip1 %0.16b, %1.16b, %2.16b"
+                     : "=w"(upper)
+                     : "w"(raw.lines[0]), "w"(raw.lines[1]));
+    __asm__ volatile("zip1 %0.16b, %1.16b, %2.16b"
+                     : "=w"(lower)
+                     : "w"(raw.lines[2]), "w"(raw.lines[3]));
+    __asm__ volatile("zip1 %0.8h, %1.8h, %2.8h" : "=w"(zipped.vectors[0]) : "w"(upper), "w"(lower));
+    __asm__ volatile("zip2 %0.8h, %1.8h, %2.8h" : "=w"(zipped.vectors[1]) : "w"(upper), "w"(lower));
+    return zipped;
 }
 
 ULNA_INLINE column load_weights(const line_group *group, int64_t tap) {
@@ -46,7 +65,6 @@ ULNA_INLINE column load_weights(const line_group *group, int64_t tap) {
     return (column){{vi32_load(weights), vi32_load(weights + group->strip_stride_bytes)}};
 }
 
-// Volatile, to keep the order of the source: the tile leaves few registers for early loads.
 ULNA_INLINE void add_column(column input, column weights, vi32 *sums) {
     ULNA_UNROLL
     for (int v = 0; v < VECTORS; v++) {
@@ -65,12 +83,18 @@ ULNA_INLINE void add_group(const line_group *group, ptrdiff_t offset, int64_t mi
         weights[tap] = load_weights(group, tap);
     }
     const int span = (pixels - 1) * stride + taps;
+    raw_column next = load_column(group, offset, missing_before > 0);
     ULNA_UNROLL
-    for (int x = 0; x < span; x++, advance(&offset, group->pixel_bytes)) {
-        const int from_end = span - 1 - x;
-        const column input = load_column(group, offset,
-                                         (x < taps / 2 && x < missing_before) ||
-                                             (from_end < taps / 2 && from_end < missing_after));
+    for (int x = 0; x < span; x++) {
+        const column input = transpose(next);
+        // Loading a column ahead keeps an in-order core from waiting for it.
+        const int from_end = span - 2 - x;
+        if (from_end >= 0) {
+            advance(&offset, group->pixel_bytes);
+            next = load_column(group, offset,
+                               (x + 1 < taps / 2 && x + 1 < missing_before) ||
+                                   (from_end < taps / 2 && from_end < missing_after));
+        }
         ULNA_UNROLL
         for (int p = 0; p < pixels; p++) {
             const int tap = x - p * stride;
@@ -89,8 +113,8 @@ ULNA_INLINE void add_any_group(const ulna_depthwise *line, const line_group *gro
         for (int p = 0; p < pixels; p++) {
             const int64_t x = first_x + p * line->stride + tap * line->dilation;
             const bool is_padding = (uint64_t)x >= (uint64_t)line->input_pixels;
-            add_column(load_column(group, channel + x * group->pixel_bytes, is_padding), weights,
-                       sums[p]);
+            add_column(transpose(load_column(group, channel + x * group->pixel_bytes, is_padding)),
+                       weights, sums[p]);
         }
     }
 }
@@ -101,7 +125,7 @@ ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixel
     const int64_t missing_after = first_x + (pixels - 1) * stride + taps - line->input_pixels;
     line_group group = {.strip_stride_bytes = line->strip_stride_bytes,
                         .pixel_bytes = line->pixel_bytes,
-                        .padding = (vi32)vdupq_n_s8(line->padding)};
+                        .padding = &line->padding};
     for (int64_t channel = 0; channel < line->channels; channel += VECTORS * LANES) {
         tile_sums sums;
         ULNA_UNROLL

@@ -8,8 +8,8 @@
 
 enum {
     BLOCK_STEPS = 4,
-    // Float16 sums move into float32 after this many steps, so their error stays near 0.2%.
-    HALF_RUN_STEPS = 64,
+    // Float16 sums move into float32 after at most 128 products, so their error stays near 0.2%.
+    HALF_RUN_BYTES = 256,
     WIDEST_VECTORS = 6
 };
 
@@ -272,16 +272,9 @@ ULNA_INLINE void add_half_steps(int rows, int pairs, int steps, const vi32 *inpu
     }
 }
 
-// Sums the input from `offset` to `end` in float16, and adds that to the float32 sums.
-ULNA_INLINE void add_half_run(int rows, int vectors, const char *const *inputs, ptrdiff_t offset,
+ULNA_INLINE void add_half_run(int rows, int pairs, const char *const *inputs, ptrdiff_t offset,
                               ptrdiff_t end, const char **strips, uintptr_t *fetch,
-                              ptrdiff_t fetch_bytes, tile_sums sums) {
-    const int pairs = (vectors + 1) / 2;
-    tile_sums halves;
-    ULNA_UNROLL
-    for (int i = 0; i < rows * pairs; i++) {
-        halves[i / pairs][i % pairs] = (vi32){0};
-    }
+                              ptrdiff_t fetch_bytes, tile_sums halves) {
     vi32 loaded[MAX_TILE_ROWS];
     for (; offset <= end - (ptrdiff_t)sizeof(vi32); advance(&offset, sizeof(vi32))) {
         load_inputs(ULNA_GEMM_NARROW, rows, inputs, offset, loaded);
@@ -295,31 +288,55 @@ ULNA_INLINE void add_half_run(int rows, int vectors, const char *const *inputs, 
         }
         add_half_steps(rows, pairs, 1, loaded, strips, halves);
     }
+}
+
+// Adds the float16 sums to float32 ones, and clears them.
+ULNA_INLINE void widen_halves(int rows, int vectors, tile_sums halves, tile_sums totals,
+                              tile_sums out_sums) {
     ULNA_UNROLL
     for (int i = 0; i < rows * vectors; i++) {
+        const int r = i / vectors;
         const int v = i % vectors;
-        const float16x8_t both = (float16x8_t)halves[i / vectors][v / 2];
+        const float16x8_t both = (float16x8_t)halves[r][v / 2];
         const vf32 part = v % 2 ? vcvt_high_f32_f16(both) : vcvt_f32_f16(vget_low_f16(both));
-        sums[i / vectors][v] = (vi32)((vf32)sums[i / vectors][v] + part);
+        out_sums[r][v] = (vi32)((vf32)totals[r][v] + part);
+        if (v % 2 || v == vectors - 1) {
+            halves[r][v / 2] = (vi32){0};
+        }
     }
 }
 
+// The float32 sums wait in memory, which leaves the registers to the float16 ones.
 ULNA_INLINE void add_half_segments(const ulna_gemm *gemm, int rows, int vectors,
                                    const char *const *inputs, const char *weights,
                                    ptrdiff_t strip_stride_bytes, uintptr_t *fetch,
                                    ptrdiff_t fetch_bytes, tile_sums sums) {
     const char *strips[MAX_TILE_VECTORS / 2];
+    tile_sums totals;
+    tile_sums halves;
     ULNA_UNROLL
-    for (int v = 0; v < vectors; v += 2) {
-        strips[v / 2] = weights + v * strip_stride_bytes;
+    for (int i = 0; i < rows * vectors; i++) {
+        const int v = i % vectors;
+        totals[i / vectors][v] = sums[i / vectors][v];
+        halves[i / vectors][v / 2] = (vi32){0};
+        strips[v / 2] = weights + v / 2 * 2 * strip_stride_bytes;
     }
+    ptrdiff_t summed_bytes = 0;
     for (int64_t segment = 0; segment < gemm->segments; segment++) {
         const ptrdiff_t end = gemm->segment_offsets[segment] + gemm->steps * 4;
-        for (ptrdiff_t at = gemm->segment_offsets[segment]; at < end; at += HALF_RUN_STEPS * 4) {
-            add_half_run(rows, vectors, inputs, at, ulna_min(at + HALF_RUN_STEPS * 4, end), strips,
-                         fetch, fetch_bytes, sums);
+        for (ptrdiff_t at = gemm->segment_offsets[segment]; at < end; at += HALF_RUN_BYTES) {
+            const ptrdiff_t bytes = ulna_min(end - at, HALF_RUN_BYTES);
+            summed_bytes += bytes;
+            if (summed_bytes > HALF_RUN_BYTES) {
+                widen_halves(rows, vectors, halves, totals, totals);
+                summed_bytes = bytes;
+            }
+            __asm__("" : "+m"(totals));
+            add_half_run(rows, (vectors + 1) / 2, inputs, at, at + bytes, strips, fetch,
+                         fetch_bytes, halves);
         }
     }
+    widen_halves(rows, vectors, halves, totals, sums);
 }
 
 // The steps that fill no block come last, so that the sums leave their pairs only once.

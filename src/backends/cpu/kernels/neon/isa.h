@@ -11,8 +11,9 @@ enum {
 
 #define ULNA_EACH_LANE(item, x) item(0, x), item(1, x), item(2, x), item(3, x)
 
-// The GEMM's inner loop is in gemm_loop.h, and its dot products take int8 on both sides.
+// Two inner loops have headers here, and dot products take int8 on both sides.
 #define ULNA_HAS_GEMM_LOOP
+#define ULNA_HAS_DEPTHWISE_LOOP
 #define ULNA_BYTE_FLIP 0x80
 
 typedef float vf32 __attribute__((vector_size(16)));
