@@ -1,10 +1,14 @@
 // What the GPU back end promises, on whichever OpenCL device there is.
 #include "gpu/rig.h"
 
+#include <float.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "backends/opencl/api.h"
+#include "backends/opencl/queue.h"
+#include "harness/harness.h"
+#include "ops/attention.h"
 #include "ops/indexing.h"
 
 #define INT32 ULNA_TYPE(ULNA_INT32)
@@ -91,6 +95,127 @@ TEST(an_index_out_of_range_fails_only_that_run) {
     indexes[1] = 0;
     expect_from_one_kernel(session, (float[]){7, 5});
     ulna_session_free(session);
+}
+
+// Checks the output and the count of steps, and returns the last one's kernel.
+static const char *check_steps(const ulna_model *model, int steps, double tolerance) {
+    static char name[64];
+    ulna_session *session;
+    assert_ok(rig_open(model, ON_GPU, &session, &error));
+    rig_expect_reference(model, session, tolerance);
+    const ulna_step *step;
+    assert_int_equal(rig_gpu_steps(session, &step), steps);
+    snprintf(name, sizeof name, "%s", ulna_step_kernel(step));
+    ulna_session_free(session);
+    return name;
+}
+
+TEST(producers_write_straight_into_a_concat) {
+    sketch_begin();
+    ulna_tensor *x = INPUT(1, 5, 7, 4);
+    ulna_tensor *wide = sketch_conv(x, 32);
+    ulna_tensor *other = UNARY(NEG, INPUT(1, 3, 5, 16));
+    const ulna_axis_attrs last = {.axis = -1};
+    ulna_tensor *whole = NODE(concat, &last, NULL, wide, other, sketch_conv(x, 3));
+    assert_string_not_equal(check_steps(rig_model(whole), 3, 1e-5), "copy");
+}
+
+TEST(a_large_3x3_convolution_goes_by_winograds_method) {
+    ulna_devices *devices;
+    assert_ok(ulna_devices_list(NULL, &devices, &error));
+    int units = 0;
+    for (size_t i = 0; i < ulna_devices_count(devices); i++) {
+        const ulna_device_info *device = ulna_devices_get(devices, i);
+        units = device->is_default ? device->compute_units : units;
+    }
+    ulna_devices_free(devices);
+    // An odd side leaves tiles that hang over the edge.
+    const int64_t side = ulna_max(27, (int64_t)(16 * sqrt(units)) | 1);
+    assert_string_equal(check_steps(rig_residual_block(SKETCH_FLOAT, side, 50), 1, 2e-3),
+                        "winograd");
+}
+
+// Only a device with fast local memory fuses the two.
+TEST(an_expansion_and_its_depthwise_convolution_agree_with_the_reference) {
+    for (int stride = 1; stride <= 2; stride++) {
+        sketch_begin();
+        ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 1};
+        ulna_tensor *x =
+            NODE(conv, &attrs, NULL, INPUT(2, 9, 10, 8), RANDOM(40, 1, 1, 8), RANDOM(40));
+        attrs.groups = 40;
+        attrs.window.padding = ULNA_PADDING_SAME_UPPER;
+        attrs.window.strides[0] = attrs.window.strides[1] = stride;
+        const int64_t taps = 1 + 2 * stride;
+        x = NODE(conv, &attrs, NULL, UNARY(HARD_SWISH, x), RANDOM(40, taps, taps, 1), RANDOM(40));
+        const ulna_model *model = rig_model(x);
+        ulna_session *session;
+        assert_ok(rig_open(model, ON_GPU, &session, &error));
+        rig_expect_reference(model, session, 2e-5);
+        const ulna_gpu_queue *queue = ulna_session_queue(session, &ulna_backend_gpu);
+        const ulna_step *step;
+        assert_int_equal(rig_gpu_steps(session, &step),
+                         queue->gpu->device.has_fast_local_memory ? 1 : 2);
+        ulna_session_free(session);
+    }
+}
+
+static void check_long_attention(ulna_dtype dtype, int64_t size, int64_t value_size) {
+    sketch_begin();
+    const ulna_type *type = ULNA_TYPE(dtype);
+    const ulna_attention_attrs attrs = {.scale = 0.4F, .causal = true};
+    ulna_tensor *query = sketch_input(type, ULNA_SHAPE(1, 2, 70, size));
+    ulna_tensor *key = sketch_input(type, ULNA_SHAPE(1, 1, 139, size));
+    ulna_tensor *value = sketch_input(type, ULNA_SHAPE(1, 1, 139, value_size));
+    ulna_tensor *mask = sketch_input(type, ULNA_SHAPE(70, 139));
+    check_steps(rig_model(NODE(attention, &attrs, NULL, query, key, value, mask)), 1, 2e-5);
+}
+
+TEST(attention_takes_many_tiles_of_queries_keys_and_columns) {
+    check_long_attention(ULNA_FLOAT32, 68, 132);
+    check_long_attention(ULNA_FLOAT16, 48, 32);
+}
+
+// Every pair of these meets in one kernel for each operator.
+static const float EXTREME_FLOATS[] = {0,       -0.0F,   1,        -3,       FLT_TRUE_MIN, -1e-40F,
+                                       FLT_MIN, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY,    NAN};
+static const int32_t EXTREME_INTEGERS[] = {
+    0, 1, -1, 2, -7, 31, 32, 64, INT32_MAX, INT32_MIN, INT32_MIN + 1, 1 << 24};
+
+static void expect_extremes_as_on_ref(const ulna_type *type, const void *values) {
+    const int64_t count = ULNA_COUNT_OF(EXTREME_FLOATS);
+    for (ulna_binary_kind kind = 0; kind <= ULNA_BINARY_MAX; kind++) {
+        sketch_begin();
+        ulna_tensor *a = sketch_input(type, ULNA_SHAPE(count));
+        const ulna_binary_attrs attrs = {.kind = kind};
+        const ulna_model *model =
+            rig_model(NODE(binary, &attrs, NULL, a, sketch_input(type, ULNA_SHAPE(count, 1))));
+        ulna_session *sessions[2];
+        for (int i = 0; i < 2; i++) {
+            assert_ok(
+                rig_open(model, SETTINGS("backends", i ? "gpu" : "ref"), &sessions[i], &error));
+            for (size_t k = 0; k < 2; k++) {
+                assert_ok(
+                    ulna_session_set_input(sessions[i], k, values, sizeof EXTREME_FLOATS, &error));
+            }
+            assert_ok(ulna_session_run(sessions[i], &error));
+        }
+        ulna_error why;
+        if (!harness_tensors_match(ulna_session_output(sessions[0], 0),
+                                   ulna_session_output(sessions[1], 0),
+                                   kind == ULNA_BINARY_POW ? 1e-5 : 0, &why)) {
+            fail_msg("%s: %s", ulna_op_binary.fields[0].names[kind], why.message);
+        }
+        ulna_session_free(sessions[0]);
+        ulna_session_free(sessions[1]);
+    }
+}
+
+TEST(nan_infinities_and_denormals_behave_as_on_the_reference) {
+    expect_extremes_as_on_ref(SKETCH_FLOAT, EXTREME_FLOATS);
+}
+
+TEST(the_ends_of_int32_behave_as_on_the_reference) {
+    expect_extremes_as_on_ref(INT32, EXTREME_INTEGERS);
 }
 
 TEST(a_declined_layer_falls_back_with_its_reason) {
@@ -189,12 +314,20 @@ TEST(sessions_with_changing_shapes_run_at_once) {
     ulna_compiled_free(compiled);
 }
 
-int main(void) {
+// An argument is a pattern for the tests to run.
+int main(int count, char **arguments) {
+    cmocka_set_test_filter(count > 1 ? arguments[1] : NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(floor_div_is_exact_in_int32_on_every_run),
         cmocka_unit_test(a_float_quotient_is_correctly_rounded),
         cmocka_unit_test(a_channel_shuffle_takes_any_axis),
         cmocka_unit_test(an_index_out_of_range_fails_only_that_run),
+        cmocka_unit_test(producers_write_straight_into_a_concat),
+        cmocka_unit_test(a_large_3x3_convolution_goes_by_winograds_method),
+        cmocka_unit_test(an_expansion_and_its_depthwise_convolution_agree_with_the_reference),
+        cmocka_unit_test(attention_takes_many_tiles_of_queries_keys_and_columns),
+        cmocka_unit_test(nan_infinities_and_denormals_behave_as_on_the_reference),
+        cmocka_unit_test(the_ends_of_int32_behave_as_on_the_reference),
         cmocka_unit_test(a_declined_layer_falls_back_with_its_reason),
         cmocka_unit_test(a_caller_can_keep_its_tensors_on_the_device),
         cmocka_unit_test(fp16_keeps_the_interface_and_works_in_halves),

@@ -115,6 +115,43 @@ TEST(any_call_may_fail_and_nothing_leaks) {
     }
 }
 
+// Something that fails is tried once more, and must then work.
+#define RETRY(call)                                                                                \
+    do {                                                                                           \
+        ulna_error first;                                                                          \
+        ulna_error *const out = &first;                                                            \
+        if ((call) != ULNA_OK) {                                                                   \
+            failures++;                                                                            \
+            assert_int_equal(call, ULNA_OK);                                                       \
+        }                                                                                          \
+    } while (0)
+
+TEST(what_met_a_failed_call_can_be_used_again) {
+    const ulna_model *model = varied_model();
+    int failures = 0;
+    int launches = 0;
+    for (int call = 0, calls = 1; call <= calls; call++) {
+        reset_driver();
+        driver->failing_call = call;
+        ulna_compiled *compiled;
+        ulna_session *session;
+        RETRY(rig_compile(model, FAKE("", "gpu", "tune", "true"), &compiled, out));
+        RETRY(ulna_session_create(compiled, NULL, &session, out));
+        RETRY(rig_run(model, session, 1, out));
+        ulna_session_set_profiling(session, true);
+        RETRY(rig_run(model, session, 1, out));
+        driver->launches = 0;
+        RETRY(rig_run(model, session, 1, out));
+        launches = call ? launches : driver->launches;
+        assert_true(driver->launches >= launches);
+        ulna_session_free(session);
+        ulna_compiled_free(compiled);
+        assert_int_equal(driver->live_objects, 0);
+        calls = call ? calls : driver->calls;
+    }
+    assert_true(failures > 100);
+}
+
 TEST(a_run_of_a_fused_block_is_one_launch_and_one_wait) {
     const ulna_model *model = block();
     ulna_session *session;
@@ -208,6 +245,7 @@ int main(void) {
         cmocka_unit_test(without_opencl_the_next_back_end_runs_and_says_why),
         cmocka_unit_test(a_failed_build_reports_the_log),
         cmocka_unit_test(any_call_may_fail_and_nothing_leaks),
+        cmocka_unit_test(what_met_a_failed_call_can_be_used_again),
         cmocka_unit_test(a_run_of_a_fused_block_is_one_launch_and_one_wait),
         cmocka_unit_test(layers_that_differ_only_in_size_share_a_program),
         RIG_TEST(a_damaged_or_stale_entry_of_the_cache_is_rebuilt),

@@ -29,11 +29,12 @@ static void read_tuning(const char *folder, tuning *out_tuning) {
     out_tuning->lines = strchr(strchr(out_tuning->key, '\0') + 1, '\n') + 1;
 }
 
-static void check_every_variant(const ulna_model *model, const char *folder) {
+static void check_every_variant(const ulna_model *model, const char *folder, const char *ptx) {
     // Oclgrind cannot build two programs at once.
     ulna_compiled *compiled;
     assert_ok(rig_compile(
-        model, SETTINGS("backends", "gpu", "threads", "1", "tune", "true", "cache", folder),
+        model,
+        SETTINGS("backends", "gpu", "threads", "1", "tune", "true", "cache", folder, "ptx", ptx),
         &compiled, &error));
     ulna_session *first;
     assert_ok(ulna_session_create(compiled, NULL, &first, &error));
@@ -78,12 +79,17 @@ static void require_tensor_cores(void) {
 
 // The sizes fill no tile exactly, and the depth takes several turns.
 static void every_tile_convolves(void **state) {
-    check_every_variant(rig_residual_block(SKETCH_FLOAT, 3, 12), *state);
+    check_every_variant(rig_residual_block(SKETCH_FLOAT, 3, 12), *state, "true");
 }
 
 static void every_tile_convolves_halves(void **state) {
     require_tensor_cores();
-    check_every_variant(rig_residual_block(ULNA_TYPE(ULNA_FLOAT16), 13, 136), *state);
+    check_every_variant(rig_residual_block(ULNA_TYPE(ULNA_FLOAT16), 13, 136), *state, "true");
+}
+
+static void every_tile_convolves_halves_without_tensor_cores(void **state) {
+    require_tensor_cores();
+    check_every_variant(rig_residual_block(ULNA_TYPE(ULNA_FLOAT16), 7, 72), *state, "false");
 }
 
 static void every_tile_multiplies_batches_of_odd_sizes(void **state) {
@@ -91,7 +97,8 @@ static void every_tile_multiplies_batches_of_odd_sizes(void **state) {
     sketch_begin();
     const ulna_type *half = ULNA_TYPE(ULNA_FLOAT16);
     ulna_tensor *a = sketch_input(half, ULNA_SHAPE(2, 1, 131, 67));
-    check_every_variant(rig_model(MATMUL(a, sketch_input(half, ULNA_SHAPE(2, 67, 133)))), *state);
+    check_every_variant(rig_model(MATMUL(a, sketch_input(half, ULNA_SHAPE(2, 67, 133)))), *state,
+                        "true");
 }
 
 static void every_patch_convolves_depthwise(void **state) {
@@ -99,13 +106,14 @@ static void every_patch_convolves_depthwise(void **state) {
     ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 8};
     attrs.window.padding = ULNA_PADDING_SAME_UPPER;
     ulna_tensor *x = INPUT(2, 5, 7, 8);
-    check_every_variant(rig_model(NODE(conv, &attrs, NULL, x, RANDOM(8, 3, 3, 1))), *state);
+    check_every_variant(rig_model(NODE(conv, &attrs, NULL, x, RANDOM(8, 3, 3, 1))), *state, "true");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(every_tile_convolves),
         RIG_TEST(every_tile_convolves_halves),
+        RIG_TEST(every_tile_convolves_halves_without_tensor_cores),
         RIG_TEST(every_tile_multiplies_batches_of_odd_sizes),
         RIG_TEST(every_patch_convolves_depthwise),
     };

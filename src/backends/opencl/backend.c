@@ -1,5 +1,5 @@
 // The `gpu` back end: which layers it takes, and who plans each.
-#include "backends/opencl/layers/weights.h"
+#include "backends/opencl/layers/winograd.h"
 
 #include "ops/attention.h"
 #include "ops/conv.h"
@@ -36,7 +36,7 @@ static const layer layers[] = {
     {&ulna_op_conv, ulna_gpu_plan_product, NULL, WEIGHTS_AND_BIAS},
     {&ulna_op_conv_transpose, ulna_gpu_plan_product, NULL, WEIGHTS_AND_BIAS},
     {&ulna_op_matmul, ulna_gpu_plan_product, NULL, WEIGHTS_AND_BIAS},
-    {&ulna_op_attention, ulna_gpu_plan_attention, ulna_gpu_supports_attention, 0},
+    {&ulna_op_attention, ulna_gpu_plan_attention, NULL, 0},
     {&ulna_op_pool, ulna_gpu_plan_pool, NULL, 0},
     {&ulna_op_reduce, ulna_gpu_plan_reduce, NULL, 0},
     {&ulna_op_cumulate, ulna_gpu_plan_cumulate, NULL, 0},
@@ -108,13 +108,15 @@ static ulna_status supports(void *backend, const ulna_node *node, ulna_error *re
 }
 
 static ulna_status pack_weights(ulna_gpu *gpu, ulna_node *node, const ulna_compile_context *context,
-                                ulna_tensor **out_weights, ulna_error *error) {
+                                ulna_gpu_packed *out_packed, ulna_error *error) {
     const ulna_gpu_weights form = ulna_gpu_weights_of(gpu, node);
+    const bool is_winograd = ulna_gpu_winograd_pays(gpu, node, &form);
+    const ulna_gpu_weights kept = is_winograd ? ulna_gpu_winograd_weights(&form) : form;
     ulna_tensor *packed;
     ULNA_TRY_NEW(packed, context->arena, 1, error);
-    *packed = (ulna_tensor){.type.dtype = form.dtype, .shape = ulna_gpu_packed_shape(&form)};
+    *packed = (ulna_tensor){.type.dtype = kept.dtype, .shape = ulna_gpu_packed_shape(&kept)};
     ULNA_TRY(ulna_shape_check(&packed->shape, error));
-    ULNA_TRY(ulna_gpu_house(gpu, packed, &gpu->constants, &gpu->arena, error));
+    ULNA_TRY(ulna_gpu_keep(gpu, packed, error));
 
     ulna_arena arena = {.memory = gpu->arena.memory};
     ulna_gpu_step step = {.gpu = gpu,
@@ -123,7 +125,8 @@ static ulna_status pack_weights(ulna_gpu *gpu, ulna_node *node, const ulna_compi
                           .node = node,
                           .last = node,
                           .error = error};
-    ulna_gpu_submit_packing(&step, &form, packed);
+    (is_winograd ? ulna_gpu_submit_winograd_packing : ulna_gpu_submit_packing)(&step, &form,
+                                                                               packed);
     if (step.status == ULNA_OK) {
         const ulna_run_context run = {.pool = context->pool};
         ulna_gpu_check(&step, ulna_gpu_step_run(&step, &run, error));
@@ -132,7 +135,9 @@ static ulna_status pack_weights(ulna_gpu *gpu, ulna_node *node, const ulna_compi
     }
     ulna_gpu_step_release(&step);
     ulna_arena_clear(&arena);
-    *out_weights = packed;
+    packed->is_constant = true;
+    out_packed->weights = packed;
+    out_packed->is_winograd = is_winograd;
     return step.status;
 }
 
@@ -144,7 +149,7 @@ static ulna_status compile(void *backend, ulna_node *node, const ulna_compile_co
     ULNA_TRY_NEW(packed->inputs, context->arena, node->input_count, error);
     uint32_t skipped = node->op->shape_inputs;
     if (ulna_gpu_is_product(node) && node->inputs[1]->is_constant) {
-        ULNA_TRY(pack_weights(gpu, node, context, &packed->weights, error));
+        ULNA_TRY(pack_weights(gpu, node, context, packed, error));
         *out_consumed = ULNA_INPUT(1);
         skipped |= ULNA_INPUT(1);
     }
@@ -152,9 +157,9 @@ static ulna_status compile(void *backend, ulna_node *node, const ulna_compile_co
         ulna_tensor *input = node->inputs[i];
         if (input && input->is_constant && !has_bit(skipped, i)) {
             if (!input->device_buffer) {
-                ULNA_TRY(ulna_gpu_house(gpu, input, &gpu->constants, &gpu->arena, error));
+                ULNA_TRY(ulna_gpu_keep(gpu, input, error));
             }
-            packed->inputs[i] = input->device_buffer;
+            packed->inputs[i] = input;
         }
     }
     node->packed = packed;

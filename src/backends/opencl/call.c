@@ -16,13 +16,16 @@ static void *const no_buffer = NULL;
 static const size_t no_offset = 0;
 
 // The copy that was made when the model was compiled, if there is one.
-static const cl_mem *find_packed(const ulna_gpu_step *step, const ulna_tensor *constant) {
+static const ulna_tensor *find_packed(const ulna_gpu_step *step, const ulna_tensor *constant) {
     for (const ulna_node *node = step->node; node != step->last->next; node = node->next) {
         const ulna_gpu_packed *packed = node->packed;
         for (int i = 0; packed && i < node->input_count; i++) {
             if (node->inputs[i] == constant && packed->inputs[i]) {
-                return &packed->inputs[i];
+                return packed->inputs[i];
             }
+        }
+        if (packed && packed->weights == constant) {
+            return constant;
         }
     }
     return NULL;
@@ -63,9 +66,10 @@ static ulna_gpu_binding bind(ulna_gpu_step *step, const ulna_tensor *tensor) {
         return (ulna_gpu_binding){(void *const *)&step->queue->fault, &no_offset, false};
     }
     if (tensor->is_constant) {
-        const cl_mem *packed = find_packed(step, tensor);
-        return (ulna_gpu_binding){packed ? (void *const *)packed : house_constant(step, tensor),
-                                  &no_offset, false};
+        const ulna_tensor *packed = find_packed(step, tensor);
+        return packed
+                   ? (ulna_gpu_binding){&packed->device_buffer, &packed->device_offset_bytes, false}
+                   : (ulna_gpu_binding){house_constant(step, tensor), &no_offset, false};
     }
     const bool is_scratch = tensor->id == ULNA_GPU_STEP_TENSOR;
     return (ulna_gpu_binding){is_scratch ? (void *const *)&step->queue->scratch
@@ -73,12 +77,17 @@ static ulna_gpu_binding bind(ulna_gpu_step *step, const ulna_tensor *tensor) {
                               &tensor->device_offset_bytes, true};
 }
 
+// No struct is empty.
+static int count_words(const ulna_gpu_launch *launch) {
+    return (int)ulna_max(launch->word_count, 1);
+}
+
 static ulna_status request_program(const ulna_gpu_launch *launch, ulna_gpu_program **out_program,
                                    ulna_error *error) {
     ulna_gpu *gpu = launch->step->gpu;
     ulna_gpu_text source = launch->defines;
-    ulna_gpu_append(&source, "#define GROUP %d\n#include \"%s.cl\"\n", launch->group_size,
-                    launch->kernel);
+    ulna_gpu_append(&source, "#define WORDS %d\n#define GROUP %d\n#include \"%s.cl\"\n",
+                    count_words(launch), launch->group_size, launch->kernel);
     if (source.length >= sizeof source.text) {
         return ulna_fail(error, ULNA_LIMIT_EXCEEDED, "the kernel's defines are too long");
     }
@@ -99,6 +108,7 @@ static ulna_status make_call(const ulna_gpu_launch *launch, const void *paramete
         .group_size = (size_t)launch->group_size,
         .may_fault = launch->may_fault,
         .words = launch->words,
+        .word_bytes = count_words(launch) * sizeof(unsigned),
         .parameters = ulna_arena_copy(step->arena, parameters, bytes, 1, error),
         .parameter_bytes = bytes,
         .variant = ulna_arena_text(step->arena, launch->variant, strlen(launch->variant), error),
@@ -145,7 +155,7 @@ static cl_int set_arguments(const ulna_opencl *cl, const ulna_gpu_call *call, bo
         const void *value;
     } values[] = {
         {PLACES_ARGUMENT, sizeof places, &places},
-        {WORDS_ARGUMENT, sizeof call->words, &call->words},
+        {WORDS_ARGUMENT, call->word_bytes, &call->words},
         {PARAMETERS_ARGUMENT, call->parameter_bytes, call->parameters},
     };
     for (size_t i = 0; i < (is_first ? ULNA_COUNT_OF(values) : 1) && code == CL_SUCCESS; i++) {

@@ -21,6 +21,7 @@ typedef struct ulna_gpu_call {
     bool may_fault;
     ulna_gpu_binding bindings[ULNA_GPU_BUFFERS];
     ulna_gpu_words words;
+    size_t word_bytes;
     const void *parameters;
     size_t parameter_bytes;
     const char *variant;

@@ -306,6 +306,7 @@ int ulna_gpu_chain_end(ulna_gpu_chain *chain, ulna_gpu_launch *launch, int64_t r
     const int width = ulna_gpu_packet_width(run, (int)ulna_min(max_width, chain->max_width));
     launch->buffers[0] = chain->output;
     launch->words = chain->words;
+    launch->word_count = chain->word_count;
     ulna_gpu_define(launch, "WIDTH", width);
     ulna_gpu_define_type(launch, "START", chain->start);
     ulna_gpu_define_type(launch, "OUTPUT",

@@ -16,8 +16,14 @@ typedef struct ulna_gpu {
     bool uses_ptx;
     bool tunes;
 
-    struct ulna_gpu_queue *packing_queue; // These two change only while the model is compiled.
+    // These change only while the model is compiled.
+    struct ulna_gpu_queue *packing_queue;
     struct ulna_gpu_owned *constants;
+    struct {
+        cl_mem buffer;
+        size_t bytes;
+        size_t used_bytes;
+    } shelf; // The one of those that small constants now go to.
 
     pthread_mutex_t lock; // Guards the rest.
     ulna_arena arena;
@@ -42,6 +48,8 @@ ulna_status ulna_gpu_allocate(const ulna_gpu *gpu, cl_mem_flags flags, size_t by
 // list whose links are in `arena`.
 ulna_status ulna_gpu_house(const ulna_gpu *gpu, ulna_tensor *tensor, ulna_gpu_owned **list,
                            ulna_arena *arena, ulna_error *error);
+// The same for a constant of the compiled model, which may share its buffer with others.
+ulna_status ulna_gpu_keep(ulna_gpu *gpu, ulna_tensor *tensor, ulna_error *error);
 void ulna_gpu_release_all(const ulna_gpu *gpu, const ulna_gpu_owned *list);
 
 #endif

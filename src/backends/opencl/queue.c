@@ -160,6 +160,15 @@ static ulna_status upload(void *opaque_queue, const ulna_tensor *tensor, ulna_er
     return ULNA_OK;
 }
 
+ulna_status ulna_gpu_queue_write(ulna_gpu_queue *queue, const ulna_tensor *tensor,
+                                 ulna_error *error) {
+    const cl_int code = queue->gpu->cl.EnqueueWriteBuffer(
+        queue->commands, tensor->device_buffer, CL_TRUE, tensor->device_offset_bytes,
+        ulna_tensor_bytes(tensor), tensor->data, 0, NULL, NULL);
+    ULNA_TRY(ulna_opencl_check(code, "copy to the device", error));
+    return ulna_gpu_queue_wait(queue, error);
+}
+
 static ulna_status fetch(ulna_gpu_queue *queue, cl_mem buffer, size_t offset, size_t bytes,
                          void *destination, ulna_error *error) {
     if (bytes == 0) {

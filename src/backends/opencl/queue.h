@@ -47,6 +47,10 @@ ulna_status ulna_gpu_queue_reserve_scratch(ulna_gpu_queue *queue, size_t bytes, 
 ulna_status ulna_gpu_queue_launch(ulna_gpu_queue *queue, cl_kernel kernel, size_t groups,
                                   size_t group_size, ulna_error *error);
 
+// Copies a tensor's data to the device, and waits until it is there.
+ulna_status ulna_gpu_queue_write(ulna_gpu_queue *queue, const ulna_tensor *tensor,
+                                 ulna_error *error);
+
 // Times the commands up to the next call, whose `out_seconds` may be NULL. Their times are added to
 // it by the next wait.
 ulna_status ulna_gpu_queue_time(ulna_gpu_queue *queue, double *out_seconds, ulna_error *error);

@@ -16,8 +16,10 @@ enum {
 
 // A node's `packed`: its constants on the device.
 typedef struct ulna_gpu_packed {
-    cl_mem *inputs; // One per input, NULL unless that is a constant that kernels read as it is.
+    // One per input, NULL unless that is a constant that kernels read as it is.
+    const ulna_tensor **inputs;
     ulna_tensor *weights; // Input 1 in the product kernels' layout, or NULL.
+    bool is_winograd;
 } ulna_gpu_packed;
 
 typedef struct ulna_gpu_step {
@@ -51,6 +53,7 @@ typedef struct ulna_gpu_launch {
     ulna_gpu_text defines;
     const ulna_tensor *buffers[ULNA_GPU_BUFFERS];
     ulna_gpu_words words;
+    int word_count;
     int group_size;
     int64_t groups;
     bool may_fault; // Its last input is the queue's ulna_gpu_fault.

@@ -9,7 +9,7 @@ INLINE float exact_divide(float a, float b) {
     const float remainder = fma(-close, b, a);
     const float other = as_float(as_int(close) + ((remainder > 0) == (a > 0) ? 1 : -1));
     const float best = fabs(fma(-other, b, a)) < fabs(remainder) ? other : close;
-    return isnormal(close) && isnormal(remainder) ? best : isnormal(close) ? close : rough;
+    return !isfinite(close) || close == 0 ? rough : isnormal(remainder) ? best : close;
 }
 
 // Likewise for the square root, which may be 3 ulp off.

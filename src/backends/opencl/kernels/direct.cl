@@ -1,11 +1,14 @@
 // A matrix product whose work-items read straight from global memory. It suits GPUs whose local
 // memory is no faster than their caches, such as Mali, and products too small to fill any GPU.
+#if WEIGHT_WIDTH > ITEM_COLUMNS
+#undef WEIGHT_WIDTH
+#define WEIGHT_WIDTH 4
+#endif
 #include "product.cl"
 
-// A work-item's columns come in fours, and its neighbours' fours lie between them.
-#define QUADS (ITEM_COLUMNS / 4)
-
-typedef PACKET(WEIGHTS, 4) weights_packet;
+// A work-item's columns come in packets, and its neighbours' packets lie between them.
+#define PACKETS (ITEM_COLUMNS / WEIGHT_WIDTH)
+#define PACKET_STRIDE (WEIGHT_WIDTH * GROUP_COLUMNS)
 
 INLINE void accumulate(const ulna_gpu_product *p, const tile *t, tensor input, tensor weights,
                        const position *rows, uint column, uint depth, sum *sums) {
@@ -16,27 +19,27 @@ INLINE void accumulate(const ulna_gpu_product *p, const tile *t, tensor input, t
     for (int i = 0; i < ITEM_ROWS; i++) {
         uint index;
         is_inside[i] = locate(p, rows[i], along, &index) || SPATIAL_AXES == 0;
-        a[i].whole = AT(INPUT, INPUT_WIDTH, input, index);
+        a[i].whole = READ_INPUT(input, index);
     }
     ULNA_UNROLL
-    for (int k = 0; k < INPUT_WIDTH * QUADS; k++) {
-        const int quad = k % QUADS;
-        const uint first = weights_index(p, t, depth, column + quad * 4 * GROUP_COLUMNS, 4);
+    for (int k = 0; k < INPUT_WIDTH * PACKETS; k++) {
+        const int j = k % PACKETS;
+        const uint first = weights_index(p, t, depth, column + j * PACKET_STRIDE, WEIGHT_WIDTH);
         weights_packet b;
-        b.whole = AT(WEIGHTS, 4, weights, first + k / QUADS * p->padded_columns);
+        b.whole = READ_WEIGHTS(weights, first + k / PACKETS * p->padded_columns);
         ULNA_UNROLL
-        for (int n = 0; n < ITEM_ROWS * 4; n++) {
-            const int i = n / 4;
-            sum *total = &sums[i * ITEM_COLUMNS + quad * 4 + n % 4];
-            *total = multiply_add(input_term(a[i].lanes[k / QUADS], is_inside[i], p->zero_point),
-                                  DECODE(WEIGHTS, b.lanes[n % 4]), *total);
+        for (int n = 0; n < ITEM_ROWS * WEIGHT_WIDTH; n++) {
+            const int i = n / WEIGHT_WIDTH;
+            sum *total = &sums[i * ITEM_COLUMNS + j * WEIGHT_WIDTH + n % WEIGHT_WIDTH];
+            *total = multiply_add(INPUT_TERM(a[i], k / PACKETS, is_inside[i], p->zero_point),
+                                  WEIGHT_TERM(b, n % WEIGHT_WIDTH), *total);
         }
     }
 }
 
 KERNEL(ulna_gpu_product) {
     const uint item = get_local_id(0);
-    const uint column = item % GROUP_COLUMNS * 4;
+    const uint column = item % GROUP_COLUMNS * WEIGHT_WIDTH;
     const uint row = item / GROUP_COLUMNS % GROUP_ROWS * ITEM_ROWS;
     const uint slice = item / (GROUP_COLUMNS * GROUP_ROWS);
     const tile t = find_tile(&p);
@@ -51,16 +54,12 @@ KERNEL(ulna_gpu_product) {
     for (uint depth = slice * INPUT_WIDTH; depth < p.depth; depth += SLICES * INPUT_WIDTH) {
         accumulate(&p, &t, BUFFER(1), BUFFER(2), rows, column, depth, sums);
     }
-#if SLICES > 1
-    local sum partials[PARTIAL_SUMS];
-    add_slices(partials, sums, ITEM_ROWS * ITEM_COLUMNS);
-#endif
-    if (slice == 0) {
-        const chain ending = CHAIN;
-        ULNA_UNROLL
-        for (int quad = 0; quad < QUADS; quad++) {
-            store_rows(&p, &ending, &t, row, 1, ITEM_ROWS, column + quad * 4 * GROUP_COLUMNS, 4,
-                       sums + quad * 4, ITEM_COLUMNS);
-        }
+    local sum4 partials[PARTIAL_QUADS];
+    const chain ending = CHAIN;
+    ULNA_UNROLL
+    for (int j = 0; j < PACKETS; j++) {
+        hand_over(&p, &ending, &t, partials, row, 1, ITEM_ROWS, column + j * PACKET_STRIDE,
+                  WEIGHT_WIDTH, sums + j * WEIGHT_WIDTH, ITEM_COLUMNS);
     }
+    add_slices(&p, &ending, &t, partials);
 }

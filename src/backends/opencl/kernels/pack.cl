@@ -26,11 +26,7 @@ KERNEL(ulna_gpu_pack) {
     uint column = peel(&rest, p.padded_columns);
     const uint input = peel(&rest, p.inputs);
     const uint tap = peel(&rest, p.taps);
-#if INTERLEAVED
-    // A tensor core gives a work-item two columns of every eight. In this order its pairs from four
-    // such tiles are eight neighbours in the output.
-    column = (column & ~30U) | (column & 6) << 2 | (column & 24) >> 2;
-#endif
+    column = INTERLEAVED ? interleave(column) : column;
     VALUE(START) value = 0;
     if (column < p.columns) {
         const uint index = rest * p.matrix_stride + tap * p.tap_stride + input * p.input_stride +

@@ -25,9 +25,14 @@ typedef struct ulna_gpu_places {
     ulna_gpu_int64 bytes[ULNA_GPU_BUFFERS];
 } ulna_gpu_places;
 
-// The numbers of a chain: scales, bounds and the like.
+// The numbers of a chain: scales, bounds and the like. A kernel is sent only the WORDS that it
+// uses.
 typedef struct ulna_gpu_words {
+#ifdef __OPENCL_VERSION__
+    unsigned word[WORDS];
+#else
     unsigned word[ULNA_GPU_WORDS];
+#endif
 } ulna_gpu_words;
 
 // The first index that was out of range.
@@ -122,6 +127,18 @@ typedef struct ulna_gpu_product {
     ulna_gpu_window window;
 } ulna_gpu_product;
 
+// A picture cut into tiles of 4 by 4 outputs; or with `count` alone, one tap of the weights.
+typedef struct ulna_gpu_winograd {
+    unsigned count; // Of one matrix's elements.
+    unsigned height;
+    unsigned width;
+    int top; // The padding.
+    int left;
+    ulna_gpu_divisor channels;
+    ulna_gpu_divisor row_tiles;
+    ulna_gpu_divisor column_tiles;
+} ulna_gpu_winograd;
+
 // A window over each channel apart: a depthwise convolution, or pooling.
 typedef struct ulna_gpu_stencil {
     unsigned count;
@@ -135,6 +152,22 @@ typedef struct ulna_gpu_stencil {
     ulna_gpu_divisor column_tiles;
     ulna_gpu_window window;
 } ulna_gpu_stencil;
+
+// A pointwise convolution and its activation, before the depthwise one that `window` is for.
+typedef struct ulna_gpu_expansion {
+    unsigned depth;
+    unsigned padded_columns;
+    float low;
+    float high;
+    float alpha;
+    float beta;
+    ulna_gpu_divisor blocks; // Of channels.
+    ulna_gpu_divisor patch;  // The side of a group's outputs,
+    ulna_gpu_divisor region; // and of the inputs that they see.
+    ulna_gpu_divisor row_tiles;
+    ulna_gpu_divisor column_tiles;
+    ulna_gpu_window window;
+} ulna_gpu_expansion;
 
 // A tensor as lines of elements, each line the work of `lanes` work-items.
 typedef struct ulna_gpu_lines {
@@ -195,6 +228,7 @@ typedef struct ulna_gpu_attention {
     unsigned queries;
     unsigned keys;
     float scale;
+    ulna_gpu_divisor column_tiles;
     ulna_gpu_divisor query_tiles;
     ulna_gpu_divisor heads;
     ulna_gpu_divisor heads_per_key;

@@ -4,12 +4,44 @@
 // A tile is GROUP_ROWS by GROUP_COLUMNS workers, each with ITEM_ROWS by ITEM_COLUMNS sums. A group
 // has SLICES such sets of workers, which share out the depth. SPATIAL_AXES is 0 for a plain matrix,
 // else 2 or 3. The input is read in packets of INPUT_WIDTH along the depth.
+#if WIDTH > ITEM_COLUMNS
+#undef WIDTH
+#define WIDTH 4
+#endif
 #include "sums.cl"
 
 #define TILE_ROWS (GROUP_ROWS * ITEM_ROWS)
 #define TILE_COLUMNS (GROUP_COLUMNS * ITEM_COLUMNS)
 
+// Eight halves stay in pairs until they are used: a compiler that unpacks them as they come makes
+// the multiplications wait for memory.
+#define PAIRED_f16_8 1
+#define IS_PAIRED(type, count) PASTE(PASTE(PAIRED_, type), PASTE(_, count))
+
+#if IS_PAIRED(INPUT, INPUT_WIDTH)
+typedef PACKET(u32, 4) input_packet;
+#define READ_INPUT(input, index) AT(u32, 4, input, (index) / 2)
+#define INPUT_TERM(packet, lane, is_inside, zero_point)                                            \
+    half_of_pair((is_inside) ? (packet).lanes[(lane) / 2] : 0, (lane) % 2)
+#else
 typedef PACKET(INPUT, INPUT_WIDTH) input_packet;
+#define READ_INPUT(input, index) AT(INPUT, INPUT_WIDTH, input, index)
+#define INPUT_TERM(packet, lane, is_inside, zero_point)                                            \
+    input_term((packet).lanes[lane], is_inside, zero_point)
+#endif
+
+#if IS_PAIRED(WEIGHTS, WEIGHT_WIDTH)
+typedef PACKET(u32, 4) weights_packet;
+#define READ_WEIGHTS(weights, index) AT(u32, 4, weights, (index) / 2)
+#define WEIGHT_TERM(packet, lane) half_of_pair((packet).lanes[(lane) / 2], (lane) % 2)
+#else
+typedef PACKET(WEIGHTS, WEIGHT_WIDTH) weights_packet;
+#define READ_WEIGHTS(weights, index) AT(WEIGHTS, WEIGHT_WIDTH, weights, index)
+#define WEIGHT_TERM(packet, lane) DECODE(WEIGHTS, (packet).lanes[lane])
+#endif
+
+typedef VECTOR(START, 4) sum4;
+typedef PACKET(START, 4) quad;
 
 typedef struct tile {
     uint row;
@@ -114,28 +146,6 @@ INLINE uint weights_index(const ulna_gpu_product *p, const tile *t, uint depth, 
            min(t->column + column_in_tile, p->padded_columns - count);
 }
 
-// Leaves the totals with slice 0. The last barrier's readers must be done with `partials`, which
-// has room for the sums of every other slice.
-INLINE void add_slices(local sum *partials, sum *sums, int count) {
-    const uint items = GROUP / SLICES;
-    const uint slice = get_local_id(0) / items;
-    local sum *mine = partials + get_local_id(0) % items;
-    if (slice > 0) {
-        ULNA_UNROLL
-        for (int i = 0; i < count; i++) {
-            mine[((slice - 1) * count + i) * items] = sums[i];
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int other = 0; other < (slice == 0 ? SLICES - 1 : 0); other++) {
-        ULNA_UNROLL
-        for (int i = 0; i < count; i++) {
-            sums[i] = multiply_add(1, mine[(other * count + i) * items], sums[i]);
-        }
-    }
-}
-
-#define PARTIAL_SUMS (SLICES > 1 ? (SLICES - 1) * TILE_ROWS * TILE_COLUMNS : 1)
 #define MAX_STORED_ROWS 4
 
 // Stores `row_count` rows, `row_step` apart, of `count` neighbouring sums. In `sums` they are
@@ -166,4 +176,52 @@ INLINE void store_rows(const ulna_gpu_product *p, const chain *c, const tile *t,
             }
         }
     }
+}
+
+#define TILE_QUADS (TILE_ROWS * TILE_COLUMNS / 4)
+#define PARTIAL_QUADS (SLICES > 1 ? SLICES * TILE_QUADS : 1)
+
+// Hands over sums that lie as for store_rows. With several slices they go to `partials`, whose last
+// readers must be done, and add_slices stores them.
+INLINE void hand_over(const ulna_gpu_product *p, const chain *c, const tile *t,
+                      local sum4 *partials, uint row_in_tile, uint row_step, int row_count,
+                      uint column_in_tile, int count, const sum *sums, int sum_stride) {
+#if SLICES == 1
+    store_rows(p, c, t, row_in_tile, row_step, row_count, column_in_tile, count, sums, sum_stride);
+#else
+    local sum4 *corner = partials + get_local_id(0) / (GROUP / SLICES) * TILE_QUADS +
+                         row_in_tile * (TILE_COLUMNS / 4) + column_in_tile / 4;
+    ULNA_UNROLL
+    for (int n = 0; n < row_count * count; n += 4) {
+        const sum *four = sums + n / count * sum_stride + n % count;
+        corner[n / count * row_step * (TILE_COLUMNS / 4) + n % count / 4] =
+            (sum4)(four[0], four[1], four[2], four[3]);
+    }
+#endif
+}
+
+// The whole group shares the adding and the storing, a run of neighbours at a time.
+#define RUN (WIDTH > 4 ? WIDTH : 4)
+
+INLINE void add_slices(const ulna_gpu_product *p, const chain *c, const tile *t,
+                       local const sum4 *partials) {
+#if SLICES > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint first = get_local_id(0) * RUN; first < 4 * TILE_QUADS; first += GROUP * RUN) {
+        sum totals[RUN] = {0};
+        UNROLL_BY(16)
+        for (int slice = 0; slice < SLICES; slice++) {
+            ULNA_UNROLL
+            for (int k = 0; k < RUN; k += 4) {
+                quad terms;
+                terms.whole = partials[slice * TILE_QUADS + first / 4 + k / 4];
+                ULNA_UNROLL
+                for (int lane = 0; lane < 4; lane++) {
+                    totals[k + lane] = multiply_add(1, terms.lanes[lane], totals[k + lane]);
+                }
+            }
+        }
+        store_rows(p, c, t, first / TILE_COLUMNS, 1, 1, first % TILE_COLUMNS, RUN, totals, 0);
+    }
+#endif
 }

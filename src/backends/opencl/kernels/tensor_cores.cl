@@ -2,11 +2,10 @@
 // Here a worker is a warp. Tiles travel to local memory by asynchronous copies, STAGES - 1 ahead.
 #include "product.cl"
 
-#define WARP 32
+#include "ptx.cl"
+
 #define TILE_DEPTH (STEP * SLICES)
 
-// Everything moves in chunks of eight halves.
-#define CHUNK 8
 #define INPUT_CHUNKS (TILE_DEPTH / CHUNK)
 #define INPUT_PASS (GROUP / INPUT_CHUNKS)
 #define INPUT_PASSES ((TILE_ROWS + INPUT_PASS - 1) / INPUT_PASS)
@@ -14,7 +13,6 @@
 #define WEIGHT_PASS (GROUP / WEIGHT_CHUNKS)
 #define WEIGHT_PASSES ((TILE_DEPTH + WEIGHT_PASS - 1) / WEIGHT_PASS)
 
-// One instruction makes 16 by 8 sums, of which a work-item has two columns in each of two rows.
 #define ROW_BLOCKS (ITEM_ROWS / 16)
 #define SUM_COLUMNS (ITEM_COLUMNS / 4)
 
@@ -26,19 +24,6 @@ typedef struct stage {
 // Shuffles each row's chunks, so that any one chunk of eight rows in a run covers all the banks.
 INLINE uint swizzle(uint row, uint chunk, uint row_chunks) {
     return row * row_chunks + (chunk ^ (row_chunks >= 8 ? row % 8 : row % 8 * row_chunks / 8));
-}
-
-INLINE uint address_of(local const uint4 *chunk) {
-    return (uint)(ulong)chunk;
-}
-
-// Through the first-level cache, since neighbouring groups and taps want the same chunks.
-INLINE void start_copy(local uint4 *target, tensor base, uint index, bool is_inside) {
-    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
-                     :
-                     : "r"(address_of(target)), "l"((ulong)base + 2 * (ulong)index),
-                       "r"(is_inside ? 16 : 0)
-                     : "memory");
 }
 
 // An input whose pixels are not whole chunks, as a picture's are not, comes through registers.
@@ -89,22 +74,7 @@ INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor
             }
         }
     }
-    __asm__ volatile("cp.async.commit_group;" : : : "memory");
-}
-
-// Four 8 by 8 matrices, of which each work-item of the warp names one row.
-#define LOAD_MATRICES(manner, registers, row)                                                      \
-    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4" manner ".shared.b16 {%0, %1, %2, %3}, [%4];"  \
-                     : "=r"(registers[0]), "=r"(registers[1]), "=r"(registers[2]),                 \
-                       "=r"(registers[3])                                                          \
-                     : "r"(address_of(row))                                                        \
-                     : "memory")
-
-INLINE void multiply_block(const uint *a, const uint *b, float *upper, float *lower) {
-    __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                     : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
-                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    close_batch();
 }
 
 INLINE void multiply(local const stage *source, uint depth, uint row, uint column, float *sums) {
@@ -133,7 +103,7 @@ INLINE void multiply(local const stage *source, uint depth, uint row, uint colum
 KERNEL(ulna_gpu_product) {
     local union {
         stage stages[STAGES];
-        sum partials[PARTIAL_SUMS];
+        sum4 partials[PARTIAL_QUADS];
     } memory;
     const uint item = get_local_id(0);
     const uint column = item / WARP % GROUP_COLUMNS * ITEM_COLUMNS;
@@ -153,8 +123,7 @@ KERNEL(ulna_gpu_product) {
     float sums[2 * ROW_BLOCKS * SUM_COLUMNS] = {0};
     uint vacant = STAGES - 1;
     for (uint depth = 0; depth < p.depth; depth += TILE_DEPTH) {
-        __asm__ volatile("cp.async.wait_group %0;" : : "n"(STAGES - 2) : "memory");
-        barrier(CLK_LOCAL_MEM_FENCE);
+        AWAIT_BATCHES(STAGES - 2);
         fetch(&p, &t, BUFFER(1), BUFFER(2), rows, depth + (STAGES - 1) * TILE_DEPTH,
               &memory.stages[vacant]);
         vacant = vacant == STAGES - 1 ? 0 : vacant + 1;
@@ -165,19 +134,17 @@ KERNEL(ulna_gpu_product) {
     }
 #if SLICES > 1
     barrier(CLK_LOCAL_MEM_FENCE);
-    add_slices(memory.partials, sums, 2 * ROW_BLOCKS * SUM_COLUMNS);
 #endif
-    if (slice == 0) {
-        const chain ending = CHAIN;
-        const int blocks = ROW_BLOCKS > 1 ? 2 : 1; // To store at once.
+    const chain ending = CHAIN;
+    const int blocks = ROW_BLOCKS > 1 ? 2 : 1; // To store at once.
+    ULNA_UNROLL
+    for (int j = 0; j < ITEM_COLUMNS / 32; j++) {
         ULNA_UNROLL
-        for (int j = 0; j < ITEM_COLUMNS / 32; j++) {
-            ULNA_UNROLL
-            for (int i = 0; i < ROW_BLOCKS; i += blocks) {
-                store_rows(&p, &ending, &t, row + 16 * i + item % WARP / 4, 8, 2 * blocks,
-                           column + 32 * j + item % 4 * 8, 8, sums + 2 * i * SUM_COLUMNS + 8 * j,
-                           SUM_COLUMNS);
-            }
+        for (int i = 0; i < ROW_BLOCKS; i += blocks) {
+            hand_over(&p, &ending, &t, memory.partials, row + 16 * i + item % WARP / 4, 8,
+                      2 * blocks, column + 32 * j + item % 4 * 8, 8,
+                      sums + 2 * i * SUM_COLUMNS + 8 * j, SUM_COLUMNS);
         }
     }
+    add_slices(&p, &ending, &t, memory.partials);
 }

@@ -22,9 +22,6 @@
 #define FETCHED_DEPTH(item)                                                                        \
     ((item % NEIGHBOURS + item / (NEIGHBOURS * INPUT_PASS) * NEIGHBOURS) * INPUT_WIDTH)
 
-typedef VECTOR(START, 4) sum4;
-typedef PACKET(START, 4) quad;
-
 // The input is transposed here. A gap after each packet's depths spreads the writes over the banks.
 #define INPUT_QUAD(k) ((k) * (TILE_ROWS / 4) + (k) / INPUT_WIDTH * ((INPUT_WIDTH + 1) / 2))
 
@@ -33,28 +30,15 @@ typedef struct stage {
     sum4 weights[TILE_DEPTH][TILE_COLUMNS / 4];
 } stage;
 
-// A packet on its way. Eight 16-bit elements stay in pairs until they are deposited: a compiler
-// that unpacks them as they come makes the multiplications wait for memory.
-#define CARRIED(type, count)                                                                       \
-    union {                                                                                        \
-        PACKET(type, count) plain;                                                                 \
-        PACKET(u32, 4) pairs;                                                                      \
-    }
-#define IS_PAIRED(type, count) (sizeof(STORED(type)) == 2 && count == 8)
-#define CARRY(type, count, carried, base, index)                                                   \
-    if (IS_PAIRED(type, count)) {                                                                  \
-        carried.pairs.whole = AT(u32, 4, base, (index) / 2);                                       \
-    } else {                                                                                       \
-        carried.plain.whole = AT(type, count, base, index);                                        \
-    }
-#define CARRIED_LANE(type, count, carried, lane)                                                   \
-    (IS_PAIRED(type, count) ? (STORED(type))(carried.pairs.lanes[(lane) / 2] >> (lane) % 2 * 16)   \
-                            : carried.plain.lanes[lane])
+// Packets of eight weights are split, their second fours making the second half of a row. So their
+// writes cover the banks, and a work-item with two fours has eight neighbouring columns.
+#define COLUMN_OF(place) ((place) % WEIGHT_FETCHERS * WEIGHT_WIDTH + (place) / WEIGHT_FETCHERS * 4)
+#define NEIGHBOURING_COLUMNS (WEIGHT_WIDTH == 8 ? ITEM_COLUMNS : 4)
 
 typedef struct fetched {
-    CARRIED(INPUT, INPUT_WIDTH) input[INPUT_PASSES];
+    input_packet input[INPUT_PASSES];
     bool is_inside[INPUT_PASSES];
-    CARRIED(WEIGHTS, WEIGHT_WIDTH) weights[WEIGHT_PASSES];
+    weights_packet weights[WEIGHT_PASSES];
 } fetched;
 
 INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor weights,
@@ -65,28 +49,15 @@ INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor
     for (int i = 0; i < INPUT_PASSES; i++) {
         uint index;
         next->is_inside[i] = locate(p, rows[i], along, &index);
-        CARRY(INPUT, INPUT_WIDTH, next->input[i], input, index);
+        next->input[i].whole = READ_INPUT(input, index);
     }
     ULNA_UNROLL
     for (int i = 0; i < WEIGHT_PASSES; i++) {
         const uint k = depth + item / WEIGHT_FETCHERS + i * WEIGHT_PASS;
         const uint column = item % WEIGHT_FETCHERS * WEIGHT_WIDTH;
-        CARRY(WEIGHTS, WEIGHT_WIDTH, next->weights[i], weights,
-              weights_index(p, t, k, column, WEIGHT_WIDTH));
+        next->weights[i].whole =
+            READ_WEIGHTS(weights, weights_index(p, t, k, column, WEIGHT_WIDTH));
     }
-}
-
-// An element of the first or the second four of a packet of weights.
-INLINE STORED(WEIGHTS) weight_of(const fetched *next, int pass, bool is_second, int lane) {
-    const int later = (lane + 4) % WEIGHT_WIDTH;
-    if (IS_PAIRED(WEIGHTS, WEIGHT_WIDTH)) {
-        const uint first = next->weights[pass].pairs.lanes[lane / 2];
-        const uint second = next->weights[pass].pairs.lanes[later / 2];
-        return (is_second ? second : first) >> lane % 2 * 16;
-    }
-    const STORED(WEIGHTS) first = next->weights[pass].plain.lanes[lane];
-    const STORED(WEIGHTS) second = next->weights[pass].plain.lanes[later];
-    return is_second ? second : first;
 }
 
 INLINE void deposit(const ulna_gpu_product *p, const fetched *next, local stage *target) {
@@ -98,24 +69,21 @@ INLINE void deposit(const ulna_gpu_product *p, const fetched *next, local stage 
         const uint k = FETCHED_DEPTH(item) + n % INPUT_WIDTH;
         if (TILE_ROWS % INPUT_PASS == 0 || row < TILE_ROWS) {
             ((local sum *)&target->input[INPUT_QUAD(k)])[row] =
-                input_term(CARRIED_LANE(INPUT, INPUT_WIDTH, next->input[i], n % INPUT_WIDTH),
-                           next->is_inside[i], p->zero_point);
+                INPUT_TERM(next->input[i], n % INPUT_WIDTH, next->is_inside[i], p->zero_point);
         }
     }
     ULNA_UNROLL
     for (int n = 0; n < WEIGHT_PASSES * WEIGHT_WIDTH; n += 4) {
         const int i = n / WEIGHT_WIDTH;
         const uint k = item / WEIGHT_FETCHERS + i * WEIGHT_PASS;
-        // Of eight weights, half of the work-items write the second four first, to cover the banks.
-        const bool is_second = WEIGHT_WIDTH == 8 && (n / 4 + item / 4) % 2;
-        const uint column = item % WEIGHT_FETCHERS * WEIGHT_WIDTH + (is_second ? 4 : 0);
+        const uint place = item % WEIGHT_FETCHERS + n % WEIGHT_WIDTH / 4 * WEIGHT_FETCHERS;
         quad terms;
         ULNA_UNROLL
         for (int lane = 0; lane < 4; lane++) {
-            terms.lanes[lane] = DECODE(WEIGHTS, weight_of(next, i, is_second, lane));
+            terms.lanes[lane] = WEIGHT_TERM(next->weights[i], n % WEIGHT_WIDTH + lane);
         }
         if (TILE_DEPTH % WEIGHT_PASS == 0 || k < TILE_DEPTH) {
-            target->weights[k][column / 4] = terms.whole;
+            target->weights[k][place] = terms.whole;
         }
     }
 }
@@ -146,7 +114,7 @@ INLINE void multiply(local const stage *source, uint slice, uint y, uint x, sum 
 KERNEL(ulna_gpu_product) {
     local union {
         stage stages[2];
-        sum partials[PARTIAL_SUMS];
+        sum4 partials[PARTIAL_QUADS];
     } memory;
     const uint item = get_local_id(0);
     const uint x = item % GROUP_COLUMNS;
@@ -172,16 +140,15 @@ KERNEL(ulna_gpu_product) {
     }
 #if SLICES > 1
     barrier(CLK_LOCAL_MEM_FENCE);
-    add_slices(memory.partials, sums, ITEM_ROWS * ITEM_COLUMNS);
 #endif
-    if (slice == 0) {
-        const chain ending = CHAIN;
-        ULNA_UNROLL
-        for (int n = 0; n < ROW_QUADS * COLUMN_QUADS; n++) {
-            const int i = n % ROW_QUADS;
-            const int j = n / ROW_QUADS;
-            store_rows(&p, &ending, &t, 4 * (y + i * GROUP_ROWS), 1, 4, 4 * (x + j * GROUP_COLUMNS),
-                       4, sums + 4 * i * ITEM_COLUMNS + 4 * j, ITEM_COLUMNS);
-        }
+    const chain ending = CHAIN;
+    ULNA_UNROLL
+    for (int n = 0; n < ROW_QUADS * ITEM_COLUMNS / NEIGHBOURING_COLUMNS; n++) {
+        const int i = n % ROW_QUADS;
+        const int j = n / ROW_QUADS;
+        hand_over(&p, &ending, &t, memory.partials, 4 * (y + i * GROUP_ROWS), 1, 4,
+                  COLUMN_OF(x + j * GROUP_COLUMNS), NEIGHBOURING_COLUMNS,
+                  sums + 4 * i * ITEM_COLUMNS + 4 * j, ITEM_COLUMNS);
     }
+    add_slices(&p, &ending, &t, memory.partials);
 }

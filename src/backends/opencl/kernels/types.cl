@@ -52,6 +52,15 @@ INLINE float half_to_float(ushort bits) {
 #endif
 }
 
+INLINE float half_of_pair(uint pair, int lane) {
+#if defined(cl_khr_fp16)
+    const float2 both = convert_float2(as_half2(pair));
+#else
+    const float2 both = vload_half2(0, (const half *)&pair);
+#endif
+    return lane ? both.y : both.x;
+}
+
 INLINE ushort half_from_float(float value) {
     ushort bits;
 #if defined(cl_khr_fp16)
@@ -141,6 +150,13 @@ INLINE int2 walk_axes(const ulna_gpu_axis *axes, int rank, int capacity, uint in
 
 INLINE int2 walk(const ulna_gpu_walk *route, uint index) {
     return walk_axes(route->axes, route->rank, ULNA_GPU_AXES, index);
+}
+
+// A tensor core gives a work-item two columns of every eight. With the weights' columns in this
+// order, its pairs from four such tiles are eight neighbours in the output. The order is its own
+// inverse.
+INLINE uint interleave(uint column) {
+    return (column & ~30U) | (column & 6) << 2 | (column & 24) >> 2;
 }
 
 // Keeps the first index that is out of range, for the host to report.

@@ -4,21 +4,38 @@
 #include "ops/attention.h"
 
 enum {
-    TILE_QUERIES = 8,
-    MAX_GROUP_SIZE = 64,
-    MAX_HEAD_SIZE = 512, // Its queries fill 16 KB of local memory.
+    // The tensor cores take blocks of this side, a row of them for each warp.
+    BLOCK = 16,
+    WARPS = 4,
+    MAX_TENSOR_HEAD = 128,
+    // The plain kernel's tiles are four times its lanes wide. The wide one needs 29 KB.
+    WIDE_LANES = 16,
+    NARROW_LANES = 8,
+    WIDE_LOCAL_BYTES = 32 << 10,
 };
 
-ulna_status ulna_gpu_supports_attention(const ulna_node *node, ulna_error *reason) {
-    for (int i = 0; i < 3; i++) {
-        const ulna_shape *shape = &node->inputs[i]->shape;
-        if (shape->rank == 4 && (shape->dims[3] == 0 || shape->dims[3] > MAX_HEAD_SIZE)) {
-            return ulna_fail(reason, ULNA_UNSUPPORTED,
-                             "its heads have 1 to %d elements, not %" PRId64, MAX_HEAD_SIZE,
-                             shape->dims[3]);
-        }
+// What one group makes.
+typedef struct tile {
+    int64_t queries;
+    int64_t columns;
+    int width; // The widest packet that it can store.
+} tile;
+
+static tile choose_kernel(ulna_gpu_launch *launch, int64_t size, int64_t value_size) {
+    const ulna_gpu *gpu = launch->step->gpu;
+    if (gpu->uses_ptx && launch->buffers[1]->type.dtype == ULNA_FLOAT16 && size > 0 &&
+        (size | value_size) % BLOCK == 0 && ulna_max(size, value_size) <= MAX_TENSOR_HEAD) {
+        launch->kernel = "tensor_attention";
+        launch->group_size = 32 * WARPS;
+        return (tile){(int64_t)BLOCK * WARPS, value_size, 1};
     }
-    return ULNA_OK;
+    const bool is_wide = gpu->device.has_fast_local_memory &&
+                         gpu->device.local_bytes >= WIDE_LOCAL_BYTES &&
+                         value_size > (int64_t)4 * NARROW_LANES;
+    const int64_t lanes = ulna_min(is_wide ? WIDE_LANES : NARROW_LANES, launch->group_size);
+    ulna_gpu_define(launch, "LANES", lanes);
+    ulna_gpu_define(launch, "INPUT_WIDTH", ulna_gpu_packet_width(size | value_size, 4));
+    return (tile){launch->group_size / lanes * 4, lanes * (value_size > 4 * lanes ? 8 : 4), 4};
 }
 
 typedef struct operand {
@@ -41,9 +58,6 @@ void ulna_gpu_plan_attention(ulna_gpu_step *step) {
     const ulna_attention_attrs *attrs = step->node->attrs;
     ulna_tensor *const *inputs = step->node->inputs;
     const ulna_tensor *output = step->node->outputs[0];
-    if (!ulna_gpu_check(step, ulna_gpu_supports_attention(step->node, step->error))) {
-        return;
-    }
     ulna_gpu_attention p = {.scale = attrs->scale};
     const operand query = describe(inputs[0], attrs->query_tokens_first, p.query_strides);
     const operand key = describe(inputs[1], attrs->key_tokens_first, p.key_strides);
@@ -56,7 +70,6 @@ void ulna_gpu_plan_attention(ulna_gpu_step *step) {
     }
     p.queries = (unsigned)query.tokens;
     p.keys = (unsigned)key.tokens;
-    p.query_tiles = ulna_gpu_divisor_of(ulna_divide_up(query.tokens, TILE_QUERIES));
     p.heads = ulna_gpu_divisor_of(query.heads);
     p.heads_per_key = ulna_gpu_divisor_of(query.heads / key.heads);
 
@@ -65,15 +78,20 @@ void ulna_gpu_plan_attention(ulna_gpu_step *step) {
         launch.buffers[1 + i] = inputs[i];
     }
     const int64_t size = ulna_tensor_dim(inputs[0], -1);
+    const int64_t value_size = ulna_tensor_dim(inputs[2], -1);
+    const tile each = choose_kernel(&launch, size, value_size);
+    p.query_tiles = ulna_gpu_divisor_of(ulna_divide_up(query.tokens, each.queries));
+    p.column_tiles = ulna_gpu_divisor_of(ulna_divide_up(value_size, each.columns));
+    ulna_gpu_define(&launch, "QUERIES", each.queries);
+    ulna_gpu_define(&launch, "COLUMNS", each.columns);
     ulna_gpu_define(&launch, "SIZE", size);
-    ulna_gpu_define(&launch, "VALUE_SIZE", ulna_tensor_dim(inputs[2], -1));
-    ulna_gpu_define(&launch, "INPUT_WIDTH", ulna_gpu_packet_width(size, 8));
+    ulna_gpu_define(&launch, "VALUE_SIZE", value_size);
     ulna_gpu_define(&launch, "MASKED", inputs[3] != NULL);
     ulna_gpu_define(&launch, "CAUSAL", attrs->causal);
     ulna_gpu_chain chain = ulna_gpu_chain_start(step, ULNA_FLOAT32, output);
     ulna_gpu_link_result(&chain, &output->type, NULL);
-    ulna_gpu_chain_end(&chain, &launch, 1, 1);
-    launch.group_size = (int)ulna_min(launch.group_size, MAX_GROUP_SIZE);
-    launch.groups = output->shape.dims[0] * query.heads * p.query_tiles.value;
+    ulna_gpu_chain_end(&chain, &launch, value_size, each.width);
+    launch.groups =
+        output->shape.dims[0] * query.heads * p.query_tiles.value * p.column_tiles.value;
     ulna_gpu_submit(&launch, &p, sizeof p);
 }

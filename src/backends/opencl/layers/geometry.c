@@ -22,6 +22,16 @@ void ulna_gpu_walk_add(ulna_gpu_walk *walk, int64_t size, int64_t stride, int64_
         (ulna_gpu_axis){ulna_gpu_divisor_of(size), {(int)stride, (int)second_stride}};
 }
 
+bool ulna_gpu_is_pointwise(const ulna_window *window) {
+    bool is_pointwise = true;
+    for (int i = 0; i < ULNA_MAX_SPATIAL; i++) {
+        const ulna_window_axis *axis = &window->axes[i];
+        is_pointwise &= axis->taps == 1 && axis->stride == 1 && axis->pad_before == 0 &&
+                        axis->input == axis->output;
+    }
+    return is_pointwise;
+}
+
 static ulna_gpu_window_axis window_axis(ulna_gpu_step *step, const ulna_window_axis *axis) {
     const double reach = (double)ulna_max(axis->input, axis->output) * (double)axis->stride +
                          (double)axis->taps * (double)axis->dilation +

@@ -38,7 +38,6 @@ ulna_gpu_planner ulna_gpu_plan_determinant;
 typedef ulna_status ulna_gpu_condition(const ulna_node *node, ulna_error *reason);
 
 ulna_gpu_condition ulna_gpu_supports_normalization;
-ulna_gpu_condition ulna_gpu_supports_attention;
 ulna_gpu_condition ulna_gpu_supports_indexing;
 ulna_gpu_condition ulna_gpu_supports_recurrent;
 
@@ -59,6 +58,7 @@ static inline int ulna_gpu_widest(ulna_dtype dtype) {
 
 // Adds an axis outside those of a walk, as one with the last if it can be.
 void ulna_gpu_walk_add(ulna_gpu_walk *walk, int64_t size, int64_t stride, int64_t second_stride);
+bool ulna_gpu_is_pointwise(const ulna_window *window);
 // Fails the step if the window's positions do not fit kernels' integers.
 ulna_gpu_window ulna_gpu_window_of(ulna_gpu_step *step, const ulna_window *window);
 

@@ -1,5 +1,6 @@
 // Convolutions and matmuls. All but the depthwise convolution are batches of matrix products.
 #include "backends/opencl/layers/tiles.h"
+#include "backends/opencl/layers/winograd.h"
 
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -83,21 +84,21 @@ static void link_bias(ulna_gpu_chain *chain, ulna_dtype sum, const ulna_tensor *
     }
 }
 
-// From the sums to the output, as ops/product.h has it.
-static ulna_gpu_chain start_chain(ulna_gpu_step *step, const operands *all) {
-    const ulna_node *node = step->node;
+ulna_gpu_chain ulna_gpu_product_chain(ulna_gpu_step *step, ulna_dtype sum,
+                                      const ulna_tensor *input_scales) {
+    const ulna_node *node = step->last;
     const ulna_tensor *output = node->outputs[0];
     const ulna_clamp *clamp = node->op == &ulna_op_matmul
                                   ? &((const ulna_matmul_attrs *)node->attrs)->clamp
                                   : &((const ulna_conv_attrs *)node->attrs)->clamp;
-    ulna_gpu_chain chain = ulna_gpu_chain_start(step, all->form.sum, output);
+    ulna_gpu_chain chain = ulna_gpu_chain_start(step, sum, output);
     chain.knows_channel = node->inputs[1]->shape.rank > 1;
-    if (all->input_scales) {
-        const ulna_gpu_term row_scale = ulna_gpu_element(&chain, all->input_scales);
+    if (input_scales) {
+        const ulna_gpu_term row_scale = ulna_gpu_element(&chain, input_scales);
         ulna_gpu_link(&chain, ULNA_FLOAT32, "(float)v0 * (%s * %s)", row_scale.text,
                       channel_scale(&chain, node).text);
     }
-    link_bias(&chain, all->input_scales ? ULNA_FLOAT32 : all->form.sum, node->inputs[2]);
+    link_bias(&chain, input_scales ? ULNA_FLOAT32 : sum, node->inputs[2]);
     if (output->type.quantization) {
         ulna_gpu_link(&chain, ULNA_FLOAT32, "(float)%s * %s", chain.value.text,
                       channel_scale(&chain, node).text);
@@ -126,7 +127,7 @@ static void plan_depthwise(ulna_gpu_step *step, const operands *all) {
     const int64_t multiplier = all->form.columns / channels;
     ulna_gpu_launch launch = start_launch(step, all);
     ulna_gpu_define(&launch, "SPATIAL_AXES", spatial_axes(step->node));
-    ulna_gpu_chain chain = start_chain(step, all);
+    ulna_gpu_chain chain = ulna_gpu_product_chain(step, all->form.sum, all->input_scales);
     const int width = ulna_gpu_chain_end(&chain, &launch, multiplier == 1 ? channels : 1, 4);
     ulna_gpu_stencil stencil = {
         .channels = (unsigned)channels,
@@ -144,14 +145,10 @@ static int64_t describe_conv(ulna_gpu_step *step, const ulna_gpu_weights *form,
                              ulna_gpu_product *product, int *out_axes) {
     const ulna_window window = ulna_conv_window(step->node);
     int64_t rows = window.batch;
-    bool is_pointwise = true;
     for (int i = 0; i < ULNA_MAX_SPATIAL; i++) {
-        const ulna_window_axis *axis = &window.axes[i];
-        rows *= axis->output;
-        is_pointwise &= axis->taps == 1 && axis->stride == 1 && axis->pad_before == 0 &&
-                        axis->input == axis->output;
+        rows *= window.axes[i].output;
     }
-    *out_axes = is_pointwise ? 0 : spatial_axes(step->node);
+    *out_axes = ulna_gpu_is_pointwise(&window) ? 0 : spatial_axes(step->node);
     product->rows = (unsigned)rows;
     product->row_stride = (unsigned)(form->matrices * form->inputs);
     product->depth_stride = 1;
@@ -182,20 +179,22 @@ static int64_t describe_matmul(const ulna_node *node, const ulna_gpu_weights *fo
     return is_tall ? 1 : batch;
 }
 
-static void plan_matrices(ulna_gpu_step *step, const operands *all) {
+static ulna_gpu_product start_product(const operands *all) {
     const ulna_gpu_weights *form = &all->form;
-    ulna_gpu_product product = {
+    return (ulna_gpu_product){
         .columns = (unsigned)form->columns,
         .depth = (unsigned)(form->taps * form->inputs),
         .padded_columns = (unsigned)form->padded_columns,
         .zero_point = ulna_type_zero_point(&all->input->type, 0),
         .inputs = ulna_gpu_divisor_of(form->inputs),
     };
-    int axes = 0;
-    const int64_t matrices = step->node->op == &ulna_op_matmul
-                                 ? describe_matmul(step->node, form, &product)
-                                 : describe_conv(step, form, &product, &axes);
-    const int input_width = ulna_gpu_packet_width(product.depth_stride == 1 ? form->inputs : 1,
+}
+
+static void submit_product(ulna_gpu_chain *chain, const operands *all, int64_t matrices, int axes,
+                           ulna_gpu_product *product) {
+    ulna_gpu_step *step = chain->step;
+    const ulna_gpu_weights *form = &all->form;
+    const int input_width = ulna_gpu_packet_width(product->depth_stride == 1 ? form->inputs : 1,
                                                   ulna_gpu_widest(all->input->type.dtype));
     ulna_gpu_launch launch = start_launch(step, all);
     ulna_gpu_define(&launch, "SPATIAL_AXES", axes);
@@ -203,14 +202,51 @@ static void plan_matrices(ulna_gpu_step *step, const operands *all) {
     ulna_gpu_define(&launch, "BATCHED", matrices > 1);
     ulna_gpu_define(&launch, "INPUT_WIDTH", input_width);
     ulna_gpu_define(&launch, "WEIGHT_WIDTH", ulna_gpu_widest(form->dtype));
-    ulna_gpu_chain chain = start_chain(step, all);
-    ulna_gpu_chain_end(&chain, &launch, form->columns, form->is_for_tensor_cores ? 8 : 4);
-    ulna_gpu_submit_matrices(&launch, form, matrices, &product);
+    ulna_gpu_chain_end(chain, &launch, form->columns, ulna_gpu_widest(form->dtype));
+    ulna_gpu_submit_matrices(&launch, form, matrices, input_width, product);
+}
+
+static void plan_matrices(ulna_gpu_step *step, const operands *all) {
+    ulna_gpu_product product = start_product(all);
+    int axes = 0;
+    const int64_t matrices = step->node->op == &ulna_op_matmul
+                                 ? describe_matmul(step->node, &all->form, &product)
+                                 : describe_conv(step, &all->form, &product, &axes);
+    ulna_gpu_chain chain = ulna_gpu_product_chain(step, all->form.sum, all->input_scales);
+    submit_product(&chain, all, matrices, axes, &product);
+}
+
+static void plan_winograd(ulna_gpu_step *step, const operands *all) {
+    const operands inner = {.form = ulna_gpu_winograd_weights(&all->form),
+                            .input = ulna_gpu_submit_winograd_input(step),
+                            .weights = all->weights};
+    if (!inner.input) {
+        return;
+    }
+    const ulna_gpu_weights *form = &inner.form;
+    const int64_t tiles = inner.input->shape.dims[1];
+    const ulna_tensor *sums =
+        ulna_gpu_scratch(step, ULNA_FLOAT32, &ULNA_SHAPE(form->matrices, tiles, form->columns));
+    ulna_gpu_product product = start_product(&inner);
+    product.rows = (unsigned)tiles;
+    product.row_stride = (unsigned)form->inputs;
+    product.depth_stride = 1;
+    product.output_row_stride = (unsigned)form->columns;
+    product.output_matrix_stride = (unsigned)(tiles * form->columns);
+    ulna_gpu_walk_add(&product.matrices, form->matrices, tiles * form->inputs,
+                      form->inputs * form->padded_columns);
+    ulna_gpu_chain chain = ulna_gpu_chain_start(step, ULNA_FLOAT32, sums);
+    submit_product(&chain, &inner, form->matrices, 0, &product);
+    chain = ulna_gpu_product_chain(step, all->form.sum, all->input_scales);
+    ulna_gpu_submit_winograd_output(&chain, sums);
 }
 
 void ulna_gpu_plan_product(ulna_gpu_step *step) {
+    const ulna_gpu_packed *packed = step->node->packed;
     const operands all = prepare(step);
-    if (step->status == ULNA_OK) {
-        (all.form.is_depthwise ? plan_depthwise : plan_matrices)(step, &all);
+    if (step->status == ULNA_OK && !ulna_gpu_try_expansion(step, &all.form)) {
+        (packed->is_winograd     ? plan_winograd
+         : all.form.is_depthwise ? plan_depthwise
+                                 : plan_matrices)(step, &all);
     }
 }

@@ -13,6 +13,20 @@ typedef enum family {
 
 static const char *const kernels[] = {"direct", "tiled", "tensor_cores"};
 
+// Nanoseconds, fitted to tunings on an NVIDIA H200. Only a tile that has a cost is ever guessed,
+// and few do: each is one more program to build before the first result.
+typedef struct cost {
+    int per_group; // For each group that a compute unit runs,
+    int per_turn;  // and each turn of that group's loop.
+    int per_wait;  // For each turn, however many groups there are.
+    // Every product that it finishes within a launch's time takes it, so that they share a program.
+    bool is_common;
+} cost;
+
+enum {
+    LAUNCH_NANOSECONDS = 7000
+};
+
 // kernels/product.cl explains these. `step` is the depth that a slice takes between barriers; or
 // for the direct kernel, how far its loop is unrolled.
 typedef struct tile {
@@ -24,52 +38,49 @@ typedef struct tile {
     int slices;
     int step;
     int stages;
-    // Nanoseconds, fitted to tunings on an NVIDIA H200. Only a tile that has these is ever guessed,
-    // and few do: each is one more program to build before the first result.
-    struct {
-        int per_group; // For each group that a compute unit runs,
-        int per_turn;  // and each turn of that group's loop.
-        int per_wait;  // For each turn, however many groups there are.
-    } cost;
+    cost wide;   // With weights of 32 bits or more,
+    cost narrow; // and with fewer.
 } tile;
 
 static const tile tiles[] = {
-    {DIRECT, 1, 4, 1, 1, 1, 1, 0, {0}},
-    {DIRECT, 4, 4, 8, 8, 1, 1, 0, {44, 41, 162}},
-    {DIRECT, 4, 8, 16, 4, 1, 1, 0, {0}},
-    {DIRECT, 4, 4, 32, 2, 1, 1, 0, {76, 72, 160}},
-    {DIRECT, 1, 4, 1, 8, 8, 2, 0, {57, 20, 135}},
-    {DIRECT, 2, 4, 4, 4, 16, 2, 0, {195, 121, 87}},
-    {DIRECT, 4, 4, 4, 4, 16, 2, 0, {0}},
-    {DIRECT, 1, 4, 1, 4, 32, 4, 0, {0}},
-    {TILED, 8, 8, 16, 16, 1, 8, 2, {0}},
-    {TILED, 8, 8, 16, 8, 1, 16, 2, {560, 774, 190}},
-    {TILED, 8, 8, 8, 16, 1, 16, 2, {0}},
-    {TILED, 8, 8, 8, 8, 2, 16, 2, {573, 817, 208}},
-    {TILED, 8, 4, 8, 16, 1, 16, 2, {0}},
-    {TILED, 8, 4, 16, 8, 1, 16, 2, {238, 484, 62}},
-    {TILED, 8, 4, 16, 8, 1, 8, 2, {0}},
-    {TILED, 4, 4, 16, 8, 1, 16, 2, {0}},
-    {TILED, 4, 4, 32, 4, 1, 16, 2, {0}},
-    {TILED, 8, 4, 8, 8, 4, 8, 2, {0}},
-    {TILED, 4, 4, 8, 8, 4, 16, 2, {225, 644, 50}},
-    {TILED, 4, 4, 4, 8, 8, 8, 2, {0}},
-    {TILED, 4, 4, 4, 4, 16, 8, 2, {352, 478, 53}},
-    {TENSOR_CORES, 64, 64, 2, 2, 1, 32, 3, {0}},
-    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 3, {0}},
-    {TENSOR_CORES, 64, 32, 2, 2, 1, 32, 3, {0}},
-    {TENSOR_CORES, 64, 32, 2, 2, 1, 64, 2, {0}},
-    {TENSOR_CORES, 32, 64, 2, 2, 1, 32, 3, {594, 217, 84}},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 4, {0}},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 64, 3, {372, 304, 40}},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 2, {0}},
-    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 2, {0}},
-    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 3, {0}},
-    {TENSOR_CORES, 16, 32, 4, 1, 1, 32, 3, {128, 137, 67}},
-    {TENSOR_CORES, 16, 32, 2, 2, 2, 32, 3, {302, 189, 72}},
-    {TENSOR_CORES, 32, 32, 1, 1, 4, 16, 5, {0}},
-    {TENSOR_CORES, 16, 32, 1, 1, 4, 16, 6, {144, 113, 54}},
-    {TENSOR_CORES, 16, 32, 1, 1, 8, 16, 4, {0}},
+    {DIRECT, 1, 4, 1, 1, 1, 1, 0, {0}, {0}},
+    {DIRECT, 4, 4, 8, 8, 1, 1, 0, {82, 36, 259, false}, {128, 60, 355, false}},
+    {DIRECT, 4, 8, 16, 4, 1, 1, 0, {0}, {292, 74, 520, false}},
+    {DIRECT, 4, 4, 32, 2, 1, 1, 0, {308, 49, 273, false}, {213, 60, 380, false}},
+    {DIRECT, 1, 4, 1, 8, 8, 2, 0, {60, 16, 244, false}, {54, 28, 558, false}},
+    {DIRECT, 2, 4, 4, 4, 16, 2, 0, {0}, {0}},
+    {DIRECT, 4, 4, 4, 4, 16, 2, 0, {0}, {182, 280, 348, true}},
+    {DIRECT, 4, 8, 4, 4, 16, 1, 0, {0}, {731, 302, 504, false}},
+    {DIRECT, 4, 8, 4, 2, 32, 1, 0, {0}, {885, 405, 518, false}},
+    {DIRECT, 1, 8, 1, 4, 64, 2, 0, {22, 305, 587, false}, {194, 247, 1084, false}},
+    {TILED, 8, 8, 16, 16, 1, 8, 2, {0}, {0}},
+    {TILED, 8, 8, 16, 8, 1, 16, 2, {913, 719, 157, false}, {558, 691, 359, false}},
+    {TILED, 8, 8, 8, 16, 1, 16, 2, {869, 682, 218, false}, {552, 705, 225, false}},
+    {TILED, 8, 8, 8, 8, 2, 16, 2, {777, 771, 9, false}, {759, 720, 268, false}},
+    {TILED, 8, 8, 4, 8, 4, 8, 2, {592, 404, 198, false}, {751, 393, 168, false}},
+    {TILED, 8, 4, 8, 16, 1, 16, 2, {0}, {0}},
+    {TILED, 8, 4, 16, 8, 1, 16, 2, {411, 412, 130, false}, {0}},
+    {TILED, 8, 4, 16, 8, 1, 8, 2, {0}, {201, 234, 145, false}},
+    {TILED, 4, 4, 16, 8, 1, 16, 2, {0}, {0}},
+    {TILED, 4, 4, 32, 4, 1, 16, 2, {0}, {0}},
+    {TILED, 8, 4, 8, 8, 4, 8, 2, {0}, {0}},
+    {TILED, 4, 8, 8, 4, 8, 8, 2, {672, 526, 63, false}, {0}},
+    {TILED, 4, 4, 8, 8, 4, 16, 2, {0}, {304, 558, 117, false}},
+    {TILED, 4, 4, 4, 8, 8, 8, 2, {0}, {0}},
+    {TILED, 4, 4, 4, 4, 16, 8, 2, {319, 382, 188, true}, {0}},
+    {TENSOR_CORES, 64, 64, 2, 2, 1, 32, 3, {0}, {0}},
+    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 3, {0}, {0}},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 32, 3, {0}, {675, 217, 82, false}},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 64, 2, {0}, {1007, 308, 192, false}},
+    {TENSOR_CORES, 32, 64, 2, 2, 1, 32, 3, {0}, {0}},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 4, {0}, {354, 153, 67, false}},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 64, 3, {0}, {0}},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 2, {0}, {0}},
+    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 3, {0}, {370, 202, 60, false}},
+    {TENSOR_CORES, 16, 32, 4, 1, 1, 32, 3, {0}, {0}},
+    {TENSOR_CORES, 16, 32, 2, 2, 2, 32, 3, {0}, {0}},
+    {TENSOR_CORES, 32, 32, 1, 1, 4, 16, 5, {0}, {452, 122, 86, true}},
+    {TENSOR_CORES, 16, 32, 1, 1, 8, 16, 4, {0}, {462, 193, 76, false}},
 };
 
 typedef struct problem {
@@ -78,6 +89,7 @@ typedef struct problem {
     int64_t matrices;
     int64_t rows;
     int64_t depth;
+    int input_width;
 } problem;
 
 static int group_size(const tile *t) {
@@ -97,7 +109,7 @@ static int64_t local_bytes(const problem *job, const tile *t) {
     const int64_t sides = tile_rows(t) + tile_columns(t);
     const int64_t depth_bytes = t->family == TILED ? (sides + 4) * sum_bytes : sides * 2;
     return ulna_max(t->stages * t->step * t->slices * depth_bytes,
-                    (t->slices - 1) * tile_rows(t) * tile_columns(t) * sum_bytes);
+                    (t->slices > 1 ? t->slices : 0) * tile_rows(t) * tile_columns(t) * sum_bytes);
 }
 
 static bool suits(const problem *job, const tile *t) {
@@ -118,15 +130,18 @@ static int64_t count_groups(const problem *job, const tile *t) {
 
 static double estimate(const problem *job, const tile *t) {
     const ulna_gpu *gpu = job->gpu;
-    if (!suits(job, t) || t->cost.per_turn == 0) {
+    const cost *c = ulna_gpu_widest(job->weights->dtype) == 8 ? &t->narrow : &t->wide;
+    if (!suits(job, t) || c->per_turn == 0) {
         return INFINITY;
     }
-    const int64_t turn = (t->family == DIRECT ? 4 : t->step) * t->slices;
+    const int64_t turn = (t->family == DIRECT ? job->input_width : t->step) * t->slices;
     const double turns = (double)ulna_divide_up(job->depth, turn);
     const double load =
         (double)ulna_divide_up(count_groups(job, t), gpu->device.info.compute_units);
-    const double time =
-        load * (t->cost.per_group + turns * t->cost.per_turn) + turns * t->cost.per_wait;
+    const double time = load * (c->per_group + turns * c->per_turn) + turns * c->per_wait;
+    if (c->is_common && time < LAUNCH_NANOSECONDS) {
+        return 0;
+    }
     // Small groups are there for the devices that need them.
     return group_size(t) < gpu->group_size ? 4 * time : time;
 }
@@ -157,17 +172,18 @@ static bool apply_tile(const void *context, int index, ulna_gpu_launch *launch, 
 }
 
 void ulna_gpu_submit_matrices(const ulna_gpu_launch *launch, const ulna_gpu_weights *weights,
-                              int64_t matrices, ulna_gpu_product *product) {
-    const problem job = {launch->step->gpu, weights, matrices, product->rows, product->depth};
+                              int64_t matrices, int input_width, ulna_gpu_product *product) {
+    const problem job = {launch->step->gpu, weights,        matrices,
+                         product->rows,     product->depth, input_width};
     char sizes[128];
     snprintf(sizes, sizeof sizes, "%" PRId64 " of %u x %u x %u, %" PRId64 " taps", matrices,
              product->rows, product->columns, product->depth, weights->taps);
     ulna_gpu_variants variants = {ULNA_COUNT_OF(tiles), 0, apply_tile, &job, sizes};
     double least = INFINITY;
     for (int i = 0; i < variants.count; i++) {
-        const double cost = estimate(&job, &tiles[i]);
-        if (cost < least) {
-            least = cost;
+        const double time = estimate(&job, &tiles[i]);
+        if (time < least) {
+            least = time;
             variants.guess = i;
         }
     }

@@ -6,7 +6,7 @@
 
 // Each completes a launch whose chain has ended, and submits it.
 void ulna_gpu_submit_matrices(const ulna_gpu_launch *launch, const ulna_gpu_weights *weights,
-                              int64_t matrices, ulna_gpu_product *product);
+                              int64_t matrices, int input_width, ulna_gpu_product *product);
 void ulna_gpu_submit_depthwise(const ulna_gpu_launch *launch, int64_t batch, int width,
                                ulna_gpu_stencil *stencil);
 

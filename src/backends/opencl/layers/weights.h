@@ -31,4 +31,11 @@ ulna_shape ulna_gpu_packed_shape(const ulna_gpu_weights *weights);
 void ulna_gpu_submit_packing(ulna_gpu_step *step, const ulna_gpu_weights *weights,
                              const ulna_tensor *packed);
 
+// The chain from the sums of the step's last node, a product, to its output, as ops/product.h has
+// it. `input_scales` is NULL unless the input was quantized as it came.
+ulna_gpu_chain ulna_gpu_product_chain(ulna_gpu_step *step, ulna_dtype sum,
+                                      const ulna_tensor *input_scales);
+// Plans the step's convolution with the depthwise one that follows, if they suit.
+bool ulna_gpu_try_expansion(ulna_gpu_step *step, const ulna_gpu_weights *form);
+
 #endif
