@@ -60,7 +60,9 @@ class _Network:
             lambda trial: tflite_builder.convolve_depthwise(x.values, trial, stride, padding),
         )
         clamp = _fused_part(activation)
-        x = self.builder.depthwise(x, weights, bias, stride=stride, padding=padding, clamp=clamp)
+        x = self.builder.conv(
+            x, weights, bias, stride=stride, padding=padding, clamp=clamp, depthwise=True
+        )
         return self._unfused_part(x, activation)
 
     def pad_for_stride(self, x: Tensor, kernel: int) -> Tensor:

@@ -68,27 +68,16 @@ class Builder:
         stride: int = 1,
         padding: Padding = "SAME",
         clamp: Clamp = "NONE",
+        depthwise: bool = False,
     ) -> Tensor:
-        result = convolve(x.values, weights, stride, padding) + bias
-        inputs = [x, self.constant(weights), self.constant(bias)]
+        compute, kind, table = convolve, "CONV_2D", "Conv2DOptions"
         options = _window_options(stride, padding)
-        return self._add("CONV_2D", inputs, result, "Conv2DOptions", clamp, **options)
-
-    def depthwise(
-        self,
-        x: Tensor,
-        weights: Floats,
-        bias: Floats,
-        *,
-        stride: int = 1,
-        padding: Padding = "SAME",
-        clamp: Clamp = "NONE",
-    ) -> Tensor:
-        result = convolve_depthwise(x.values, weights, stride, padding) + bias
+        if depthwise:
+            compute, kind, table = convolve_depthwise, f"DEPTHWISE_{kind}", f"Depthwise{table}"
+            options["depthMultiplier"] = 1
+        result = compute(x.values, weights, stride, padding) + bias
         inputs = [x, self.constant(weights), self.constant(bias)]
-        options = {"depthMultiplier": 1, **_window_options(stride, padding)}
-        table = "DepthwiseConv2DOptions"
-        return self._add("DEPTHWISE_CONV_2D", inputs, result, table, clamp, **options)
+        return self._add(kind, inputs, result, table, clamp, **options)
 
     def dense(self, x: Tensor, weights: Floats, bias: Floats, clamp: Clamp = "NONE") -> Tensor:
         result = x.values @ weights.T + bias

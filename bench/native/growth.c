@@ -16,7 +16,7 @@
 enum {
     FACTOR = 10,
     DEFAULT_SIZE = 10000,
-    REPEATS = 5,
+    REPEATS = 7,
     WIDTH = 4
 };
 

@@ -159,8 +159,8 @@ ULNA_API ulna_status ulna_model_load(const char *path, const ulna_options *optio
 ULNA_API ulna_status ulna_model_load_memory(const void *bytes, size_t size,
                                             const ulna_options *options, ulna_model **out_model,
                                             ulna_error *error);
-// Writes a .ulna file, optimized unless the option "optimize" is false. A failure leaves an earlier
-// file of that name whole.
+// Writes a .ulna file, optimized unless the option "optimize" is false. With "pack" it also holds
+// the weights as this processor's kernels read them. A failure leaves an earlier file whole.
 ULNA_API ulna_status ulna_model_save(const ulna_model *model, const char *path,
                                      const ulna_options *options, ulna_error *error);
 ULNA_API void ulna_model_free(ulna_model *model);

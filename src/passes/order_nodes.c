@@ -70,7 +70,7 @@ static ulna_status close_chains(ulna_graph *graph, ulna_arena *scratch, ulna_err
         }
     }
     // A feeder has no other reader, so it can always wait until just before this one.
-    for (ulna_node *node = graph->last; node; node = node->previous) {
+    for (ulna_node *node = graph->last; node && products; node = node->previous) {
         if (chains[node->id].feeder) {
             ulna_node_move(chains[node->id].feeder, node);
         }

@@ -7,10 +7,6 @@
 // Its rank is always known.
 typedef ulna_transpose_attrs ulna_permutation;
 
-#define ULNA_PERMUTATION(...)                                                                      \
-    ((ulna_permutation){(int32_t)(sizeof((int32_t[]){__VA_ARGS__}) / sizeof(int32_t)),             \
-                        {__VA_ARGS__}})
-
 ulna_permutation ulna_permutation_identity(int rank);
 // Exchanges `axis` with the next.
 ulna_permutation ulna_permutation_swap(int rank, int axis);

@@ -30,7 +30,8 @@ def small_graph():
 
     builder = Builder(3 * normal(1, 9, 8, 3))
     x = builder.conv(builder.graph.input, normal(8, 3, 3, 3), normal(8), stride=2, clamp="RELU6")
-    x = builder.depthwise(builder.pad(x, 0, 1), normal(1, 3, 3, 8), normal(8), padding="VALID")
+    x = builder.pad(x, 0, 1)
+    x = builder.conv(x, normal(1, 3, 3, 8), normal(8), padding="VALID", depthwise=True)
     x = builder.arithmetic("MUL", x, builder.logistic(x))
     x = builder.arithmetic("SUB", builder.hard_swish(x), builder.constant(normal(8)))
     builder.dense(builder.flatten(builder.max_pool(x, 2, 1)), normal(20, 48), normal(20))
