@@ -26,7 +26,7 @@ static ulna_rule *const *const SWEEPS[] = {
     SWEEP(ulna_keep_weights_quantized),
     SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_slice_gather, ulna_clear_view,
           ulna_fold_channel_affine, ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation,
-          ulna_move_pointwise, ulna_compose_lookup, ulna_merge_repeat),
+          ulna_move_pointwise, ulna_widen_upsampling, ulna_compose_lookup, ulna_merge_repeat),
 };
 
 enum {

@@ -22,8 +22,9 @@ ulna_rule ulna_fold_clamp;
 ulna_rule ulna_fold_pad;
 ulna_rule ulna_fold_channel_affine;
 
-// Less arithmetic. The second is no rule: it goes over a whole graph, backward.
+// Less arithmetic. The last is no rule: it goes over a whole graph, backward.
 ulna_rule ulna_move_pointwise;
+ulna_rule ulna_widen_upsampling;
 ulna_status ulna_skip_unread(ulna_graph *graph, bool *out_changed, ulna_error *error);
 
 // Operators that are written out.

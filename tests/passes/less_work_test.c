@@ -119,6 +119,21 @@ TEST(a_pointwise_convolution_goes_before_an_enlargement) {
     assert_becomes("resize conv", conv(resize(ULNA_RESIZE_LINEAR, 8, 5), 3, 1, 3));
 }
 
+static ulna_tensor *upsample(ulna_weight_layout layout, ulna_shape weights, int64_t channels) {
+    sketch_begin();
+    ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 1, .weight_layout = layout};
+    attrs.window.strides[0] = attrs.window.strides[1] = 2;
+    return NODE(conv_transpose, &attrs, NULL, INPUT(2, 3, ULNA_UNKNOWN, 7), sketch_random(SKETCH_FLOAT, weights), RANDOM(channels));
+}
+
+TEST(a_narrow_transposed_convolution_that_tiles_its_output_is_widened) {
+    assert_becomes("conv depth_to_space", upsample(ULNA_WEIGHTS_OHWI, ULNA_SHAPE(3, 2, 2, 7), 3));
+    assert_becomes("conv depth_to_space", upsample(ULNA_WEIGHTS_OIHW, ULNA_SHAPE(3, 7, 2, 2), 3));
+    assert_becomes("conv depth_to_space", CLAMP(upsample(ULNA_WEIGHTS_IHWO, ULNA_SHAPE(7, 2, 2, 3), 3), 0, 1));
+    assert_becomes("conv_transpose", upsample(ULNA_WEIGHTS_OHWI, ULNA_SHAPE(3, 3, 3, 7), 3));
+    assert_becomes("conv_transpose", upsample(ULNA_WEIGHTS_OHWI, ULNA_SHAPE(9, 2, 2, 7), 9));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(strided_pointwise_readers_thin_the_block_before_them),
@@ -127,6 +142,7 @@ int main(void) {
         cmocka_unit_test(a_pick_stops_at_a_layer_that_mixes_its_axis),
         cmocka_unit_test(an_average_goes_before_a_pointwise_convolution),
         cmocka_unit_test(a_pointwise_convolution_goes_before_an_enlargement),
+        cmocka_unit_test(a_narrow_transposed_convolution_that_tiles_its_output_is_widened),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
