@@ -27,6 +27,11 @@ typedef struct ulna_cpu_layer {
 // multiple of the threads, and enough that a slow core holds no one up for long.
 int64_t ulna_cpu_task_count(double cycles, int threads);
 
+// Whether a tensor is so large that a step does well to ask for its parts before it needs them.
+static inline bool ulna_is_uncached(const ulna_cpu *cpu, const ulna_tensor *tensor) {
+    return (int64_t)ulna_tensor_bytes(tensor) > 2 * cpu->l2_bytes;
+}
+
 // Divisions are much of the cost of a small layer, and most of those that this makes are needless.
 static inline int64_t ulna_quotient(int64_t value, int64_t divisor) {
     return value < divisor ? 0 : value / divisor;

@@ -9,6 +9,17 @@
 
 #include "ops/quantized.h"
 
+// Asks for a line to be brought into the second cache. Any address is harmless.
+static inline void ulna_fetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(*-int-to-ptr)
+}
+
+// Memory that will soon be needed. It may reach outside any tensor.
+typedef struct ulna_ahead {
+    uintptr_t start;
+    int64_t bytes;
+} ulna_ahead;
+
 typedef enum ulna_gemm_kind {
     ULNA_GEMM_FLOAT,      // float32 by float32.
     ULNA_GEMM_WORDS,      // int16 by int8.
@@ -62,6 +73,10 @@ typedef struct ulna_gemm {
     const int32_t *row_sum_factors;
     bool accumulates; // Sums start from those in the target, which has whole vectors, not the bias.
     ulna_store store;
+    // Hints. The first says that the float32 target and addend are not likely to be in cache. The
+    // second, unless it is empty, is fetched along the way in place of weights, which are.
+    bool fetches_results;
+    ulna_ahead ahead;
 } ulna_gemm;
 
 // How a strip of a float product's weights is compressed. With 16 bits, each step is float16. With

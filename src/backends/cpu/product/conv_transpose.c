@@ -34,10 +34,12 @@ typedef struct transpose_step {
     int64_t phase_count;
 } transpose_step;
 
+// One pass over the input and the output, for some of the phases.
 typedef struct phase_run {
     const transpose_step *step;
-    const planned_phase *phase;
-    ulna_direct_run direct;
+    const planned_phase *first;
+    const planned_phase *end;
+    ulna_direct_run direct; // The first one's.
 } phase_run;
 
 // An attribute of one of the three axes, of which a tensor may lack the first.
@@ -127,8 +129,8 @@ static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
 }
 
 // Copies the results of a block to their pixels of the output.
-static void spread(const phase_run *run, const ulna_block *block) {
-    const ulna_window_axis *phase_axes = run->phase->direct.product.window.axes;
+static void spread(const phase_run *run, const planned_phase *phase, const ulna_block *block) {
+    const ulna_window_axis *phase_axes = phase->direct.product.window.axes;
     const ulna_window_axis *axes = run->step->window.axes;
     const size_t pixel_bytes = block->stride_bytes;
     for (int64_t row = 0; row < block->rows;) {
@@ -139,7 +141,7 @@ static void spread(const phase_run *run, const ulna_block *block) {
         int64_t scale = 1;
         for (int axis = ULNA_WIDTH; axis >= 0; axis--) {
             const int64_t position = rest % phase_axes[axis].output;
-            pixel += (run->phase->first_output[axis] + position * axes[axis].stride) * scale;
+            pixel += (phase->first_output[axis] + position * axes[axis].stride) * scale;
             rest /= phase_axes[axis].output;
             scale *= axes[axis].output;
         }
@@ -156,30 +158,43 @@ static void spread(const phase_run *run, const ulna_block *block) {
 
 static void compute_block(const void *job, int64_t index, int thread) {
     const phase_run *run = job;
-    const ulna_direct *direct = &run->phase->direct;
-    const ulna_product *product = &direct->product;
-    char *scratch = run->direct.scratch + thread * direct->thread_bytes;
-    const ulna_block block = {
-        .data = scratch + run->phase->results_at,
-        .stride_bytes = product->columns * product->output_bytes,
-        .first_row = index * direct->block_rows,
-        .rows = ulna_min(direct->block_rows, product->rows - index * direct->block_rows),
-        .columns = product->columns,
-    };
-    ulna_direct_compute(&run->direct, &block, scratch);
-    spread(run, &block);
+    char *scratch = run->direct.scratch + thread * run->first->direct.thread_bytes;
+    ulna_direct_run direct = run->direct;
+    for (const planned_phase *phase = run->first; phase < run->end; phase++) {
+        const ulna_product *product = &phase->direct.product;
+        const int64_t rows = phase->direct.block_rows;
+        const ulna_block block = {
+            .data = scratch + phase->results_at,
+            .stride_bytes = product->columns * product->output_bytes,
+            .first_row = index * rows,
+            .rows = ulna_min(rows, product->rows - index * rows),
+            .columns = product->columns,
+        };
+        direct.direct = &phase->direct;
+        direct.packed = phase == run->first ? direct.packed : product->filter.data;
+        ulna_direct_compute(&direct, &block, scratch);
+        spread(run, phase, &block);
+    }
 }
 
+// A task does a block of every phase while its pixels are in cache, unless the phases must take
+// turns with the memory that is prepared for them.
 static ulna_status run_phases(void *state, const ulna_run_context *context, ulna_error *error) {
     (void)error;
     const transpose_step *step = state;
-    for (int64_t i = 0; i < step->phase_count; i++) {
-        const ulna_direct *direct = &step->phases[i].direct;
-        const phase_run run = {
-            step, &step->phases[i],
-            ulna_direct_prepare(direct, direct->product.operands.input->data, context)};
-        ulna_pool_run(context->pool, compute_block, &run,
-                      ulna_divide_up(direct->product.rows, direct->block_rows));
+    const ulna_filter *filter = &step->phases->direct.product.filter;
+    const int64_t together = filter->data && !filter->is_dynamic ? step->phase_count : 1;
+    for (const planned_phase *first = step->phases; first < step->phases + step->phase_count;
+         first += together) {
+        const void *input = first->direct.product.operands.input->data;
+        const phase_run run = {step, first, first + together,
+                               ulna_direct_prepare(&first->direct, input, context)};
+        int64_t blocks = 0;
+        for (const planned_phase *phase = first; phase < run.end; phase++) {
+            blocks = ulna_max(blocks,
+                              ulna_divide_up(phase->direct.product.rows, phase->direct.block_rows));
+        }
+        ulna_pool_run(context->pool, compute_block, &run, blocks);
     }
     return ULNA_OK;
 }
@@ -223,7 +238,7 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
     step->window = ulna_conv_window(node);
     step->output = node->outputs[0];
 
-    int64_t most_bytes = 0;
+    int64_t thread_bytes = 0;
     for (int64_t i = 0; i < count_phases(node); i++) {
         planned_phase *phase = &step->phases[step->phase_count];
         *phase = describe_phase(cpu, node, &step->window, i);
@@ -236,8 +251,14 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
         ULNA_TRY(ulna_direct_plan(direct, context->arena, error));
         phase->results_at = ulna_scratch_reserve(
             &direct->thread_bytes, direct->block_rows * product->columns * product->output_bytes);
-        most_bytes = ulna_max(most_bytes, ulna_direct_share(direct, context->threads));
+        thread_bytes = ulna_max(thread_bytes, direct->thread_bytes);
         step->phase_count++;
+    }
+    int64_t most_bytes = 0;
+    for (int64_t i = 0; i < step->phase_count; i++) {
+        step->phases[i].direct.thread_bytes = thread_bytes;
+        most_bytes =
+            ulna_max(most_bytes, ulna_direct_share(&step->phases[i].direct, context->threads));
     }
     out_step->run = run_phases;
     out_step->state = step;

@@ -174,7 +174,14 @@ static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block,
         .segments = product->filter.segments,
         .steps = product->filter.steps,
         .strip_stride_bytes = product->filter.strip_bytes,
+        .fetches_results = direct->fetches_results,
     };
+    if (direct->ahead_row_bytes) {
+        const int64_t next_row = block->first_row + ready.block.rows;
+        ready.gemm.ahead = (ulna_ahead){(uintptr_t)run->input + next_row * direct->ahead_row_bytes +
+                                            direct->halo_bytes,
+                                        ready.block.rows * direct->ahead_row_bytes};
+    }
     if (direct->is_staged) {
         ulna_direct_stage(run, first_pixel, position, lines, pixels, scratch);
     }

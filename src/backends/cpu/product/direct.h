@@ -42,6 +42,10 @@ typedef struct ulna_direct {
     int64_t row_parts;
     int64_t column_parts;
     int64_t ranges_at;
+    bool fetches_results;
+    int64_t ahead_row_bytes; // If not 0, a block fetches this much of the next one's input for each
+                             // row.
+    int64_t halo_bytes;      // How far a window reaches past the input that lies under its output.
 } ulna_direct;
 
 // What changes from run to run.

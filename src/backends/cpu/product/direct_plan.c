@@ -135,6 +135,26 @@ ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error 
     return ULNA_OK;
 }
 
+// A kernel can fetch the input ahead only if it need not the weights.
+static void plan_fetches(ulna_direct *direct) {
+    const ulna_product *product = &direct->product;
+    const ulna_tensor *input = product->operands.input;
+    const ulna_window_axis *axes = product->window.axes;
+    const ulna_window_axis *height = &axes[ULNA_HEIGHT];
+    direct->fetches_results = product->store.kind == ULNA_STORE_CLAMPED &&
+                              product->columns * 4 > ULNA_ALIGNMENT && product->result &&
+                              ulna_is_uncached(product->cpu, product->result);
+    if (ulna_is_uncached(product->cpu, input) &&
+        product->filter.set_bytes <= product->cpu->l2_bytes / 2 && product->operands.groups == 1 &&
+        !direct->entry_rows && height->taps >= height->stride) {
+        const int64_t line_bytes =
+            axes[ULNA_WIDTH].input * product->operands.group_inputs * product->input_bytes;
+        const int64_t halo_lines = ulna_window_extent(height) - height->pad_before - height->stride;
+        direct->ahead_row_bytes = (int64_t)ulna_tensor_bytes(input) / product->rows;
+        direct->halo_bytes = ulna_clip(halo_lines, 0, height->input) * line_bytes;
+    }
+}
+
 // A split by rows has every thread read all the weights; one by columns, all the input.
 int64_t ulna_direct_share(ulna_direct *direct, int threads) {
     ulna_product *product = &direct->product;
@@ -152,6 +172,8 @@ int64_t ulna_direct_share(ulna_direct *direct, int threads) {
         direct->column_parts = ulna_min(tasks, direct->is_staged ? threads : column_units / 2);
         direct->row_parts = 1;
     }
+
+    plan_fetches(direct);
 
     int64_t scratch_bytes = ulna_scratch_for_threads(threads, &direct->thread_bytes);
     ulna_product_reserve_filter(product, threads, &scratch_bytes);

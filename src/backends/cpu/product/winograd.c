@@ -9,6 +9,12 @@ typedef struct winograd_run {
     int64_t *held_blocks; // By thread: the block whose input it has transformed, or -1.
 } winograd_run;
 
+// A block fetches the next one's new lines: of the input, of the result, and of the addend.
+enum {
+    AHEAD_LINES = 3 * OUTPUTS,
+    LINE_PIECES = POINTS / AHEAD_LINES
+};
+
 // Tiles that are neighbours on a line.
 typedef struct tile_run {
     int64_t entry;
@@ -118,13 +124,15 @@ static void fetch_weights(const winograd_run *run, int64_t panel, int64_t first_
         const char *taps = piece + (panel * step->panel_strips + i) * 9 * tap_bytes;
         for (int64_t at = index % 4 * bytes / 4; at < (index % 4 + 1) * bytes / 4;
              at += ULNA_ALIGNMENT) {
-            __builtin_prefetch(taps + at, 0, 2);
+            ulna_fetch((uintptr_t)taps + at);
             __asm__ volatile(""); // GCC drops a loop that does nothing but prefetch.
         }
     }
 }
 
-static void multiply_panel(const winograd_run *run, int64_t tiles, int64_t panel, char *scratch) {
+// `lines` is fetched a piece in each GEMM of each panel.
+static void multiply_panel(const winograd_run *run, int64_t tiles, int64_t panel,
+                           const ulna_ahead lines[AHEAD_LINES], char *scratch) {
     const winograd_step *step = run->step;
     const ulna_product *product = &step->product;
     const bool is_float = product->filter.kind == ULNA_GEMM_FLOAT;
@@ -151,6 +159,10 @@ static void multiply_panel(const winograd_run *run, int64_t tiles, int64_t panel
             gemm.input = scratch + step->inputs_at + point * step->input_point_bytes + first * 4;
             gemm.weights = weights + point * step->weight_point_bytes;
             gemm.store.target = scratch + step->sums_at + point * step->sum_point_bytes;
+            const ulna_ahead *line = &lines[point / LINE_PIECES];
+            gemm.ahead.bytes = ulna_quotient(line->bytes, LINE_PIECES * step->panels);
+            gemm.ahead.start =
+                line->start + (panel * LINE_PIECES + point % LINE_PIECES) * gemm.ahead.bytes;
             kernel(&gemm);
             if (!step->holds_weights) {
                 const bool is_last = first + gemm.steps == step->steps;
@@ -236,6 +248,32 @@ static void apply_epilogue(const winograd_step *step, int64_t tile, int64_t end,
     }
 }
 
+// Finds the lines of a tensor under a run of tiles, which start `skipped` lines further down.
+static void find_ahead(const winograd_step *step, const tile_run *run, const ulna_tensor *tensor,
+                       int64_t skipped, ulna_ahead out_lines[OUTPUTS]) {
+    if (!tensor || !ulna_is_uncached(step->product.cpu, tensor) || tensor->row_stride_bytes) {
+        return;
+    }
+    const int64_t *sizes = tensor->shape.dims;
+    const int64_t pixel_bytes = sizes[3] * ulna_dtype_bits(tensor->type.dtype) / 8;
+    for (int i = 0; i < OUTPUTS; i++) {
+        const int64_t pixel = (run->entry * sizes[1] + run->y + skipped + i) * sizes[2] + run->x;
+        out_lines[i] = (ulna_ahead){(uintptr_t)tensor->data + pixel * pixel_bytes,
+                                    run->tiles * OUTPUTS * pixel_bytes};
+    }
+}
+
+static void find_next_block(const winograd_step *step, int64_t tile,
+                            ulna_ahead out_lines[AHEAD_LINES]) {
+    const ulna_product *product = &step->product;
+    tile_run run = find_run(step, tile, step->tiles);
+    run.tiles = ulna_min(step->block_tiles, step->tiles_across - run.x / OUTPUTS);
+    find_ahead(step, &run, product->operands.input,
+               SIDE - OUTPUTS - product->window.axes[ULNA_HEIGHT].pad_before, out_lines);
+    find_ahead(step, &run, product->result, 0, out_lines + OUTPUTS);
+    find_ahead(step, &run, product->addend, 0, out_lines + 2 * OUTPUTS);
+}
+
 static void compute_part(const void *job, int64_t index, int thread) {
     const winograd_run *run = job;
     const winograd_step *step = run->step;
@@ -252,11 +290,16 @@ static void compute_part(const void *job, int64_t index, int thread) {
         transform_input(step, tile, end, scratch);
     }
 
+    ulna_ahead lines[AHEAD_LINES] = {0};
+    if (step->holds_weights && end < step->tiles) {
+        find_next_block(step, end, lines);
+    }
+
     const int64_t part = index % step->column_parts;
     const int64_t first_panel = ulna_part_start(step->panels, part, step->column_parts);
     const int64_t end_panel = ulna_part_start(step->panels, part + 1, step->column_parts);
     for (int64_t panel = first_panel; panel < end_panel; panel++) {
-        multiply_panel(run, end - tile, panel, scratch);
+        multiply_panel(run, end - tile, panel, lines, scratch);
         store_panel(run, tile, end, panel, scratch);
     }
     if (step->product.epilogue.stage_count) {

@@ -113,7 +113,7 @@ ULNA_INLINE void add_segments(const ulna_gemm *gemm, ulna_gemm_kind kind, int ro
         const ptrdiff_t end = offset + (ptrdiff_t)gemm->steps * 4;
         do {
             if (rows > 1) {
-                __builtin_prefetch((const void *)*fetch, 0, 2); // NOLINT(*-int-to-ptr)
+                ulna_fetch(*fetch);
                 *fetch += fetch_bytes;
             }
             add_step(kind, rows, vectors, inputs, offset, weights, strip_stride_bytes, sums);
@@ -161,17 +161,41 @@ typedef struct tile_run {
     int64_t row;
     int64_t end_row;
     int64_t column;
-    const char *fetch;
+    uintptr_t fetch;
     ptrdiff_t fetch_bytes;
 } tile_run;
+
+ULNA_INLINE void fetch_tile(const char *data, ptrdiff_t stride_bytes, int rows, int vectors,
+                            int64_t row, int64_t column) {
+    ptrdiff_t at = row * stride_bytes + column * 4;
+    ULNA_UNROLL
+    for (int r = 0; r < rows; r++, advance(&at, stride_bytes)) {
+        ULNA_UNROLL
+        for (int line = 0; line < vectors * LANES * 4; line += CACHE_LINE_BYTES) {
+            ulna_fetch((uintptr_t)data + at + line);
+        }
+    }
+}
+
+// A tile takes a line or so from each of its rows, which is no pattern that a processor foresees.
+ULNA_INLINE void fetch_results(const ulna_store *store, int rows, int vectors, int64_t row,
+                               int64_t column) {
+    fetch_tile(store->target, store->stride_bytes, rows, vectors, row, column);
+    if (store->addend && store->addend != store->target) {
+        fetch_tile(store->addend, store->addend_stride_bytes, rows, vectors, row, column);
+    }
+}
 
 ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind kind, int rows,
                            int vectors) {
     const int64_t column = run->column;
     const ptrdiff_t strip_stride_bytes = gemm->strip_stride_bytes;
     const ptrdiff_t fetch_bytes = run->fetch_bytes;
-    uintptr_t fetch = (uintptr_t)run->fetch;
+    uintptr_t fetch = run->fetch;
     for (int64_t row = run->row; row < run->end_row; row += rows) {
+        if (ulna_gemm_is_float(kind) && rows > 3 && gemm->fetches_results) {
+            fetch_results(&gemm->store, rows, vectors, row + rows, column);
+        }
         tile_sums sums;
         start_sums(gemm, kind, rows, vectors, row, column, sums);
         const char *inputs[MAX_TILE_ROWS];
@@ -189,7 +213,7 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, ulna_gemm_kind 
         store_tile(&gemm->store, abilities, is_float, sums, rows, vectors, row, column,
                    gemm->columns - column);
     }
-    run->fetch = (const char *)fetch; // NOLINT(*-int-to-ptr)
+    run->fetch = fetch;
     run->row = run->end_row;
 }
 
@@ -223,9 +247,16 @@ ULNA_INLINE void run_gemm(const ulna_gemm *gemm, ulna_gemm_kind kind, tile_table
             .end_row =
                 (works_in_pairs(kind) ? gemm->rows / rows : gemm->rows - count * (rows - 1)) * rows,
             .column = strip * LANES,
-            .fetch = gemm->weights + (strip + vectors) * gemm->strip_stride_bytes,
+            .fetch = (uintptr_t)gemm->weights + (strip + vectors) * gemm->strip_stride_bytes,
             .fetch_bytes = panel_step_bytes / (uint32_t)ulna_min(count, 64),
         };
+        if (gemm->ahead.bytes) {
+            const int64_t share_bytes = gemm->ahead.bytes / strips;
+            const int64_t steps = ulna_max(count * gemm->segments * gemm->steps, 1);
+            run.fetch = gemm->ahead.start + strip * share_bytes;
+            run.fetch_bytes =
+                ulna_min(ulna_divide_up(vectors * share_bytes, steps), CACHE_LINE_BYTES);
+        }
         tiles[vectors][rows](gemm, &run);
         if (run.row < gemm->rows) {
             run.end_row = gemm->rows;
