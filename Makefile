@@ -5,6 +5,7 @@
 #   make deb       make a Debian package of them, in build/
 #   make demo      classify a few pictures
 #   make test      run every test, then run them again under ASan and UBSan
+#   make test-packages  install a wheel, a git URL and, as root, the .deb, and use each
 #   make lint      check the format, the includes and the types, and run the static analysers
 #   make aarch64   cross-build a static command for 64-bit Arm, in build-aarch64/
 #   make armhf     the same for 32-bit Arm, in build-armhf/
@@ -31,13 +32,15 @@ SANITIZER_OPTIONS = ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
 export OPENVINO_TELEMETRY_OPTOUT = 1
 export ORT_DISABLE_TELEMETRY = 1
+# The Python tools are compiled as they are imported, which is far less than all of them.
+unexport PYTHONDONTWRITEBYTECODE
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 
 # $(call configure,FOLDER,OPTIONS) and $(call compile,FOLDER,OPTIONS)
 configure = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(2)
 
-.PHONY: all install deb demo test test-release test-sanitized test-tools lint clean
+.PHONY: all install deb demo test test-release test-sanitized test-packages test-tools lint clean
 .PHONY: aarch64 armhf arm-model
 .NOTPARALLEL:
 
@@ -84,6 +87,9 @@ test-sanitized: test-tools
 	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) \
 		$(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo --ignore tests/python \
 		--ignore tests/install --ignore tests/integrations
+
+test-packages: test-tools all
+	ULNA=$(BUILD)/ulna $(VENV)/bin/pytest -q tests/install/release_checks.py
 
 test-tools:
 	tools/install-packages $(TEST_PACKAGES)

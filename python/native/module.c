@@ -57,6 +57,14 @@ int ulna_python_to_shape(PyObject *object, void *out_shape) {
     return !PyErr_Occurred();
 }
 
+ulna_dtype ulna_python_dtype(const char *name) {
+    ulna_dtype dtype = ULNA_FLOAT32;
+    while (ulna_dtype_name(dtype) && strcmp(ulna_dtype_name(dtype), name) != 0) {
+        dtype++;
+    }
+    return dtype;
+}
+
 PyObject *ulna_python_tuple(const void *owner, size_t count,
                             PyObject *(*item)(const void *owner, size_t index)) {
     PyObject *tuple = PyTuple_New((Py_ssize_t)count);
@@ -111,7 +119,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (module && (PyModule_AddStringConstant(module, "version", ulna_version()) ||
                    PyModule_AddFunctions(module, ulna_python_model_methods) ||
                    PyModule_AddFunctions(module, ulna_python_session_methods) ||
-                   PyModule_AddFunctions(module, ulna_python_network_methods))) {
+                   PyModule_AddFunctions(module, ulna_python_network_methods) ||
+                   PyModule_AddFunctions(module, ulna_python_operator_methods))) {
         Py_CLEAR(module);
     }
     return module;

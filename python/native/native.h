@@ -12,6 +12,7 @@
 extern PyMethodDef ulna_python_model_methods[];
 extern PyMethodDef ulna_python_session_methods[];
 extern PyMethodDef ulna_python_network_methods[];
+extern PyMethodDef ulna_python_operator_methods[];
 
 // Raises the exception that stands for the error, and returns NULL.
 PyObject *ulna_python_raise(const ulna_error *error);
@@ -23,6 +24,9 @@ PyObject *ulna_python_wrap(const void *handle, void (*release)(void *handle));
 // Converters for "O&": a capsule or None to a pointer, and a tuple of sizes or None to a shape.
 int ulna_python_to_handle(PyObject *object, void *out_handle);
 int ulna_python_to_shape(PyObject *object, void *out_shape);
+
+// Past the last type if there is none of that name, which the library refuses.
+ulna_dtype ulna_python_dtype(const char *name);
 
 typedef struct ulna_python_shape {
     int64_t dims[ULNA_MAX_RANK];

@@ -1,8 +1,6 @@
 // The builder. Each call raises the network's failure as soon as there is one.
 #include "native.h"
 
-#include <string.h>
-
 static void release_network(void *network) {
     ulna_network_free(network);
 }
@@ -28,15 +26,6 @@ static PyObject *network_create(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
                                                        : ulna_python_wrap(network, release_network);
 }
 
-// Past the last type if there is none of that name, which the builder refuses.
-static ulna_dtype find_dtype(const char *name) {
-    ulna_dtype dtype = ULNA_FLOAT32;
-    while (ulna_dtype_name(dtype) && strcmp(ulna_dtype_name(dtype), name) != 0) {
-        dtype++;
-    }
-    return dtype;
-}
-
 // The scales and the zero points are the bytes of two arrays of one length.
 static PyObject *network_type(PyObject *Py_UNUSED(module), PyObject *arguments) {
     ulna_network *network;
@@ -49,7 +38,7 @@ static PyObject *network_type(PyObject *Py_UNUSED(module), PyObject *arguments) 
                           &size, &zero_points, &size, &axis)) {
         return NULL;
     }
-    const ulna_dtype dtype = find_dtype(name);
+    const ulna_dtype dtype = ulna_python_dtype(name);
     const size_t count = size / sizeof *scales;
     const ulna_type *type;
     if (count == 0) {
@@ -171,6 +160,17 @@ static PyObject *network_add(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return ok ? checked(network, layer_outputs(network)) : NULL;
 }
 
+static PyObject *network_layer_supported(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const ulna_network *network;
+    const ulna_options *options;
+    if (!PyArg_ParseTuple(arguments, "O&O&", ulna_python_to_handle, &network, ulna_python_to_handle,
+                          &options)) {
+        return NULL;
+    }
+    ulna_error error;
+    return ulna_python_result(ulna_network_layer_supported(network, options, &error), &error);
+}
+
 static PyObject *network_begin_body(PyObject *Py_UNUSED(module), PyObject *capsule) {
     ulna_network *network;
     if (!ulna_python_to_handle(capsule, &network)) {
@@ -194,6 +194,7 @@ PyMethodDef ulna_python_network_methods[] = {
     {"network_data", network_data, METH_VARARGS, NULL},
     {"network_output", network_output, METH_VARARGS, NULL},
     {"network_add", network_add, METH_VARARGS, NULL},
+    {"network_layer_supported", network_layer_supported, METH_VARARGS, NULL},
     {"network_begin_body", network_begin_body, METH_O, NULL},
     {"network_end_body", network_end_body, METH_O, NULL},
     {0},

@@ -133,6 +133,12 @@ static PyObject *session_set_profiling(PyObject *Py_UNUSED(module), PyObject *ar
     Py_RETURN_NONE;
 }
 
+static PyObject *session_threads(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const ulna_session *session;
+    return ulna_python_to_handle(capsule, &session) ? PyLong_FromLong(ulna_session_threads(session))
+                                                    : NULL;
+}
+
 static PyObject *layer_at(const void *step, size_t index) {
     return ulna_python_text(ulna_step_layer_name(step, index));
 }
@@ -167,6 +173,7 @@ PyMethodDef ulna_python_session_methods[] = {
     {"session_tie", session_tie, METH_VARARGS, NULL},
     {"session_share_state", session_share_state, METH_VARARGS, NULL},
     {"session_set_profiling", session_set_profiling, METH_VARARGS, NULL},
+    {"session_threads", session_threads, METH_O, NULL},
     {"session_steps", session_steps, METH_O, NULL},
     {0},
 };

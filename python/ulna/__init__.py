@@ -20,6 +20,7 @@ from ulna._errors import (
 from ulna._litert import Interpreter
 from ulna._network import Network, Quantized, Tensor
 from ulna._onnxruntime import InferenceSession, SessionOptions
+from ulna._operators import Operator
 from ulna._session import Session, Step, load
 from ulna._tensors import TensorInfo
 
@@ -35,6 +36,7 @@ __all__ = [
     "InvalidModelError",
     "LimitError",
     "Network",
+    "Operator",
     "OutOfMemoryError",
     "Quantized",
     "RunError",

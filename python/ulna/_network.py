@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ulna import _native
-from ulna._errors import InvalidArgumentError
+from ulna._errors import InvalidArgumentError, UnsupportedError
 from ulna._session import Model, Option, Session, make_options
 from ulna._tensors import TensorInfo, describe, to_storage
 
@@ -88,6 +88,14 @@ class Network:
             [self._attribute(*item) for item in attributes.items() if item[1] is not None],
         )
         return [self._tensor(*output) for output in outputs]
+
+    def refusal(self, **options: Option) -> str | None:
+        """Why the back ends that `options` list cannot run the last layer; None if they can."""
+        try:
+            _native.network_layer_supported(self._handle, make_options(options))
+        except UnsupportedError as error:
+            return str(error)
+        return None
 
     def output(self, name: str | None, tensor: Tensor) -> None:
         """Makes the tensor the next output."""

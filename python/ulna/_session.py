@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ulna import _native
 from ulna._errors import InvalidArgumentError
+from ulna._operators import Bridge, Operator
 from ulna._tensors import (
     PACKED_TYPES,
     Array,
@@ -43,11 +44,12 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Model:
-    """A loaded model, with its options and any bytes that the library borrows."""
+    """A loaded model, with its options and whatever the library borrows."""
 
     handle: _native.Handle
     options: _native.Handle
     content: bytes | None = None
+    bridges: tuple[Bridge, ...] = ()
     options_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def open(self) -> Session:
@@ -76,19 +78,27 @@ def load(
     *,
     backends: str | Sequence[Path] | None = None,
     threads: int | None = None,
+    operators: Mapping[str, Operator | Callable[..., Any]] | None = None,
     **options: Option,
 ) -> Session:
     """Loads and compiles a TFLite or ONNX model, from its path or its bytes.
 
     `backends` lists "gpu", "cpu", "ref" or plug-ins by preference; the default is "cpu,ref".
-    `threads` defaults to the cores that the process may use. The other options are those of the C
-    interface, as `fp16=True`, `signature="decode"` or `max_memory="2G"`.
+    `threads` defaults to the cores that the process may use. `operators` has an `Operator`, or just
+    its function, for each custom layer's name. The other options are those of the C interface, as
+    `fp16=True`, `signature="decode"` or `max_memory="2G"`.
     """
     handle = make_options({"backends": backends, "threads": threads, **options})
+    bridges = []
+    for name, custom in (operators or {}).items():
+        bridges.append(Bridge(custom if isinstance(custom, Operator) else Operator(custom)))
+        bridges[-1].register(handle, name)
     if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)
-        return Model(_native.model_load_memory(content, handle), handle, content).open()
-    return Model(_native.model_load(os.fsencode(source), handle), handle).open()
+        model = _native.model_load_memory(content, handle)
+    else:
+        content, model = None, _native.model_load(os.fsencode(source), handle)
+    return Model(model, handle, content, tuple(bridges)).open()
 
 
 class Session:
@@ -123,6 +133,11 @@ class Session:
     def signatures(self) -> tuple[str, ...]:
         """The names of the model's entry points."""
         return tuple(filter(None, _native.model_signatures(self._model.handle)))
+
+    @property
+    def threads(self) -> int:
+        """How many threads a run may use."""
+        return _native.session_threads(self._handle)
 
     @property
     def metadata(self) -> dict[str, bytes]:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import ulna
@@ -56,3 +58,13 @@ def test_a_mistake_is_raised_where_it_is_made():
         network.add("softmax", network.input("x", [1]), colour=1)
     with pytest.raises(ulna.Error):
         ulna.Network().input("x", [1], "complex128")
+
+
+def test_back_ends_answer_for_the_last_layer():
+    scaler = Path(ulna.__file__).parents[2] / "examples" / "libscaler.so"
+    network = ulna.Network()
+    x = network.add("mul", network.input("x", [2]), network.constant(3, "float32"))
+    assert network.refusal(backends=[scaler]) is None
+    network.add("neg", x)
+    assert "it only multiplies" in network.refusal(backends=[scaler])
+    assert network.refusal() is None
