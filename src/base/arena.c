@@ -5,6 +5,20 @@
 
 #include "base/arithmetic.h"
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+// AddressSanitizer sees only whole blocks, unless it is told of each item and has a gap after it.
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#define GAP_BYTES 16
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#define GAP_BYTES 0
+#endif
+
 enum {
     MIN_BLOCK_BYTES = 4 << 10,
     MAX_BLOCK_BYTES = 256 << 10,
@@ -45,6 +59,7 @@ ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_byt
     if (!room) {
         return ULNA_OUT_OF_MEMORY;
     }
+    ASAN_POISON_MEMORY_REGION(room, block_bytes);
     arena->next = room;
     arena->left_bytes = block_bytes;
     return ULNA_OK;
@@ -71,8 +86,11 @@ void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_e
         padding = 0;
     }
     char *start = arena->next + padding;
-    arena->next = start + bytes;
+    ASAN_UNPOISON_MEMORY_REGION(start, bytes);
     arena->left_bytes -= padding + bytes;
+    const size_t gap = arena->blocks && arena->left_bytes > GAP_BYTES ? GAP_BYTES : 0;
+    arena->left_bytes -= gap;
+    arena->next = start + bytes + gap;
     return start;
 }
 

@@ -26,7 +26,7 @@ static const ulna_flex NOTHING = {0};
 static uint64_t load(ulna_flex within, uint64_t position, size_t width) {
     const bool fits =
         width <= sizeof(uint64_t) && position <= within.size && width <= within.size - position;
-    return fits ? ulna_little_endian(within.bytes + position, width) : 0;
+    return fits && width ? ulna_little_endian(within.bytes + position, width) : 0;
 }
 
 static uint64_t target(ulna_flex value) {

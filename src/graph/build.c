@@ -267,7 +267,7 @@ ulna_tensor **ulna_build_node(ulna_builder *builder, const ulna_node_spec *spec)
         return NULL;
     }
     builder->status = ulna_node_infer(node, builder->error);
-    for (int i = 0; i < node->output_count; i++) {
+    for (int i = 0; i < node->output_count && builder->status == ULNA_OK; i++) {
         fits(builder, node->outputs[i]);
     }
     if (builder->status == ULNA_OK && ulna_node_is_foldable(node) && folds_at_once(node) &&

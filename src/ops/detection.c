@@ -238,6 +238,18 @@ static ulna_status run_suppression(const ulna_node *node, ulna_arena *scratch, u
     return ULNA_OK;
 }
 
+// Few boxes ever meet in a real run. Folding has no timeout, so it is told the worst.
+static double suppression_operations(const ulna_node *node) {
+    const ulna_tensor *scores = node->inputs[SCORES];
+    if (!scores->is_constant) {
+        return (double)ulna_tensor_count(scores);
+    }
+    const double boxes = (double)ulna_tensor_dim(node->inputs[BOXES], 1) + 1;
+    const int class_axis = node->op == &ulna_op_detection ? 2 : 1;
+    return (double)(ulna_tensor_dim(scores, 0) * ulna_tensor_dim(scores, class_axis)) * boxes *
+           boxes;
+}
+
 static const ulna_field SUPPRESSION_FIELDS[] = {
     ULNA_BOOL_FIELD(ulna_suppression_attrs, centered),
     ULNA_BOOL_FIELD(ulna_suppression_attrs, suppress_at_threshold),
@@ -255,6 +267,7 @@ const ulna_op ulna_op_non_max_suppression = {
     .check = check_suppression,
     .infer = infer_suppression,
     .run = run_suppression,
+    .operations = suppression_operations,
 };
 
 ulna_tensor *ulna_build_kept_boxes(ulna_builder *builder, ulna_tensor *positions) {
@@ -437,7 +450,7 @@ static int64_t report(detector *job, int64_t place, int64_t most) {
 }
 
 static int64_t detect_per_class(detector *job, int64_t most_per_class) {
-    for (int32_t label = 0; label < job->attrs->classes; label++) {
+    for (int32_t label = 0; label < job->attrs->classes && job->box_count > 0; label++) {
         const int64_t count = keep_boxes(job, label, most_per_class);
         for (int64_t i = 0; i < count; i++) {
             push(&job->finalists, job->kept[i]);
@@ -501,4 +514,5 @@ const ulna_op ulna_op_detection = {
     .check = check_detection,
     .infer = infer_detection,
     .run = run_detection,
+    .operations = suppression_operations,
 };

@@ -102,6 +102,8 @@ static void pool_pixel(const ulna_node *node, const ulna_window *window, int64_t
         spans[i] = span_of(&axes[i], place[i], attrs->count_padding);
         count = ulna_size_product(count, spans[i].count);
     }
+    // An empty input may still claim billions of rows.
+    spans[0].end = ulna_tensor_count(input) ? spans[0].end : 0;
     for (int64_t channel = 0; channel < channels && !ulna_node_is_interrupted(node); channel++) {
         ulna_tally tally = ulna_tally_start(
             attrs->kind == ULNA_POOL_MAX ? ULNA_REDUCE_MAX : ULNA_REDUCE_MEAN, &input->type);

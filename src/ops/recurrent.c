@@ -156,8 +156,9 @@ static ulna_status infer_recurrent(ulna_node *node, ulna_error *error) {
 static double count_operations(const ulna_node *node) {
     const ulna_recurrent_sizes n = ulna_recurrent_sizes_of(node);
     const int64_t projected = node->inputs[ULNA_RECURRENT_PROJECTION] ? n.width : 0;
-    return 2 * (double)(n.steps * n.batch) * (double)n.units *
-           (double)(n.gates * (n.depth + n.width) + projected);
+    // A step takes time even if its products are empty.
+    return 2 * (double)(n.steps * n.batch) * fmax((double)n.units, 1) *
+           fmax((double)(n.gates * (n.depth + n.width) + projected), 1);
 }
 
 // ---- The reference kernel -----------------------------------------------------------------------

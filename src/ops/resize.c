@@ -231,6 +231,21 @@ static void place_taps(const ulna_resize_attrs *attrs, int64_t size, double posi
     }
 }
 
+static double squeeze_of(const ulna_resize_attrs *attrs, const stretch *axis) {
+    return attrs->antialias ? fmin(axis->stretched / (double)axis->input, 1) : 1;
+}
+
+// 0 for an axis that stays as it is.
+static int64_t count_taps(const ulna_resize_attrs *attrs, const stretch *axis) {
+    if (axis->output <= 0 || axis->input <= 0 ||
+        (axis->stretched == (double)axis->input && axis->region_start == 0 &&
+         axis->region_end == 1)) {
+        return 0;
+    }
+    const double radius = (attrs->mode == ULNA_RESIZE_CUBIC ? 2 : 1) / squeeze_of(attrs, axis);
+    return attrs->mode == ULNA_RESIZE_NEAREST ? 1 : 2 * (int64_t)ceil(radius);
+}
+
 ulna_status ulna_resize_axis_of(const ulna_node *node, int axis, ulna_arena *arena,
                                 ulna_resize_axis *out_axis, ulna_error *error) {
     const ulna_resize_attrs *attrs = node->attrs;
@@ -238,15 +253,12 @@ ulna_status ulna_resize_axis_of(const ulna_node *node, int axis, ulna_arena *are
     ULNA_TRY(plan_stretches(node, stretches, error));
     const stretch *own = &stretches[axis];
     const double input = (double)own->input;
-    *out_axis = (ulna_resize_axis){0};
-    if (own->output == 0 ||
-        (own->stretched == input && own->region_start == 0 && own->region_end == 1)) {
+    const int64_t taps = count_taps(attrs, own);
+    *out_axis = (ulna_resize_axis){.taps = taps};
+    if (taps == 0) {
         return ULNA_OK;
     }
-    const double squeeze = attrs->antialias ? fmin(own->stretched / input, 1) : 1;
-    const double radius = (attrs->mode == ULNA_RESIZE_CUBIC ? 2 : 1) / squeeze;
-    const int64_t taps = attrs->mode == ULNA_RESIZE_NEAREST ? 1 : 2 * (int64_t)ceil(radius);
-    out_axis->taps = taps;
+    const double squeeze = squeeze_of(attrs, own);
     ULNA_TRY_NEW(out_axis->positions, arena, own->output * taps, error);
     ULNA_TRY_NEW(out_axis->weights, arena, own->output * taps, error);
     for (int64_t o = 0; o < own->output; o++) {
@@ -333,6 +345,17 @@ static ulna_status run_resize(const ulna_node *node, ulna_arena *scratch, ulna_e
     return ULNA_OK;
 }
 
+static double resize_operations(const ulna_node *node) {
+    double operations = (double)ulna_tensor_count(node->outputs[0]);
+    stretch stretches[ULNA_MAX_RANK];
+    if (operations > 0 && plan_stretches(node, stretches, NULL) == ULNA_OK) {
+        for (int axis = 0; axis < ULNA_MAX_RANK; axis++) {
+            operations *= (double)ulna_max(count_taps(node->attrs, &stretches[axis]), 1);
+        }
+    }
+    return operations;
+}
+
 const ulna_op ulna_op_resize = {
     .name = "resize",
     .min_inputs = 1,
@@ -344,4 +367,5 @@ const ulna_op ulna_op_resize = {
     .check = check_resize,
     .infer = infer_resize,
     .run = run_resize,
+    .operations = resize_operations,
 };

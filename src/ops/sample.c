@@ -101,7 +101,8 @@ static ulna_status run_sample(const ulna_node *node, ulna_arena *scratch, ulna_e
     const int64_t per_entry = ulna_shape_product(&points->shape, 1, points->shape.rank - 1);
     double *values;
     ULNA_TRY_NEW(values, scratch, channels, error);
-    for (int64_t point = 0; point < x->shape.dims[0] * per_entry; point++) {
+    for (int64_t point = 0; point < x->shape.dims[0] * per_entry && !ulna_node_is_interrupted(node);
+         point++) {
         taps axes[ULNA_MAX_SPATIAL] = {0};
         for (int axis = 0; axis < spatial; axis++) {
             axes[axis] = taps_at(node->attrs, ulna_get_real(points, point * spatial + axis),
@@ -203,7 +204,7 @@ static void pool_cell(const ulna_node *node, int64_t entry, const cell_axis cell
     for (int64_t c = 0; c < x->shape.dims[3]; c++) {
         values[c] = attrs->is_max ? -INFINITY : 0;
     }
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
         const taps axes[ULNA_MAX_SPATIAL] = {
             region_taps(&cell[0], i / cell[1].count, x->shape.dims[1]),
             region_taps(&cell[1], i % cell[1].count, x->shape.dims[2])};
@@ -221,7 +222,8 @@ static ulna_status run_region_align(const ulna_node *node, ulna_arena *scratch, 
     const int64_t cells = (int64_t)attrs->height * attrs->width;
     double *values;
     ULNA_TRY_NEW(values, scratch, input->dims[3], error);
-    for (int64_t i = 0; i < node->outputs[0]->shape.dims[0] * cells; i++) {
+    for (int64_t i = 0;
+         i < node->outputs[0]->shape.dims[0] * cells && !ulna_node_is_interrupted(node); i++) {
         const int64_t entry = ulna_get_integer(node->inputs[2], i / cells);
         if (entry < 0 || entry >= input->dims[0]) {
             return ulna_fail(error, ULNA_RUN_FAILED,
@@ -236,6 +238,16 @@ static ulna_status run_region_align(const ulna_node *node, ulna_arena *scratch, 
         }
     }
     return ULNA_OK;
+}
+
+// Without a count of samples, a cell takes as many as its region's size asks for. That is usually
+// about two each way; folding has no timeout, so it is told the worst.
+static double region_operations(const ulna_node *node) {
+    const int32_t given = ((const ulna_region_attrs *)node->attrs)->samples;
+    const double samples = given > 0                      ? given
+                           : node->inputs[0]->is_constant ? ULNA_MAX_REGION_SAMPLES
+                                                          : 2;
+    return 8 * samples * samples * (double)ulna_tensor_count(node->outputs[0]);
 }
 
 static const ulna_field REGION_FIELDS[] = {
@@ -258,4 +270,5 @@ const ulna_op ulna_op_region_align = {
     .check = check_region_align,
     .infer = infer_region_align,
     .run = run_region_align,
+    .operations = region_operations,
 };

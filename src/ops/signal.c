@@ -215,6 +215,12 @@ static ulna_status run_fourier(const ulna_node *node, ulna_arena *scratch, ulna_
     return ULNA_OK;
 }
 
+static double fourier_operations(const ulna_node *node) {
+    const ulna_tensor *y = node->outputs[0];
+    const int64_t size = ulna_tensor_dim(y, ((const ulna_fourier_attrs *)node->attrs)->axis);
+    return 2.5 * (double)ulna_tensor_count(y) * log2((double)size + 1);
+}
+
 static const ulna_field FOURIER_FIELDS[] = {
     ULNA_INT_FIELD(ulna_fourier_attrs, axis),
     ULNA_BOOL_FIELD(ulna_fourier_attrs, inverse),
@@ -233,4 +239,5 @@ const ulna_op ulna_op_fourier = {
     .check = check_fourier,
     .infer = infer_fourier,
     .run = run_fourier,
+    .operations = fourier_operations,
 };

@@ -4,9 +4,11 @@
 #include "passes/match.h"
 #include "passes/rules.h"
 
+// The shape rule has checked the lists only if it knew the input's rank.
 static bool has_constant_blocks(const ulna_node *node, int spatial) {
-    return node->inputs[1]->is_constant && ulna_tensor_count(node->inputs[1]) == (size_t)spatial &&
-           node->inputs[2] && node->inputs[2]->is_constant;
+    return node->inputs[0]->shape.rank == spatial + 2 && node->inputs[1]->is_constant &&
+           ulna_tensor_count(node->inputs[1]) == (size_t)spatial && node->inputs[2] &&
+           node->inputs[2]->is_constant;
 }
 
 static bool dilate_window(const ulna_node *spread, const ulna_node *gather, int spatial,

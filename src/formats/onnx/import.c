@@ -1,4 +1,5 @@
 // The ONNX format: tells its files, and gives the model its inputs, outputs and metadata.
+#include <math.h>
 #include <string.h>
 
 #include "formats/onnx/importer.h"
@@ -6,7 +7,8 @@
 // Functions, and loops whose shapes take several tries, may expand to this many layers, plus one
 // for each 16 bytes of the file.
 enum {
-    SPARE_WORK = 1 << 18
+    SPARE_WORK = 1 << 18,
+    LEAST_SPARE_WORK = 1 << 12 // However low max_nodes is, which otherwise caps it.
 };
 
 // ONNX has no magic number. Its files start with the version, in field 1, or else have only the
@@ -146,10 +148,11 @@ static ulna_status translate(onnx_importer *importer, ulna_error *error) {
 static ulna_status import(const ulna_source *source, ulna_model *model, ulna_error *error) {
     ulna_graph *graph;
     ULNA_TRY(ulna_model_add_graph(model, &graph, error));
+    const double spare_work = fmin(SPARE_WORK, LEAST_SPARE_WORK + model->limits.max_nodes);
     onnx_importer importer = {.source = source,
                               .builder = ulna_build_into(graph, error),
                               .scratch = {.memory = model->memory},
-                              .work_left = SPARE_WORK + (int64_t)(source->size / 16)};
+                              .work_left = (int64_t)spare_work + (int64_t)(source->size / 16)};
     const ulna_status status = translate(&importer, error);
     ulna_arena_clear(&importer.scratch);
     return status;

@@ -12,7 +12,7 @@ bool ulna_onnx_quantized_type(ulna_builder *builder, const ulna_tensor *x, ulna_
     const int64_t scale_count = parameter_count(scaling->scale);
     const int64_t zero_count = parameter_count(scaling->zero_point);
     const int64_t count = ulna_max(scale_count, zero_count);
-    const int axis = scaling->axis < 0 ? scaling->axis + rank_of(x) : scaling->axis;
+    const int axis = scaling->axis + (scaling->axis < 0 ? (int)ulna_max(rank_of(x), 0) : 0);
     const bool is_blocked = count > 1 && scaling->block_size > 0;
     if (!x || (scale_count != 1 && scale_count != count) ||
         (zero_count != 1 && zero_count != count) || count == 0 ||

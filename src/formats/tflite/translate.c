@@ -9,6 +9,7 @@ enum {
     MOST_LISTED = 64,  // Missing operators in one message.
     MOST_REPEATS = 64, // How many times over, on average, a model's subgraphs are translated.
     SPARE_WORK = 1 << 20,
+    LEAST_SPARE_WORK = 1 << 14, // However low max_nodes is, which otherwise caps it.
 };
 
 static ulna_status check_operators(const ulna_tflite_translator *translator, ulna_error *error) {
@@ -110,11 +111,12 @@ static ulna_status add_signatures(ulna_tflite_translator *translator, ulna_error
 ulna_status ulna_tflite_translate(const ulna_tflite_description *description,
                                   const ulna_options *options, ulna_model *model,
                                   ulna_error *error) {
-    ulna_tflite_translator translator = {.description = description,
-                                         .options = options,
-                                         .model = model,
-                                         .scratch = {.memory = model->memory},
-                                         .work_left = SPARE_WORK};
+    ulna_tflite_translator translator = {
+        .description = description,
+        .options = options,
+        .model = model,
+        .scratch = {.memory = model->memory},
+        .work_left = (int64_t)fmin(SPARE_WORK, LEAST_SPARE_WORK + model->limits.max_nodes)};
     for (int32_t i = 0; i < description->subgraph_count; i++) {
         const ulna_tflite_subgraph *subgraph = &description->subgraphs[i];
         translator.work_left +=

@@ -5,8 +5,14 @@
 
 #include "base/arithmetic.h"
 
+// Sanitizers would take minutes to instrument every specialized copy.
+#ifdef ULNA_PLAIN_KERNELS
+#define INLINE static
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 enum {
     VECTOR_BYTES = 16,

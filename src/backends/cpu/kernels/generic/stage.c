@@ -106,8 +106,10 @@ static void span(const float *values, int64_t count, float *out_min, float *out_
         max = vf32_max(first, vf32_max(second, max));
     }
     for (; i < count; i++) {
-        min = vf32_min(vf32_splat(values[i]), min);
-        max = vf32_max(vf32_splat(values[i]), max);
+        float value; // A file's weights may lie anywhere.
+        memcpy(&value, (const char *)values + i * sizeof value, sizeof value);
+        min = vf32_min(vf32_splat(value), min);
+        max = vf32_max(vf32_splat(value), max);
     }
     for (int lane = 0; lane < LANES; lane++) {
         *out_min = min[lane] < *out_min ? min[lane] : *out_min;
