@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "harness/harness.h"
+#include "support/seed.h"
 
 enum {
     MAX_TENSORS = 32,
@@ -127,6 +128,7 @@ static void run_everywhere(ulna_error out_outcomes[2]) {
     out_outcomes[0] = (ulna_error){0};
     ulna_network_finish(rig_network(), &model, &out_outcomes[0]);
     out_outcomes[1] = out_outcomes[0];
+    seed_keep(model);
     for (int i = 0; model && i < 2; i++) {
         ulna_session *session = NULL;
         if (harness_open_session(model, &TARGETS[i], i > 0, &session, &out_outcomes[i]) ||

@@ -30,7 +30,18 @@ typedef struct comparison {
     fenced_buffer input_buffers[TRIAL_MAX_INPUTS];
 } comparison;
 
-static ulna_model *build_case(const trial_recipe *recipe, uint64_t seed, trial *out_trial) {
+const trial_recipe *harness_recipe(int index) {
+    for (size_t list = 0; list < ULNA_COUNT_OF(RECIPE_LISTS); list++) {
+        for (const trial_recipe *recipe = RECIPE_LISTS[list]; recipe->name; recipe++) {
+            if (index-- == 0) {
+                return recipe;
+            }
+        }
+    }
+    return NULL;
+}
+
+ulna_model *harness_build_case(const trial_recipe *recipe, uint64_t seed, trial *t) {
     ulna_memory *memory;
     ulna_model *model;
     ulna_graph *graph;
@@ -40,13 +51,15 @@ static ulna_model *build_case(const trial_recipe *recipe, uint64_t seed, trial *
     ulna_memory_release(memory);
     assert_ok(ulna_model_add_graph(model, &graph, &error));
 
-    *out_trial = (trial){
-        .random = {seed}, .tolerance = 5e-5, .builder = ulna_build_into(graph, &out_trial->error)};
-    out_trial->is_dynamic = trial_one_in(out_trial, 3);
-    ulna_build_layer(&out_trial->builder, (int32_t)seed, recipe->name, strlen(recipe->name));
-    recipe->build(out_trial);
-    ulna_build_outputs(&out_trial->builder, out_trial->outputs, out_trial->output_count);
-    trial_check(out_trial, graph);
+    *t = (trial){.random = {seed},
+                 .script = t->script,
+                 .tolerance = 5e-5,
+                 .builder = ulna_build_into(graph, &t->error)};
+    t->is_dynamic = trial_one_in(t, 3);
+    ulna_build_layer(&t->builder, (int32_t)seed, recipe->name, strlen(recipe->name));
+    recipe->build(t);
+    ulna_build_outputs(&t->builder, t->outputs, t->output_count);
+    trial_check(t, graph);
     assert_ok(ulna_model_add_signature(model, "main", graph, &signature, &error));
     return model;
 }
@@ -206,17 +219,34 @@ static bool subject_matches(const comparison *c, int index, int run, ulna_error 
     return matches;
 }
 
+static double count_operations(const ulna_session *session) {
+    double operations = 0;
+    for (size_t i = 0; i < ulna_session_step_count(session); i++) {
+        const ulna_step *step = ulna_session_step(session, i);
+        operations += ulna_step_operations(step) + ulna_step_bytes(step);
+    }
+    return operations;
+}
+
+// A dynamic case cannot be planned until it has run once.
+static bool is_affordable(const comparison *c) {
+    return c->plan->max_operations == 0 || ulna_session_plan(c->reference, NULL) != ULNA_OK ||
+           count_operations(c->reference) <= c->plan->max_operations;
+}
+
 static void compare(comparison *c) {
     if (c->plan->is_verbose) {
         print_message("--recipe %s --seed %" PRIu64 "\n", c->recipe->name, c->seed);
     }
-    c->model = build_case(c->recipe, c->seed, &c->trial);
+    c->trial.script = c->plan->script;
+    c->model = harness_build_case(c->recipe, c->seed, &c->trial);
     assert_ok(harness_open_session(c->model, &(harness_target){.backends = "ref", .threads = 1},
                                    false, &c->reference, &error));
-    for (int i = 0; i < c->plan->target_count; i++) {
+    const int runs = is_affordable(c) ? RUNS : 0;
+    for (int i = 0; i < c->plan->target_count && runs; i++) {
         open_subject(c, i);
     }
-    for (int run = 0; run < RUNS; run++) {
+    for (int run = 0; run < runs && is_affordable(c); run++) {
         draw_inputs(c, run);
         assert_ok(run_session(c, c->reference, &error));
         for (int i = 0; i < c->plan->target_count; i++) {
@@ -239,13 +269,12 @@ static void compare(comparison *c) {
 harness_result harness_run(const harness_plan *plan) {
     assert_in_range(plan->target_count, 1, MAX_TARGETS);
     harness_result result = {0};
-    for (size_t list = 0; list < ULNA_COUNT_OF(RECIPE_LISTS); list++) {
-        for (const trial_recipe *recipe = RECIPE_LISTS[list]; recipe->name; recipe++) {
-            const bool is_chosen = !plan->recipe || strcmp(plan->recipe, recipe->name) == 0;
-            for (int i = 0; is_chosen && i < ulna_max(plan->cases * recipe->weight, 1); i++) {
-                compare(&(comparison){
-                    .plan = plan, .result = &result, .recipe = recipe, .seed = plan->seed + i});
-            }
+    const trial_recipe *recipe;
+    for (int index = 0; (recipe = harness_recipe(index)); index++) {
+        const bool is_chosen = !plan->recipe || strcmp(plan->recipe, recipe->name) == 0;
+        for (int i = 0; is_chosen && i < ulna_max(plan->cases * recipe->weight, 1); i++) {
+            compare(&(comparison){
+                .plan = plan, .result = &result, .recipe = recipe, .seed = plan->seed + i});
         }
     }
     return result;
@@ -256,8 +285,8 @@ void harness_visit_nodes(int cases, harness_visitor *visit, void *context) {
         for (const trial_recipe *recipe = RECIPE_LISTS[list]; recipe->name; recipe++) {
             for (int seed = 1;
                  RECIPE_LISTS[list] != network_recipes && seed <= cases * recipe->weight; seed++) {
-                trial t;
-                ulna_model *model = build_case(recipe, seed, &t);
+                trial t = {0};
+                ulna_model *model = harness_build_case(recipe, seed, &t);
                 ULNA_FOR_EACH_NODE (node, model->graphs[0]) {
                     visit(context, node);
                 }

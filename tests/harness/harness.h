@@ -24,6 +24,8 @@ typedef struct harness_plan {
     int cases;          // For a recipe of weight 1.
     const char *recipe; // NULL for all.
     bool is_verbose;    // Names each case before it runs, which finds one that crashes.
+    trial_script script;
+    double max_operations; // A case with more is left out. 0 for no limit.
 } harness_plan;
 
 typedef struct harness_result {
@@ -33,6 +35,11 @@ typedef struct harness_result {
 } harness_result;
 
 harness_result harness_run(const harness_plan *plan);
+
+// NULL after the last.
+const trial_recipe *harness_recipe(int index);
+// Of what `t` held, only its script counts.
+ulna_model *harness_build_case(const trial_recipe *recipe, uint64_t seed, trial *t);
 
 ulna_status harness_open_session(const ulna_model *model, const harness_target *target,
                                  bool optimizes, ulna_session **out_session, ulna_error *error);

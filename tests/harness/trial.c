@@ -1,8 +1,18 @@
 // Random types, shapes and tensors for the recipes.
 #include "harness/trial.h"
 
+#include <string.h>
+
 int64_t trial_int(trial *t, int64_t low, int64_t high) {
-    return test_random_int(&t->random, low, high);
+    const uint64_t span = (uint64_t)(high - low);
+    const size_t count = span > UINT8_MAX ? sizeof(uint32_t) : 1;
+    if (t->script.size < count) {
+        return test_random_int(&t->random, low, high);
+    }
+    uint32_t choice = 0;
+    memcpy(&choice, t->script.bytes, count);
+    t->script = (trial_script){t->script.bytes + count, t->script.size - count};
+    return low + (int64_t)(choice % (span + 1));
 }
 
 float trial_float(trial *t, float low, float high) {

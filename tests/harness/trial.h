@@ -21,8 +21,15 @@ typedef struct trial_range {
     double high;
 } trial_range;
 
+// Bytes that make a recipe's choices while they last.
+typedef struct trial_script {
+    const uint8_t *bytes;
+    size_t size;
+} trial_script;
+
 typedef struct trial {
     test_random random;
+    trial_script script;
     ulna_builder builder;
     ulna_error error;
     bool is_dynamic;

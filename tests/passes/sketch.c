@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "passes/passes.h"
+#include "support/seed.h"
 
 static struct {
     ulna_model *model;
@@ -109,6 +110,11 @@ const ulna_graph *sketch_optimize(ulna_tensor *const *outputs) {
         count++;
     }
     ulna_build_outputs(sketch_layer(), outputs, count);
+    ulna_signature *signature;
+    sketch.model->signature_count = 0; // A sketch may be optimized again, with other outputs.
+    assert_ok(
+        ulna_model_add_signature(sketch.model, "main", sketch.builder.graph, &signature, &error));
+    seed_keep(sketch.model);
     optimize_in_ever_more_memory();
     return sketch.optimized->graphs[0];
 }
