@@ -27,6 +27,8 @@ static ulna_rule *const *const SWEEPS[] = {
     SWEEP(ulna_fold_constant, TIDY, ulna_transpose_to_view, ulna_slice_gather, ulna_clear_view,
           ulna_fold_channel_affine, ulna_fold_clamp, ulna_fold_pad, ulna_fuse_dilation,
           ulna_move_pointwise, ulna_widen_upsampling, ulna_compose_lookup, ulna_merge_repeat),
+    // By now a convolution has taken in all that is to be folded into it.
+    SWEEP(ulna_widen_narrow_conv),
 };
 
 enum {

@@ -25,6 +25,7 @@ ulna_rule ulna_fold_channel_affine;
 // Less arithmetic. The last is no rule: it goes over a whole graph, backward.
 ulna_rule ulna_move_pointwise;
 ulna_rule ulna_widen_upsampling;
+ulna_rule ulna_widen_narrow_conv;
 ulna_status ulna_skip_unread(ulna_graph *graph, bool *out_changed, ulna_error *error);
 
 // Operators that are written out.
