@@ -128,8 +128,9 @@ def infer(
     reserves `threads` cores. Without `workers`, Ray sizes the pool. The other options are those of
     `ulna.load`.
     """
-    is_path = isinstance(model, str | os.PathLike)
-    source = os.path.abspath(model) if is_path else ray.put(bytes(model))
+    source = (
+        os.path.abspath(model) if isinstance(model, str | os.PathLike) else ray.put(bytes(model))
+    )
     return dataset.map_batches(
         Predictor,
         batch_size=batch_size,

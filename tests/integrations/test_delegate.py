@@ -216,3 +216,24 @@ def test_a_bad_option_fails_the_load(options, message, monkeypatch, tmp_path):
     monkeypatch.setenv("ULNA_OPENCL_LIBRARY", str(tmp_path / "missing.so"))
     with pytest.raises(ValueError, match=message):
         load_delegate(DELEGATE, options)
+
+
+def test_ulna_and_xnnpack_share_a_model_through_a_resize():
+    model = negation()
+    graph = model.main
+    scaled = graph.add(
+        "MUL", [*graph.table.outputs, graph.constant(3.0)], [graph.tensor(np.float32, (2,))]
+    )
+    graph.table.tensors[1].shape = [2]
+    graph.add("ABS", [scaled], [graph.tensor(np.float32, (2,))])
+    delegate = load_delegate(DELEGATE, {"backends": SCALER})
+    interpreter = Interpreter(model_content=bytes(model), experimental_delegates=[delegate])
+    assert_array_equal(invoke(interpreter, floats(1, -2)), [[3, 6]])
+    assert_array_equal(invoke(interpreter, floats(1, -2, 3)), [[3, 6, 9]])
+    assert len(partitions(interpreter)) == 3
+
+
+def test_the_gpu_keeps_its_programs_beside_the_cache_file(tmp_path):
+    options = {"backends": "GpuAcc", "cached-network-filepath": tmp_path / "network", **WHOLE}
+    assert_array_equal(invoke(interpreter_for(negation(), options), floats(1, 2)), [[-1, -2]])
+    assert list((tmp_path / "network.ulna-cache").iterdir())

@@ -28,6 +28,16 @@ PICTURES = 10_000
 @pytest.fixture(scope="module")
 def cluster():
     assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early"
+
+    def keep_serve_on_loopback():
+        """Each replica opens a port on every interface, and no setting says otherwise."""
+        from ray._common import tls_utils
+
+        add_port = tls_utils.add_port_to_grpc_server
+        tls_utils.add_port_to_grpc_server = lambda server, address: add_port(
+            server, address.replace("[::]", "127.0.0.1")
+        )
+
     # The folder is not pytest's, as the paths of Ray's sockets must be short.
     with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
         # Even with usage statistics off, Ray asks the clouds' metadata servers who its provider is,
@@ -42,6 +52,7 @@ def cluster():
             resources={"TPU": 0},
             object_store_memory=200 << 20,
             include_dashboard=False,
+            runtime_env={"worker_process_setup_hook": keep_serve_on_loopback},
             _temp_dir=home,
         )
         try:
