@@ -81,7 +81,8 @@ test-release: test-tools
 
 # Python cannot load a sanitized library, so only the tests that run the command take part.
 test-sanitized: test-tools
-	$(call configure,$(SANITIZED),-DULNA_SANITIZE=$(SANITIZERS))
+	$(call configure,$(SANITIZED),-DULNA_SANITIZE=$(SANITIZERS) \
+		-DULNA_TEST_CACHE=$(abspath $(BUILD))/tests/cache)
 	$(call compile,$(SANITIZED))
 	cd $(SANITIZED) && $(SANITIZER_OPTIONS) $(CTEST)
 	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) \

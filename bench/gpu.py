@@ -4,14 +4,13 @@ Run as `python -m bench.gpu`. docs/gpu.md has what it needs, and the method.
 """
 
 import argparse
+import copy
 import ctypes
-import math
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from ctypes import c_size_t, c_uint64, c_void_p
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,33 +24,26 @@ from bench.engines.ulna import LIBRARY, UlnaSession
 
 _NETWORKS = ("mobilenet_v2", "resnet50")
 _BATCHES = (1, 32)
+_TYPES = ("float32", "float16")
+_LAYOUTS = ("contiguous_format", "channels_last")
+_TURNS = 20
 _CL_MEM_READ_WRITE_COPY = 1 << 0 | 1 << 5
 
-
-@dataclass(frozen=True)
-class _Row:
-    """Times are in milliseconds."""
-
-    name: str
-    eager: float
-    graph: float
-    ulna: float
-    with_copies: float
-    without_ptx: float
-    error: float
+# Does one inference, and waits for the device.
+_Run = Callable[[], object]
 
 
-def _milliseconds(run: Callable[[], object], seconds: float) -> float:
-    """The median time of `run`, which must wait for the device, after a warm-up."""
-    run()
-    times: list[float] = []
-    for span in (seconds / 3, seconds):
-        times.clear()
-        end = time.perf_counter() + span
-        while (start := time.perf_counter()) < end:
+def _milliseconds(runs: dict[str, _Run], seconds: float) -> dict[str, float]:
+    """Each one's median time. They take turns, so that a change in the host's load meets all."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(_TURNS):
+        for name, run in runs.items():
             run()
-            times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
+            end = time.perf_counter() + seconds / _TURNS
+            while (start := time.perf_counter()) < end:
+                run()
+                times[name].append(time.perf_counter() - start)
+    return {name: 1000 * statistics.median(each) for name, each in times.items()}
 
 
 def _make_network(name: str) -> Any:
@@ -68,19 +60,18 @@ def _make_network(name: str) -> Any:
     return fuse(network.eval())
 
 
-def _time_pytorch(network: Any, x: Any, seconds: float) -> tuple[float, float]:
-    """Eager and as a CUDA graph, each in whichever memory layout is faster."""
-
-    def in_layout(layout: Any) -> tuple[float, float]:
-        model, data = network.to(memory_format=layout), x.contiguous(memory_format=layout)
-        eager = _milliseconds(lambda: (model(data), torch.cuda.synchronize()), seconds)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            model(data)
-        return eager, _milliseconds(lambda: (graph.replay(), torch.cuda.synchronize()), seconds)
-
-    first, last = in_layout(torch.contiguous_format), in_layout(torch.channels_last)
-    return min(first[0], last[0]), min(first[1], last[1])
+def _pytorch_runs(network: Any, x: Any, dtype: str, layout: str) -> dict[str, _Run]:
+    form = {"dtype": getattr(torch, dtype), "memory_format": getattr(torch, layout)}
+    model, data = copy.deepcopy(network).to(**form), x.to(**form)
+    for _ in range(3):
+        model(data)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        model(data)
+    return {
+        f"{dtype} eager {layout}": lambda: (model(data), torch.cuda.synchronize()),
+        f"{dtype} graph {layout}": lambda: (graph.replay(), torch.cuda.synchronize()),
+    }
 
 
 class _DeviceSession(UlnaSession):
@@ -96,54 +87,53 @@ class _DeviceSession(UlnaSession):
             self._call(f"ulna_session_set_device_{role}", self._session, 0, buffer, 0, size)
 
 
-def _time_ulna(
-    model: Path, x: Array, options: dict[str, str], seconds: float
-) -> tuple[float, float, Array]:
-    """On the device, and with the copies; and the answer."""
-    session = _DeviceSession(model, [x], {"backends": "gpu", **options})
-    with_copies = _milliseconds(session.run, seconds)
-    answer = session.outputs()[0]
-    session.keep_on_device(x, answer)
-    return _milliseconds(session.run, seconds), with_copies, answer
+def _ulna_runs(
+    model: Path, x: Array, expected: Array, dtype: str, tunes: bool
+) -> tuple[dict[str, _Run], float]:
+    """Also returns the largest relative error."""
+    runs: dict[str, _Run] = {}
+    errors = []
+    for manner in ("ulna", "with copies", "without PTX"):
+        switches = {"fp16": dtype == "float16", "ptx": manner != "without PTX", "tune": tunes}
+        options = {name: str(is_on).lower() for name, is_on in switches.items()}
+        options.update(backends="gpu", cache=str(model.parent / "cache"))
+        session = _DeviceSession(model, [x], options)
+        session.run()
+        answer = session.outputs()[0]
+        errors.append(np.linalg.norm(answer - expected) / np.linalg.norm(expected))
+        if manner != "with copies":
+            session.keep_on_device(x, answer)
+        runs[f"{dtype} {manner}"] = session.run
+    return runs, float(max(errors))
 
 
-def _compare(name: str, batch: int, folder: Path, arguments: argparse.Namespace) -> list[_Row]:
+def _compare(name: str, batch: int, folder: Path, arguments: argparse.Namespace) -> list[float]:
+    """Prints a row for each type, and returns the CUDA graph's times over Ulna's."""
     network = _make_network(name)
     x = torch.randn(batch, 3, 224, 224, device="cuda")
     expected = network(x).cpu().numpy()
     model = folder / f"{name}_{batch}.onnx"
     torch.onnx.export(network, (x,), model, opset_version=17, dynamo=False)
-    rows = []
-    for dtype in ("float32", "float16"):
-        precision = getattr(torch, dtype)
-        eager, graph = _time_pytorch(network.to(precision), x.to(precision), arguments.seconds)
-        options = {"fp16": str(dtype == "float16").lower(), "tune": str(arguments.tune).lower()}
-        options["cache"] = str(folder / "cache")
-        ulna, with_copies, answer = _time_ulna(model, x.cpu().numpy(), options, arguments.seconds)
-        plain = _time_ulna(model, x.cpu().numpy(), {**options, "ptx": "false"}, arguments.seconds)
-        error = max(np.linalg.norm(y - expected) for y in (answer, plain[2]))
-        relative = float(error / np.linalg.norm(expected))
-        label = f"{name} | {batch} | {dtype}"
-        rows.append(_Row(label, eager, graph, ulna, with_copies, plain[0], relative))
-    return rows
-
-
-def _print(rows: list[_Row]) -> None:
-    device = torch.cuda.get_device_name()
-    print(f"Milliseconds per batch on {device}, PyTorch {torch.__version__}\n")
-    print(
-        "| Model | Batch | Type | Eager | CUDA graph | Ulna | Graph / Ulna | With copies "
-        "| Without PTX | Error |"
-    )
-    print("|---" * 10 + "|")
-    for row in rows:
+    runs: dict[str, _Run] = {}
+    errors = {}
+    for dtype in _TYPES:
+        ours, errors[dtype] = _ulna_runs(model, x.cpu().numpy(), expected, dtype, arguments.tune)
+        runs |= ours
+        for layout in _LAYOUTS:
+            runs |= _pytorch_runs(network, x, dtype, layout)
+    times = _milliseconds(runs, arguments.seconds)
+    ratios = []
+    for dtype in _TYPES:
+        eager = min(times[f"{dtype} eager {layout}"] for layout in _LAYOUTS)
+        graph = min(times[f"{dtype} graph {layout}"] for layout in _LAYOUTS)
+        ulna = times[f"{dtype} ulna"]
+        ratios.append(graph / ulna)
         print(
-            f"| {row.name} | {row.eager:.2f} | {row.graph:.2f} | {row.ulna:.2f} "
-            f"| {row.graph / row.ulna:.2f} | {row.with_copies:.2f} | {row.without_ptx:.2f} "
-            f"| {row.error:.0e} |"
+            f"| {name} | {batch} | {dtype} | {eager:.2f} | {graph:.2f} | {ulna:.3f} "
+            f"| {graph / ulna:.2f} | {times[f'{dtype} with copies']:.2f} "
+            f"| {times[f'{dtype} without PTX']:.3f} | {errors[dtype]:.0e} |"
         )
-    mean = math.prod(row.graph / row.ulna for row in rows) ** (1 / len(rows))
-    print(f"\nGeometric mean of the CUDA graph's time over Ulna's: {mean:.2f}")
+    return ratios
 
 
 def main() -> None:
@@ -154,11 +144,19 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    print(f"Milliseconds on {torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
+    print(
+        "| Model | Batch | Type | Eager | CUDA graph | Ulna | Graph / Ulna | With copies "
+        "| Without PTX | Error |"
+    )
+    print("|---" * 10 + "|")
     with tempfile.TemporaryDirectory() as temporary, torch.no_grad():
         folder = arguments.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         cases = [(name, batch) for name in _NETWORKS for batch in _BATCHES]
-        _print([row for name, batch in cases for row in _compare(name, batch, folder, arguments)])
+        ratios = [ratio for case in cases for ratio in _compare(*case, folder, arguments)]
+    mean = statistics.geometric_mean(ratios)
+    print(f"\nGeometric mean of the CUDA graph's time over Ulna's: {mean:.2f}")
 
 
 if __name__ == "__main__":

@@ -30,9 +30,9 @@ def _open_context() -> float:
     opencl.clGetPlatformIDs(_MAX_PLATFORMS, platforms, byref(count))
     gpus = c_uint64(_CL_DEVICE_TYPE_GPU)
     for platform in platforms[: count.value]:
-        if opencl.clGetDeviceIDs(c_void_p(platform), gpus, 1, byref(device), None) == 0:
-            if opencl.clCreateContext(None, 1, byref(device), None, None, None):
-                return time.perf_counter() - start
+        is_found = opencl.clGetDeviceIDs(c_void_p(platform), gpus, 1, byref(device), None) == 0
+        if is_found and opencl.clCreateContext(None, 1, byref(device), None, None, None):
+            return time.perf_counter() - start
     raise RuntimeError("OpenCL cannot open a GPU")
 
 

@@ -101,6 +101,19 @@ static void every_tile_multiplies_batches_of_odd_sizes(void **state) {
                         "true");
 }
 
+static void every_tile_multiplies_bytes(void **state) {
+    require_tensor_cores();
+    sketch_begin();
+    const ulna_type input = ulna_build_quantized_type(sketch_layer(), ULNA_UINT8, 0.01F, 100);
+    const ulna_type weights = ulna_build_quantized_type(sketch_layer(), ULNA_INT8, 0.01F, 0);
+    const ulna_type output = ulna_build_quantized_type(sketch_layer(), ULNA_UINT8, 0.5F, 128);
+    ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 1};
+    attrs.window.padding = ULNA_PADDING_SAME_UPPER;
+    ulna_tensor *x = sketch_input(&input, ULNA_SHAPE(1, 13, 11, 80));
+    x = NODE(conv, &attrs, &output, x, sketch_random(&weights, ULNA_SHAPE(72, 3, 3, 80)));
+    check_every_variant(rig_model(x), *state, "true");
+}
+
 static void every_patch_convolves_depthwise(void **state) {
     sketch_begin();
     ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 8};
@@ -109,12 +122,15 @@ static void every_patch_convolves_depthwise(void **state) {
     check_every_variant(rig_model(NODE(conv, &attrs, NULL, x, RANDOM(8, 3, 3, 1))), *state, "true");
 }
 
-int main(void) {
+// An argument is a pattern for the tests to run.
+int main(int count, char **arguments) {
+    cmocka_set_test_filter(count > 1 ? arguments[1] : NULL);
     const struct CMUnitTest tests[] = {
         RIG_TEST(every_tile_convolves),
         RIG_TEST(every_tile_convolves_halves),
         RIG_TEST(every_tile_convolves_halves_without_tensor_cores),
         RIG_TEST(every_tile_multiplies_batches_of_odd_sizes),
+        RIG_TEST(every_tile_multiplies_bytes),
         RIG_TEST(every_patch_convolves_depthwise),
     };
     return rig_has_device() ? cmocka_run_group_tests(tests, NULL, NULL) : RIG_SKIPPED;

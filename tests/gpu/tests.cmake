@@ -7,13 +7,14 @@ target_compile_definitions(gpu_driver_test PRIVATE ULNA_FAKE_DRIVER="$<TARGET_FI
 set(harness harness_test --backends gpu,ref --threads 1 --cases 0)
 add_test(NAME gpu_harness COMMAND ${harness})
 set(on_device gpu_device_test gpu_tiles_test gpu_harness)
-set(cache XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
-set_tests_properties(${on_device} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT ${cache})
+set(ULNA_TEST_CACHE ${CMAKE_CURRENT_BINARY_DIR}/cache CACHE PATH
+  "Where the tests keep OpenCL programs. Builds that share it compile each only once")
+set(cache XDG_CACHE_HOME=${ULNA_TEST_CACHE})
+set(leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_LIST_DIR}/driver_leaks.txt:print_suppressions=0)
+set_tests_properties(${on_device} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${cache};${leaks}")
 
-# Sanitizers see nothing of kernels, and would only report the drivers' leaks. The fake driver is
-# what they check the back end with.
+# Sanitizers see nothing of kernels, so running those twice under Oclgrind would add nothing.
 if(ULNA_SANITIZE)
-  set_tests_properties(${on_device} PROPERTIES DISABLED ON)
   return()
 endif()
 
@@ -22,10 +23,12 @@ endif()
 find_library(ULNA_OCLGRIND oclgrind-rt PATH_SUFFIXES oclgrind)
 if(ULNA_OCLGRIND)
   foreach(recipe conv depthwise pool reduce top_k softmax normalize attention
-                 resize pad gather by_coordinates recurrent)
+                 resize pad gather by_coordinates recurrent determinant)
     add_test(NAME gpu_oclgrind_${recipe} COMMAND ${harness} --recipe ${recipe})
-    set_tests_properties(gpu_oclgrind_${recipe} PROPERTIES
-      ENVIRONMENT "${cache};ULNA_OPENCL_LIBRARY=${ULNA_OCLGRIND};OCLGRIND_DATA_RACES=1"
-      FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write|memory);divergence;OCLGRIND FATAL")
+    list(APPEND interpreted gpu_oclgrind_${recipe})
   endforeach()
+  add_test(NAME gpu_oclgrind_expansion COMMAND gpu_device_test an_expansion*)
+  set_tests_properties(gpu_oclgrind_expansion ${interpreted} PROPERTIES
+    ENVIRONMENT "${cache};ULNA_OPENCL_LIBRARY=${ULNA_OCLGRIND};OCLGRIND_DATA_RACES=1"
+    FAIL_REGULAR_EXPRESSION "data race;Invalid (read|write|memory);divergence;OCLGRIND FATAL")
 endif()

@@ -23,10 +23,11 @@ KERNEL(ulna_gpu_pack) {
         return;
     }
     uint rest = item;
+    const uint part = peel(&rest, p.run);
     uint column = peel(&rest, p.padded_columns);
-    const uint input = peel(&rest, p.inputs);
+    const uint input = peel(&rest, p.inputs) * p.run.value + part;
     const uint tap = peel(&rest, p.taps);
-    column = INTERLEAVED ? interleave(column) : column;
+    column = p.is_interleaved ? interleave(column) : column;
     VALUE(START) value = 0;
     if (column < p.columns) {
         const uint index = rest * p.matrix_stride + tap * p.tap_stride + input * p.input_stride +

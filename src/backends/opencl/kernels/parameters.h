@@ -90,10 +90,13 @@ typedef struct ulna_gpu_copy {
     ulna_gpu_axis axes[ULNA_GPU_COPY_AXES];
 } ulna_gpu_copy;
 
-// Weights are packed as [matrices, depth, padded columns], where depth is taps by inputs.
+// Weights are packed as [matrices, depth, padded columns], where depth is taps by inputs. Each
+// element there is a `run` of neighbours along the depth.
 typedef struct ulna_gpu_pack {
     unsigned count;
     unsigned columns;
+    int is_interleaved;
+    ulna_gpu_divisor run;
     ulna_gpu_divisor padded_columns;
     ulna_gpu_divisor inputs;
     ulna_gpu_divisor taps;

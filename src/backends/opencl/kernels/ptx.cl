@@ -43,6 +43,17 @@ INLINE void multiply_block(const uint *a, const uint *b, float *upper, float *lo
                      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 }
 
+// The same for bytes of the type INPUT by signed ones. Two of them stand for each half.
+#define BYTES_i8 "s8"
+#define BYTES_u8 "u8"
+#define MULTIPLY_BYTES(a, b, upper, lower)                                                         \
+    __asm__ volatile(                                                                              \
+        "mma.sync.aligned.m16n8k32.row.col.s32." PASTE(                                            \
+            BYTES_, INPUT) ".s8.s32 "                                                              \
+                           "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
+        : "+r"((upper)[0]), "+r"((upper)[1]), "+r"((lower)[0]), "+r"((lower)[1])                   \
+        : "r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]), "r"((b)[0]), "r"((b)[1]))
+
 INLINE uint pair_of(const float *values) {
     uint pair;
     __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(values[1]), "f"(values[0]));

@@ -1,5 +1,8 @@
-// A float16 matrix product on the tensor cores of NVIDIA's GPUs, from Ampere on, in inline PTX.
+// A matrix product on the tensor cores of NVIDIA's GPUs, from Ampere on, in inline PTX.
 // Here a worker is a warp. Tiles travel to local memory by asynchronous copies, STAGES - 1 ahead.
+//
+// An element is a half or, if QUANTIZED, two bytes that are neighbours along the depth. There the
+// padding is the zero point, and a block of rows that are all zero points gives what to take off.
 #include "product.cl"
 
 #include "ptx.cl"
@@ -14,7 +17,16 @@
 #define WEIGHT_PASSES ((TILE_DEPTH + WEIGHT_PASS - 1) / WEIGHT_PASS)
 
 #define ROW_BLOCKS (ITEM_ROWS / 16)
+#define BLOCKS (ROW_BLOCKS + QUANTIZED)
 #define SUM_COLUMNS (ITEM_COLUMNS / 4)
+
+#if QUANTIZED
+#define MULTIPLY_BLOCK MULTIPLY_BYTES
+#define PADDING(p) ((uchar)(p)->zero_point * 0x01010101U)
+#else
+#define MULTIPLY_BLOCK multiply_block
+#define PADDING(p) 0U
+#endif
 
 typedef struct stage {
     uint4 input[TILE_ROWS * INPUT_CHUNKS];
@@ -32,17 +44,21 @@ INLINE void copy_input(const ulna_gpu_product *p, tensor input, position row, ui
     uint index;
 #if INPUT_WIDTH == CHUNK
     const bool is_inside = locate(p, row, depth_position(p, depth), &index);
-    start_copy(target, input, index, is_inside);
+    if (QUANTIZED && !is_inside) {
+        *target = PADDING(p);
+    } else {
+        start_copy(target, input, index, is_inside);
+    }
 #else
     uint halves[CHUNK];
     ULNA_UNROLL
     for (int k = 0; k < CHUNK; k += INPUT_WIDTH) {
         const bool is_inside = locate(p, row, depth_position(p, depth + k), &index);
-        input_packet packet;
-        packet.whole = AT(INPUT, INPUT_WIDTH, input, index);
+        PACKET(u16, INPUT_WIDTH) packet;
+        packet.whole = AT(u16, INPUT_WIDTH, input, index);
         ULNA_UNROLL
         for (int lane = 0; lane < INPUT_WIDTH; lane++) {
-            halves[k + lane] = is_inside ? packet.lanes[lane] : 0;
+            halves[k + lane] = is_inside ? packet.lanes[lane] : (ushort)PADDING(p);
         }
     }
     *target = (uint4)(halves[0] | halves[1] << 16, halves[2] | halves[3] << 16,
@@ -77,10 +93,12 @@ INLINE void fetch(const ulna_gpu_product *p, const tile *t, tensor input, tensor
     close_batch();
 }
 
-INLINE void multiply(local const stage *source, uint depth, uint row, uint column, float *sums) {
+INLINE void multiply(local const stage *source, uint depth, uint row, uint column, uint padding,
+                     sum *sums) {
     const uint line = get_local_id(0) % 16;
     const uint side = get_local_id(0) % WARP / 16;
-    uint a[ROW_BLOCKS][4];
+    uint a[BLOCKS][4];
+    a[BLOCKS - 1][0] = a[BLOCKS - 1][1] = a[BLOCKS - 1][2] = a[BLOCKS - 1][3] = padding;
     ULNA_UNROLL
     for (int i = 0; i < ROW_BLOCKS; i++) {
         const uint place = swizzle(row + 16 * i + line, depth / CHUNK + side, INPUT_CHUNKS);
@@ -92,10 +110,10 @@ INLINE void multiply(local const stage *source, uint depth, uint row, uint colum
         const uint place = swizzle(depth + line, column / CHUNK + 2 * j + side, WEIGHT_CHUNKS);
         LOAD_MATRICES(".trans", b, &source->weights[place]);
         ULNA_UNROLL
-        for (int i = 0; i < ROW_BLOCKS; i++) {
-            float *upper = sums + 2 * i * SUM_COLUMNS + 4 * j;
-            multiply_block(a[i], b, upper, upper + SUM_COLUMNS);
-            multiply_block(a[i], b + 2, upper + 2, upper + SUM_COLUMNS + 2);
+        for (int i = 0; i < BLOCKS; i++) {
+            sum *upper = sums + 2 * i * SUM_COLUMNS + 4 * j;
+            MULTIPLY_BLOCK(a[i], b, upper, upper + SUM_COLUMNS);
+            MULTIPLY_BLOCK(a[i], b + 2, upper + 2, upper + SUM_COLUMNS + 2);
         }
     }
 }
@@ -120,7 +138,7 @@ KERNEL(ulna_gpu_product) {
     for (int i = 0; i < STAGES - 1; i++) {
         fetch(&p, &t, BUFFER(1), BUFFER(2), rows, i * TILE_DEPTH, &memory.stages[i]);
     }
-    float sums[2 * ROW_BLOCKS * SUM_COLUMNS] = {0};
+    sum sums[2 * BLOCKS * SUM_COLUMNS] = {0};
     uint vacant = STAGES - 1;
     for (uint depth = 0; depth < p.depth; depth += TILE_DEPTH) {
         AWAIT_BATCHES(STAGES - 2);
@@ -129,9 +147,15 @@ KERNEL(ulna_gpu_product) {
         vacant = vacant == STAGES - 1 ? 0 : vacant + 1;
         ULNA_UNROLL
         for (int k = 0; k < STEP; k += 16) {
-            multiply(&memory.stages[vacant], slice * STEP + k, row, column, sums);
+            multiply(&memory.stages[vacant], slice * STEP + k, row, column, PADDING(&p), sums);
         }
     }
+#if QUANTIZED
+    ULNA_UNROLL
+    for (int n = 0; n < 2 * ROW_BLOCKS * SUM_COLUMNS; n++) {
+        sums[n] = multiply_add(-1, sums[2 * ROW_BLOCKS * SUM_COLUMNS + n % SUM_COLUMNS], sums[n]);
+    }
+#endif
 #if SLICES > 1
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif

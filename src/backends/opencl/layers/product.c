@@ -190,12 +190,25 @@ static ulna_gpu_product start_product(const operands *all) {
     };
 }
 
+// The tensor cores' kernel counts the depth in pairs of bytes.
+static void count_in_runs(ulna_gpu_product *product, const ulna_gpu_weights *form) {
+    product->depth /= form->run;
+    product->row_stride /= form->run;
+    product->inputs = ulna_gpu_divisor_of(form->inputs / form->run);
+    for (int k = 0; k < product->matrices.rank; k++) {
+        product->matrices.axes[k].strides[0] /= form->run;
+        product->matrices.axes[k].strides[1] /= form->run;
+    }
+}
+
 static void submit_product(ulna_gpu_chain *chain, const operands *all, int64_t matrices, int axes,
                            ulna_gpu_product *product) {
     ulna_gpu_step *step = chain->step;
     const ulna_gpu_weights *form = &all->form;
-    const int input_width = ulna_gpu_packet_width(product->depth_stride == 1 ? form->inputs : 1,
-                                                  ulna_gpu_widest(all->input->type.dtype));
+    count_in_runs(product, form);
+    const int input_width =
+        ulna_gpu_packet_width(product->depth_stride == 1 ? form->inputs / form->run : 1,
+                              ulna_gpu_widest(all->input->type.dtype));
     ulna_gpu_launch launch = start_launch(step, all);
     ulna_gpu_define(&launch, "SPATIAL_AXES", axes);
     ulna_gpu_define(&launch, "TRANSPOSED", axes > 0 && step->node->op == &ulna_op_conv_transpose);

@@ -13,18 +13,20 @@ typedef enum family {
 
 static const char *const kernels[] = {"direct", "tiled", "tensor_cores"};
 
-// Nanoseconds, fitted to tunings on an NVIDIA H200. Only a tile that has a cost is ever guessed,
-// and few do: each is one more program to build before the first result.
+// Nanoseconds, fitted to the layers of several networks on an NVIDIA H200. Only a tile that has a
+// cost is ever guessed, and few do: each is one more program to build before the first result.
 typedef struct cost {
-    int per_group; // For each group that a compute unit runs,
-    int per_turn;  // and each turn of that group's loop.
-    int per_wait;  // For each turn, however many groups there are.
-    // Every product that it finishes within a launch's time takes it, so that they share a program.
+    int per_group;  // The work, for each group that a compute unit runs,
+    int per_turn;   // and each turn of that group's loop.
+    int per_wait;   // The wait, for each turn however many groups there are,
+    int first_wait; // and once.
+    // Small products take it, so that they share a program. The host's launches hide the loss.
     bool is_common;
 } cost;
 
 enum {
-    LAUNCH_NANOSECONDS = 7000
+    SMALL_MULTIPLICATIONS_PER_UNIT = 200000,
+    SMALL_NANOSECONDS = 11000,
 };
 
 // kernels/product.cl explains these. `step` is the depth that a slice takes between barriers; or
@@ -43,44 +45,44 @@ typedef struct tile {
 } tile;
 
 static const tile tiles[] = {
-    {DIRECT, 1, 4, 1, 1, 1, 1, 0, {0}, {0}},
-    {DIRECT, 4, 4, 8, 8, 1, 1, 0, {82, 36, 259, false}, {128, 60, 355, false}},
-    {DIRECT, 4, 8, 16, 4, 1, 1, 0, {0}, {292, 74, 520, false}},
-    {DIRECT, 4, 4, 32, 2, 1, 1, 0, {308, 49, 273, false}, {213, 60, 380, false}},
-    {DIRECT, 1, 4, 1, 8, 8, 2, 0, {60, 16, 244, false}, {54, 28, 558, false}},
-    {DIRECT, 2, 4, 4, 4, 16, 2, 0, {0}, {0}},
-    {DIRECT, 4, 4, 4, 4, 16, 2, 0, {0}, {182, 280, 348, true}},
-    {DIRECT, 4, 8, 4, 4, 16, 1, 0, {0}, {731, 302, 504, false}},
-    {DIRECT, 4, 8, 4, 2, 32, 1, 0, {0}, {885, 405, 518, false}},
-    {DIRECT, 1, 8, 1, 4, 64, 2, 0, {22, 305, 587, false}, {194, 247, 1084, false}},
-    {TILED, 8, 8, 16, 16, 1, 8, 2, {0}, {0}},
-    {TILED, 8, 8, 16, 8, 1, 16, 2, {913, 719, 157, false}, {558, 691, 359, false}},
-    {TILED, 8, 8, 8, 16, 1, 16, 2, {869, 682, 218, false}, {552, 705, 225, false}},
-    {TILED, 8, 8, 8, 8, 2, 16, 2, {777, 771, 9, false}, {759, 720, 268, false}},
-    {TILED, 8, 8, 4, 8, 4, 8, 2, {592, 404, 198, false}, {751, 393, 168, false}},
-    {TILED, 8, 4, 8, 16, 1, 16, 2, {0}, {0}},
-    {TILED, 8, 4, 16, 8, 1, 16, 2, {411, 412, 130, false}, {0}},
-    {TILED, 8, 4, 16, 8, 1, 8, 2, {0}, {201, 234, 145, false}},
-    {TILED, 4, 4, 16, 8, 1, 16, 2, {0}, {0}},
+    {DIRECT, 1, 4, 1, 1, 1, 1, 1, {0}, {0}},
+    {DIRECT, 4, 4, 8, 8, 1, 1, 1, {21, 49, 624, 2182, false}, {38, 98, 824, 2643, false}},
+    {DIRECT, 4, 8, 16, 4, 1, 1, 1, {0}, {0, 174, 1043, 3724, false}},
+    {DIRECT, 4, 4, 32, 2, 1, 1, 1, {158, 85, 555, 2204, false}, {112, 102, 833, 2872, false}},
+    {DIRECT, 1, 4, 1, 8, 8, 2, 1, {40, 26, 352, 3410, false}, {39, 50, 776, 2946, false}},
+    {DIRECT, 4, 4, 4, 4, 16, 2, 1, {0}, {166, 400, 560, 4000, true}},
+    {DIRECT, 4, 4, 4, 4, 16, 1, 2, {324, 210, 318, 3775, true}, {0}},
+    {DIRECT, 4, 8, 4, 4, 8, 1, 2, {0}, {0}},
+    {DIRECT, 4, 8, 4, 2, 16, 1, 2, {0}, {445, 346, 418, 5079, false}},
+    {DIRECT, 4, 8, 4, 2, 32, 1, 1, {0}, {765, 650, 676, 4927, false}},
+    {DIRECT, 2, 8, 4, 2, 32, 1, 2, {525, 300, 137, 4830, false}, {510, 448, 175, 4528, false}},
+    {DIRECT, 1, 8, 1, 4, 64, 2, 1, {60, 384, 739, 4830, false}, {193, 384, 1380, 4000, false}},
+    {TILED, 8, 8, 16, 8, 1, 16, 2, {0}, {0}},
+    {TILED, 8, 8, 8, 16, 1, 16, 2, {751, 761, 583, 4200, false}, {658, 747, 1096, 0, false}},
+    {TILED, 8, 8, 8, 8, 2, 16, 2, {923, 784, 302, 4107, false}, {0}},
+    {TILED, 8, 8, 4, 8, 4, 8, 2, {649, 441, 534, 3059, false}, {811, 396, 670, 3153, false}},
+    {TILED, 8, 4, 8, 16, 1, 16, 2, {0}, {258, 408, 761, 2026, false}},
+    {TILED, 8, 4, 16, 8, 1, 16, 2, {409, 450, 462, 2476, false}, {0}},
+    {TILED, 8, 4, 16, 8, 1, 8, 2, {0}, {252, 251, 501, 54, false}},
+    {TILED, 4, 4, 16, 8, 1, 16, 2, {0}, {158, 280, 493, 2034, false}},
     {TILED, 4, 4, 32, 4, 1, 16, 2, {0}, {0}},
     {TILED, 8, 4, 8, 8, 4, 8, 2, {0}, {0}},
-    {TILED, 4, 8, 8, 4, 8, 8, 2, {672, 526, 63, false}, {0}},
-    {TILED, 4, 4, 8, 8, 4, 16, 2, {0}, {304, 558, 117, false}},
-    {TILED, 4, 4, 4, 8, 8, 8, 2, {0}, {0}},
-    {TILED, 4, 4, 4, 4, 16, 8, 2, {319, 382, 188, true}, {0}},
+    {TILED, 4, 8, 8, 4, 8, 8, 2, {0}, {0}},
+    {TILED, 4, 4, 8, 8, 4, 16, 2, {0}, {293, 648, 594, 2888, false}},
+    {TILED, 4, 4, 4, 8, 8, 8, 2, {266, 341, 328, 3948, false}, {0}},
+    {TILED, 4, 4, 4, 4, 16, 8, 2, {315, 420, 254, 5600, false}, {0}},
     {TENSOR_CORES, 64, 64, 2, 2, 1, 32, 3, {0}, {0}},
-    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 3, {0}, {0}},
-    {TENSOR_CORES, 64, 32, 2, 2, 1, 32, 3, {0}, {675, 217, 82, false}},
-    {TENSOR_CORES, 64, 32, 2, 2, 1, 64, 2, {0}, {1007, 308, 192, false}},
+    {TENSOR_CORES, 64, 32, 2, 4, 1, 32, 3, {0}, {1725, 406, 213, 3011, false}},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 32, 3, {0}, {784, 236, 225, 4469, false}},
+    {TENSOR_CORES, 64, 32, 2, 2, 1, 64, 2, {0}, {1024, 337, 422, 3760, false}},
     {TENSOR_CORES, 32, 64, 2, 2, 1, 32, 3, {0}, {0}},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 4, {0}, {354, 153, 67, false}},
-    {TENSOR_CORES, 32, 32, 2, 2, 1, 64, 3, {0}, {0}},
+    {TENSOR_CORES, 32, 32, 2, 2, 1, 64, 3, {0}, {582, 252, 205, 3912, false}},
     {TENSOR_CORES, 32, 32, 2, 2, 1, 32, 2, {0}, {0}},
-    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 3, {0}, {370, 202, 60, false}},
+    {TENSOR_CORES, 32, 32, 4, 1, 1, 32, 3, {0}, {537, 210, 218, 4927, false}},
     {TENSOR_CORES, 16, 32, 4, 1, 1, 32, 3, {0}, {0}},
     {TENSOR_CORES, 16, 32, 2, 2, 2, 32, 3, {0}, {0}},
-    {TENSOR_CORES, 32, 32, 1, 1, 4, 16, 5, {0}, {452, 122, 86, true}},
-    {TENSOR_CORES, 16, 32, 1, 1, 8, 16, 4, {0}, {462, 193, 76, false}},
+    {TENSOR_CORES, 32, 32, 1, 1, 4, 16, 5, {0}, {452, 128, 176, 3998, false}},
+    {TENSOR_CORES, 16, 32, 1, 1, 8, 16, 4, {0}, {406, 230, 227, 4370, true}},
 };
 
 typedef struct problem {
@@ -107,7 +109,9 @@ static int64_t tile_columns(const tile *t) {
 static int64_t local_bytes(const problem *job, const tile *t) {
     const int64_t sum_bytes = ulna_dtype_bits(job->weights->sum) / 8;
     const int64_t sides = tile_rows(t) + tile_columns(t);
-    const int64_t depth_bytes = t->family == TILED ? (sides + 4) * sum_bytes : sides * 2;
+    const int64_t depth_bytes = t->family == DIRECT  ? 0
+                                : t->family == TILED ? (sides + 4) * sum_bytes
+                                                     : sides * 2;
     return ulna_max(t->stages * t->step * t->slices * depth_bytes,
                     (t->slices > 1 ? t->slices : 0) * tile_rows(t) * tile_columns(t) * sum_bytes);
 }
@@ -138,8 +142,12 @@ static double estimate(const problem *job, const tile *t) {
     const double turns = (double)ulna_divide_up(job->depth, turn);
     const double load =
         (double)ulna_divide_up(count_groups(job, t), gpu->device.info.compute_units);
-    const double time = load * (c->per_group + turns * c->per_turn) + turns * c->per_wait;
-    if (c->is_common && time < LAUNCH_NANOSECONDS) {
+    const double time =
+        hypot(load * (c->per_group + turns * c->per_turn), c->first_wait + turns * c->per_wait);
+    const double multiplications =
+        (double)(job->matrices * job->rows * job->weights->columns) * (double)job->depth;
+    if (c->is_common && time < SMALL_NANOSECONDS &&
+        multiplications < (double)SMALL_MULTIPLICATIONS_PER_UNIT * gpu->device.info.compute_units) {
         return 0;
     }
     // Small groups are there for the devices that need them.

@@ -77,8 +77,12 @@ ulna_gpu_weights ulna_gpu_weights_of(const ulna_gpu *gpu, const ulna_node *node)
         weights.dtype = stored->quantization ? centred_type(stored) : stored->dtype;
         weights.sum = bits > (input->quantization ? 8 : 32) ? ULNA_INT64 : ULNA_INT32;
     }
+    const bool has_pairs =
+        ulna_type_is_q8(input) && weights.dtype == ULNA_INT8 && weights.inputs % 2 == 0 &&
+        (node->op != &ulna_op_matmul || !((const ulna_matmul_attrs *)node->attrs)->transpose_a);
     weights.is_for_tensor_cores =
-        gpu->uses_ptx && weights.dtype == ULNA_FLOAT16 && !weights.is_depthwise;
+        gpu->uses_ptx && (weights.dtype == ULNA_FLOAT16 || has_pairs) && !weights.is_depthwise;
+    weights.run = weights.is_for_tensor_cores && has_pairs ? 2 : 1;
     weights.padded_columns = ulna_round_up(
         weights.columns, weights.is_for_tensor_cores ? INTERLEAVED_COLUMNS : COLUMN_MULTIPLE);
     return weights;
@@ -123,8 +127,10 @@ void ulna_gpu_submit_packing(ulna_gpu_step *step, const ulna_gpu_weights *weight
     ulna_gpu_pack pack = {
         .count = (unsigned)ulna_shape_count(&shape),
         .columns = (unsigned)weights->columns,
+        .is_interleaved = weights->is_for_tensor_cores,
+        .run = ulna_gpu_divisor_of(weights->run),
         .padded_columns = ulna_gpu_divisor_of(weights->padded_columns),
-        .inputs = ulna_gpu_divisor_of(weights->inputs),
+        .inputs = ulna_gpu_divisor_of(weights->inputs / weights->run),
         .taps = ulna_gpu_divisor_of(weights->taps),
         .matrix_stride = (unsigned)weights->matrix_stride,
         .tap_stride = (unsigned)weights->tap_stride,
@@ -145,7 +151,6 @@ void ulna_gpu_submit_packing(ulna_gpu_step *step, const ulna_gpu_weights *weight
     ulna_gpu_define(&launch, "NIBBLES", ulna_dtype_bits(dtype) == 4);
     ulna_gpu_define(&launch, "QUANTIZED", is_quantized);
     ulna_gpu_define(&launch, "DEQUANTIZE", dequantizes);
-    ulna_gpu_define(&launch, "INTERLEAVED", weights->is_for_tensor_cores);
     ulna_gpu_chain chain = ulna_gpu_chain_start(step, weights->dtype, packed);
     ulna_gpu_chain_end(&chain, &launch, 1, 1);
     ulna_gpu_cover(&launch, ulna_shape_count(&shape));

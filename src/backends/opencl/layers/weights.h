@@ -13,6 +13,8 @@ typedef struct ulna_gpu_weights {
     ulna_hybrid hybrid; // ULNA_HYBRID_FLOAT unless the input is quantized as it comes.
     bool is_depthwise;  // Then there is one matrix, with a row for each tap.
     bool is_for_tensor_cores;
+    int run; // The neighbours along the depth that move as one: two bytes for the tensor cores,
+             // else 1.
     int64_t matrices;
     int64_t taps;
     int64_t inputs;
