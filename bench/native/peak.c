@@ -11,15 +11,27 @@ enum {
 // The compiler must believe that `value` changes, or it would multiply only once.
 #ifdef __x86_64__
 #define DISTURB(value) __asm__ volatile("" : "+v"(value))
-#else
+#elif defined(__aarch64__)
 #define DISTURB(value) __asm__ volatile("" : "+w"(value))
+#else
+#define DISTURB(value) __asm__ volatile("" : "+m"(value)) // There may be no vector registers.
 #endif
 
-#if defined(__AVXVNNI__) || defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
+#ifdef __ARM_FEATURE_MATMUL_INT8
+enum {
+    INTEGERS_PER_LANE = 8
+};
+#define DOT(sum, a, b) vmmlaq_s32(sum, (vi8)(a), (vi8)(b))
+#elif defined(__AVXVNNI__) || defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
 enum {
     INTEGERS_PER_LANE = 4
 };
 #define DOT(sum, a, b) vi32_dot_bytes(sum, a, b)
+#elif defined(__aarch64__)
+enum {
+    INTEGERS_PER_LANE = 1
+};
+#define DOT(sum, a, b) vmlal_high_s16(sum, (vi16)(a), (vi16)(b))
 #else
 enum {
     INTEGERS_PER_LANE = 2

@@ -52,7 +52,11 @@
     }
 EACH_FUNCTION(DEFINE_FUNCTION)
 
-#ifdef ULNA_HAS_BYTE_SHUFFLE
+#ifdef ULNA_HAS_BYTE_TABLE
+ULNA_INLINE vi8 look_up_vector(const ulna_byte_table *table, vi8 indexes) {
+    return vi8_look_up(table->entries, indexes);
+}
+#elif defined(ULNA_HAS_BYTE_SHUFFLE)
 // A shuffle gives 0 for a negative index. So as the index falls by 16 at each turn, the XORs stop
 // at its own run, where the differences add up to the entry.
 ULNA_INLINE vi8 look_up_vector(const ulna_byte_table *table, vi8 indexes) {
@@ -67,10 +71,12 @@ ULNA_INLINE vi8 look_up_vector(const ulna_byte_table *table, vi8 indexes) {
     }
     return low ^ ((low ^ high) & (indexes < 0));
 }
+#endif
 
+#if defined(ULNA_HAS_BYTE_TABLE) || defined(ULNA_HAS_BYTE_SHUFFLE)
 // Returns how many it did. A ragged end overlaps the vector before, so it is read before that is
 // written.
-ULNA_INLINE int64_t look_up_vectors(const ulna_byte_table *table, const uint8_t *source,
+ULNA_INLINE int64_t look_up_vectors(const ulna_byte_table *restrict table, const uint8_t *source,
                                     int64_t count, uint8_t *target) {
     const int width = LANES * 4;
     if (count < width) {
@@ -93,7 +99,7 @@ static void look_up(const ulna_map *map, const ulna_map_settings *settings) {
             (const uint8_t *)map->operands[0].data + row * map->operands[0].stride_bytes;
         uint8_t *target = (uint8_t *)map->target + row * map->target_stride_bytes;
         int64_t i = 0;
-#ifdef ULNA_HAS_BYTE_SHUFFLE
+#if defined(ULNA_HAS_BYTE_TABLE) || defined(ULNA_HAS_BYTE_SHUFFLE)
         i = look_up_vectors(table, source, columns, target);
 #endif
 #pragma GCC unroll 4

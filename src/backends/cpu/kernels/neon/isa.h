@@ -59,6 +59,19 @@ ULNA_INLINE vi8 vi8_max(vi8 a, vi8 b) {
     return vmaxq_s8(a, b);
 }
 
+// Each byte, taken as unsigned, picks one of 256 entries. An instruction takes 64 of them, and
+// leaves alone the bytes whose index is beyond those.
+#define ULNA_HAS_BYTE_TABLE
+ULNA_INLINE vi8 vi8_look_up(const uint8_t *entries, vi8 indexes) {
+    uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4(entries), (uint8x16_t)indexes);
+    ULNA_UNROLL
+    for (int first = 64; first < 256; first += 64) {
+        found =
+            vqtbx4q_u8(found, vld1q_u8_x4(entries + first), (uint8x16_t)indexes ^ (uint8_t)first);
+    }
+    return (vi8)found;
+}
+
 ULNA_INLINE vi32 vi32_nearest(vf32 vector) {
     return vcvtnq_s32_f32(vector);
 }

@@ -1,0 +1,54 @@
+// What the option fp16 rounds on the CPU, and what it leaves alone.
+#include "runtime/stage.h"
+
+#include <stdlib.h>
+
+#include "backends/cpu/kernels/table.h"
+#include "ops/matmul.h"
+
+// Both 16-bit formats round this to 1.
+static const float JUST_OVER_ONE = 1 + 0x1p-12F;
+
+// Multiplies the input by one column of weights, under fp16.
+static void multiply(int64_t depth, const float *input, const float *weights) {
+    stage_option("fp16", "true");
+    stage_option("backends", "cpu");
+    ulna_tensor *x = INPUT(1, depth);
+    ulna_tensor *column =
+        ulna_build_constant(stage_layer(), FLOAT_TYPE, &ULNA_SHAPE(depth, 1), weights);
+    OPEN(ULNA_BUILD(stage_layer(), &ulna_op_matmul, NULL, NULL, x, column));
+    stage_set_floats(0, ULNA_SHAPE(1, depth), input);
+    stage_run();
+}
+
+TEST(weights_are_rounded) {
+    multiply(2, FLOATS(2, 4), FLOATS(JUST_OVER_ONE, JUST_OVER_ONE));
+    EXPECT(0, 6);
+}
+
+TEST(inputs_are_rounded_only_where_the_processor_multiplies_16_bit_floats) {
+    ulna_kernels kernels;
+    assert_ok(ulna_kernels_select(getenv("ULNA_ISA"), &kernels, &error));
+    multiply(2, FLOATS(JUST_OVER_ONE, 0), FLOATS(2, 4));
+    EXPECT(0, kernels.product.gemm[ULNA_GEMM_NARROW] ? 2 : 2 * JUST_OVER_ONE);
+}
+
+TEST(weights_too_large_for_float16_do_not_become_infinite) {
+    multiply(2, FLOATS(1, 1), FLOATS(-0x1p20F, 0x1p10F));
+    EXPECT(0, 0x1p10F - 0x1p20F);
+}
+
+TEST(a_row_of_odd_length_stays_float32) {
+    multiply(3, FLOATS(JUST_OVER_ONE, 0, 0), FLOATS(2, 4, 8));
+    EXPECT(0, 2 * JUST_OVER_ONE);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        STAGE_TEST(weights_are_rounded),
+        STAGE_TEST(inputs_are_rounded_only_where_the_processor_multiplies_16_bit_floats),
+        STAGE_TEST(weights_too_large_for_float16_do_not_become_infinite),
+        STAGE_TEST(a_row_of_odd_length_stays_float32),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
