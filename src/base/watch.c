@@ -3,9 +3,12 @@
 
 #include "base/clock.h"
 
-enum {
-    POLLS_PER_LOOK = 256
-};
+// It lags by a few milliseconds, and takes a few nanoseconds to read.
+static double coarse_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
 
 void ulna_watch_start(ulna_watch *watch) {
     if (watch->timeout_seconds > 0) {
@@ -15,16 +18,7 @@ void ulna_watch_start(ulna_watch *watch) {
 
 bool ulna_watch_has_fired(const ulna_watch *watch) {
     return watch && (atomic_load_explicit(&watch->is_cancelled, memory_order_relaxed) ||
-                     (watch->timeout_seconds > 0 && ulna_clock_seconds() > watch->deadline));
-}
-
-// The count stands still once the watch has fired, so that the loops around this one stop too.
-bool ulna_watch_poll(ulna_watch *watch) {
-    if (!watch || (watch->polls % POLLS_PER_LOOK == 0 && ulna_watch_has_fired(watch))) {
-        return watch != NULL;
-    }
-    watch->polls++;
-    return false;
+                     (watch->timeout_seconds > 0 && coarse_seconds() > watch->deadline));
 }
 
 ulna_status ulna_watch_check(ulna_watch *watch, ulna_error *error) {

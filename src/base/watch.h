@@ -11,16 +11,14 @@ typedef struct ulna_watch {
     atomic_bool is_cancelled; // Until ulna_watch_check has reported it.
     double timeout_seconds;   // 0 for none.
     double deadline;
-    unsigned polls;
 } ulna_watch;
 
 // Sets the deadline of a run that starts now.
 void ulna_watch_start(ulna_watch *watch);
 
-// Whether to stop; once true, it stays so for the run. Any thread may ask. `watch` may be NULL.
+// Whether to stop; once true, it stays so for the run. Any thread may ask, and it is cheap enough
+// for inner loops. `watch` may be NULL.
 bool ulna_watch_has_fired(const ulna_watch *watch);
-// The same for inner loops, on the run's own thread: it reads the clock only now and then.
-bool ulna_watch_poll(ulna_watch *watch);
 
 // Fails with ULNA_CANCELLED if the watch, which may be NULL, has fired.
 ulna_status ulna_watch_check(ulna_watch *watch, ulna_error *error);

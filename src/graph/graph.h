@@ -48,9 +48,18 @@ struct ulna_graph {
     ulna_watch *watch;  // In a plan, its session's; else NULL.
 };
 
+// `next`, which lies near `node` in a list. Nodes are mostly made in order, at even distances, so
+// this fetches one that a walk will soon reach: a large graph does not stay in the cache.
+static inline ulna_node *ulna_walk(const ulna_node *node, ulna_node *next) {
+    const uintptr_t ahead = (uintptr_t)next + 8 * ((uintptr_t)next - (uintptr_t)node);
+    __builtin_prefetch((const void *)ahead);                    // NOLINT(performance-no-int-to-ptr)
+    __builtin_prefetch((const void *)(ahead + ULNA_ALIGNMENT)); // NOLINT(performance-no-int-to-ptr)
+    return next;
+}
+
 // The body may insert nodes before `node`, and remove `node` or any earlier one.
 #define ULNA_FOR_EACH_NODE(node, graph)                                                            \
-    for (ulna_node *node = (graph)->first; node; node = node->next)
+    for (ulna_node *node = (graph)->first; node; node = ulna_walk(node, node->next))
 
 // A tensor with no name, data or producer.
 ulna_status ulna_graph_add_tensor(ulna_graph *graph, const ulna_type *type, const ulna_shape *shape,
