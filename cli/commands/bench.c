@@ -79,6 +79,9 @@ static void print_json(const inputs *feed, const measurement *times) {
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         json_put_number(document, figures[i].key, 1e3 * figures[i].seconds);
     }
+    json_put_integer(document, "compiled_bytes",
+                     (int64_t)ulna_compiled_bytes(feed->engine->compiled));
+    json_put_integer(document, "session_bytes", (int64_t)ulna_session_bytes(feed->engine->session));
     json_put_integer(document, "peak_memory_bytes", (int64_t)peak_memory_bytes());
     json_print(document, stdout);
 }

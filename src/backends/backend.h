@@ -43,6 +43,7 @@ typedef struct ulna_compile_context {
     ulna_arena *arena; // Lives as long as the compiled model.
     ulna_pool *pool;
     const ulna_packer *packer; // NULL unless the model has saved packings, or is being saved.
+    size_t expected_bytes;     // What this node and the later ones will take of the arena.
 } ulna_compile_context;
 
 typedef struct ulna_plan_context {
@@ -81,6 +82,8 @@ typedef struct ulna_backend {
     // ULNA_OK, or ULNA_UNSUPPORTED with the reason. Shapes may be partly unknown; the answer must
     // hold for all that they could become.
     ulna_status (*supports)(void *backend, const ulna_node *node, ulna_error *reason);
+    // Optional: about how much of the arena `compile` will take, if that is much.
+    size_t (*measure)(void *backend, const ulna_node *node);
     // Optional. Sets `node->packed`, and in `out_consumed` the ULNA_INPUT bit of each constant
     // input whose data the node will not need again.
     ulna_status (*compile)(void *backend, ulna_node *node, const ulna_compile_context *context,
@@ -105,7 +108,7 @@ extern const ulna_backend ulna_backend_gpu;
 // What `open_queue` made for the session; NULL if the session does not use the back end.
 void *ulna_session_queue(const ulna_session *session, const ulna_backend *backend);
 
-// Sets the `bytes` and `findings` of `wanted`, if the model's file has them.
+// Sets the rest of `wanted`, if the model's file has a packing with its sources and recipe.
 bool ulna_packer_find(const ulna_packer *packer, ulna_packing *wanted);
 // Offers, for a model that is being saved, a packing that lives as long as the compiled model.
 ulna_status ulna_packer_keep(const ulna_packer *packer, const ulna_packing *made,

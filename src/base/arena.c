@@ -21,7 +21,7 @@
 
 enum {
     MIN_BLOCK_BYTES = 4 << 10,
-    MAX_BLOCK_BYTES = 256 << 10,
+    MAX_BLOCK_BYTES = 64 << 10,
     SMALL_ALIGNMENT = 8
 };
 
@@ -76,7 +76,7 @@ void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_e
     size_t padding = -(uintptr_t)arena->next % alignment;
     if (!arena->next || padding + bytes > arena->left_bytes) {
         const size_t block_bytes =
-            (size_t)ulna_clip((int64_t)arena->total_bytes, MIN_BLOCK_BYTES, MAX_BLOCK_BYTES);
+            (size_t)ulna_clip((int64_t)arena->total_bytes / 2, MIN_BLOCK_BYTES, MAX_BLOCK_BYTES);
         if (bytes > block_bytes / 4) {
             return add_block(arena, bytes, error);
         }

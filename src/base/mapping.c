@@ -8,6 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// Reading a small model touches most of its file, which is then quicker to map all at once.
+enum {
+    MAX_PREFAULTED_BYTES = 1 << 20
+};
+
 static ulna_status map_descriptor(int descriptor, ulna_mapping *out_mapping, ulna_error *error) {
     struct stat about;
     if (fstat(descriptor, &about) != 0) {
@@ -20,7 +25,8 @@ static ulna_status map_descriptor(int descriptor, ulna_mapping *out_mapping, uln
         return ulna_fail(error, ULNA_IO_ERROR, "too large for this processor's addresses");
     }
     const size_t size = (size_t)about.st_size;
-    void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
+    const int flags = MAP_PRIVATE | (size <= MAX_PREFAULTED_BYTES ? MAP_POPULATE : 0);
+    void *bytes = size ? mmap(NULL, size, PROT_READ, flags, descriptor, 0) : NULL;
     if (bytes == MAP_FAILED) {
         return ulna_fail(error, ULNA_IO_ERROR, "%s", strerror(errno));
     }

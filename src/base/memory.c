@@ -9,7 +9,10 @@
 #include "base/arithmetic.h"
 
 enum {
-    HUGE_PAGE_BYTES = 2 << 20
+    HUGE_PAGE_BYTES = 2 << 20,
+    // A huge page comes as quickly as this much in small ones.
+    MIN_HUGE_USE_BYTES = 768 << 10,
+    MIN_PREFAULTED_BYTES = 16 << 10,
 };
 
 struct ulna_memory {
@@ -19,19 +22,39 @@ struct ulna_memory {
     atomic_int references;
 };
 
-// Large blocks ask for huge pages: they fault in faster, and spare the TLB when weights stream.
+// How much of a block is best had in huge pages. It may be more than the block.
+static size_t huge_part_bytes(size_t bytes) {
+    return (bytes + (HUGE_PAGE_BYTES - MIN_HUGE_USE_BYTES)) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+}
+
+// One call for many small pages costs half as much as a fault for each.
+static void prefault(char *start, size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+    if (bytes >= MIN_PREFAULTED_BYTES) {
+        const size_t lead = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+        madvise(start - lead, bytes + lead, MADV_POPULATE_WRITE);
+    }
+#else
+    (void)start, (void)bytes;
+#endif
+}
+
+// Page faults are most of the time that a load takes. Huge pages have the fewest, and also spare
+// the TLB when weights stream.
 static void *system_allocate(void *context, size_t bytes, size_t alignment) {
     (void)context;
-    const bool is_large = bytes >= HUGE_PAGE_BYTES;
+    const size_t huge_bytes = huge_part_bytes(bytes);
+    const size_t whole_bytes = bytes > huge_bytes ? bytes : huge_bytes;
     void *block;
-    if (posix_memalign(&block, is_large ? HUGE_PAGE_BYTES : alignment, bytes) != 0) {
+    if (posix_memalign(&block, huge_bytes ? HUGE_PAGE_BYTES : alignment, whole_bytes) != 0) {
         return NULL;
     }
 #ifdef MADV_HUGEPAGE
-    if (is_large) {
-        madvise(block, bytes - bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    if (huge_bytes) {
+        madvise(block, huge_bytes, MADV_HUGEPAGE);
     }
 #endif
+    prefault((char *)block + huge_bytes, whole_bytes - huge_bytes);
     return block;
 }
 

@@ -6,7 +6,7 @@
 
 #include "graph/packing.h"
 
-// Sets the `bytes` and `findings` of `wanted`, if the file has a sound entry for the rest of it.
+// Sets the rest of `wanted`, if the file has a sound entry for its sources and recipe.
 bool ulna_packing_find(const ulna_packed_file *file, ulna_packing *wanted);
 
 #endif

@@ -10,6 +10,7 @@ ulna_status ulna_model_create(ulna_memory *memory, const char *name, ulna_model 
     ULNA_TRY_ALLOCATE(model, memory, 1, error);
     *model = (ulna_model){.memory = ulna_memory_retain(memory),
                           .arena = {.memory = memory},
+                          .handles = 1,
                           .references = 1,
                           .limits = ulna_limits_of(NULL)};
     if (name) {
@@ -25,17 +26,25 @@ ulna_status ulna_model_create(ulna_memory *memory, const char *name, ulna_model 
 
 ulna_model *ulna_model_retain(const ulna_model *model) {
     ulna_model *shared = (ulna_model *)model;
+    atomic_fetch_add(&shared->handles, 1);
     atomic_fetch_add(&shared->references, 1);
     return shared;
 }
 
-static void destroy(ulna_model *model) {
-    ulna_memory *memory = model->memory;
+static void drop_constants(const ulna_model *model, bool keeps_lent) {
     for (int g = 0; g < model->graph_count; g++) {
         for (int t = 0; t < model->graphs[g]->tensor_count; t++) {
-            ulna_tensor_drop_data(model->graphs[g]->tensors[t], memory);
+            ulna_tensor *tensor = model->graphs[g]->tensors[t];
+            if (!keeps_lent || !tensor->is_lent) {
+                ulna_tensor_drop_data(tensor, model->memory);
+            }
         }
     }
+}
+
+static void destroy(ulna_model *model) {
+    ulna_memory *memory = model->memory;
+    drop_constants(model, false);
     for (int i = 0; i < model->mapping_count; i++) {
         ulna_mapping_close(&model->mappings[i]);
     }
@@ -45,6 +54,9 @@ static void destroy(ulna_model *model) {
 }
 
 void ulna_model_free(ulna_model *model) {
+    if (model && atomic_fetch_sub(&model->handles, 1) == 1) {
+        drop_constants(model, true);
+    }
     while (model && atomic_fetch_sub(&model->references, 1) == 1) {
         ulna_model *source = model->source;
         destroy(model);
@@ -149,7 +161,8 @@ static ulna_status copy_graph(const ulna_graph *original, ulna_graph *graph, uln
 
 static ulna_status copy_contents(const ulna_model *model, ulna_model *copy, ulna_arena *scratch,
                                  ulna_error *error) {
-    copy->source = ulna_model_retain(model);
+    copy->source = (ulna_model *)model;
+    atomic_fetch_add(&copy->source->references, 1);
     copy->name = model->name;
     // Rewrites bound their own growth, and must not fail for a limit that the source has met.
     copy->limits = model->limits;

@@ -37,10 +37,11 @@ typedef struct ulna_limits {
 struct ulna_model {
     ulna_memory *memory;
     ulna_arena arena;
-    atomic_int references;
-    const char *name;   // The file's, for messages; NULL if there is none.
-    ulna_model *source; // For a copy: the model whose constants and names it borrows.
-    const char *format; // The name of the one that it was read from; or NULL.
+    atomic_int handles;
+    atomic_int references; // Its handles and its copies.
+    const char *name;      // The file's, for messages; NULL if there is none.
+    ulna_model *source;    // For a copy: the model whose constants and names it borrows.
+    const char *format;    // The name of the one that it was read from; or NULL.
     ulna_limits limits;
     double load_start;
     double load_seconds;
@@ -75,6 +76,9 @@ ulna_status ulna_model_create(ulna_memory *memory, const char *name, ulna_model 
 ulna_model *ulna_model_retain(const ulna_model *model);
 // A model whose graphs and attributes can be rewritten without touching `model`.
 ulna_status ulna_model_copy(const ulna_model *model, ulna_model **out_copy, ulna_error *error);
+// Keeps the constants that a finished copy still borrows. It is needed before the copy may outlive
+// the handles of its source.
+ulna_status ulna_model_settle_loans(const ulna_model *copy, ulna_arena *scratch, ulna_error *error);
 
 ulna_status ulna_model_add_graph(ulna_model *model, ulna_graph **out_graph, ulna_error *error);
 // An entry point whose inputs and outputs have their tensors' names, until the caller changes them.

@@ -10,9 +10,9 @@
 typedef struct ulna_packing {
     const void *sources[2]; // The data of the constants. The second may be NULL.
     uint64_t recipe;        // A hash of all else that decides its bytes.
-    size_t size;
     // They start on a cache line. No one checks them, so they hold no sizes, offsets or pointers.
     const void *bytes;
+    size_t size;
     uint32_t findings; // What the back end learned by reading the constants.
 } ulna_packing;
 

@@ -159,9 +159,27 @@ static ulna_status check_convert(ulna_node *node, ulna_error *error) {
     return output->type.dtype ? ULNA_OK : ulna_settle_same(output, &node->inputs[0]->type, error);
 }
 
-// Models store their weights as float16, so this conversion is much of their load time.
+// Models store their weights as float16, so this conversion is much of their load time. It is
+// ulna_float_from_half, for four at once.
 static void widen_halves(const char *halves, char *floats, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
+    typedef uint16_t half_lanes __attribute__((vector_size(8)));
+    typedef int32_t bit_lanes __attribute__((vector_size(16)));
+    typedef float float_lanes __attribute__((vector_size(16)));
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        half_lanes four;
+        memcpy(&four, halves + i * 2, sizeof four);
+        const bit_lanes bits = __builtin_convertvector(four, bit_lanes);
+        const bit_lanes magnitude = bits & 0x7FFF;
+        const bit_lanes is_tiny = magnitude < 0x0400;
+        const float_lanes tiny = __builtin_convertvector(magnitude, float_lanes) * 0x1p-24F;
+        const bit_lanes normal =
+            ((magnitude << 13) + ((127 - 15) << 23)) | ((magnitude >= 0x7C00) & 0x7F800000);
+        const bit_lanes wide =
+            ((bits > 0x7FFF) & INT32_MIN) | (is_tiny & (bit_lanes)tiny) | (~is_tiny & normal);
+        memcpy(floats + i * 4, &wide, sizeof wide);
+    }
+    for (; i < count; i++) {
         uint16_t half;
         memcpy(&half, halves + i * sizeof half, sizeof half);
         const float value = ulna_float_from_half(half);

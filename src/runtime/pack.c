@@ -9,6 +9,11 @@ enum {
     MIN_RELEASED_BYTES = 16 << 10
 };
 
+// About what a node's event and a back end's small records of it take.
+enum {
+    NODE_RECORD_BYTES = 640
+};
+
 // A model that is being saved is packed anew, so that damage is not handed on.
 struct ulna_packer {
     ulna_model *model; // The compiled model's.
@@ -26,6 +31,20 @@ ulna_status ulna_packer_keep(const ulna_packer *packer, const ulna_packing *made
         ULNA_TRY_APPEND(model->packings, model->packing_count, *made, &model->arena, error);
     }
     return ULNA_OK;
+}
+
+// Sets, by node id, what each node and all those after it will take of the compiled model's arena.
+static void measure(const ulna_compiled *compiled, const ulna_program *program, size_t *out_bytes) {
+    int64_t total = 0;
+    for (const ulna_node *node = program->graph->last; node; node = node->previous) {
+        const ulna_placement *placement = &program->placements[node->id];
+        const ulna_engine *engine = &compiled->engines[placement->engine];
+        if (placement->role == ULNA_ROLE_BACKEND && engine->backend->measure) {
+            const size_t bytes = engine->backend->measure(engine->state, node);
+            total = ulna_min(total + NODE_RECORD_BYTES + (int64_t)bytes, PTRDIFF_MAX / 2);
+        }
+        out_bytes[node->id] = (size_t)total;
+    }
 }
 
 // `readers` counts, by tensor id, the uses that may still need a constant's data.
@@ -70,7 +89,10 @@ ulna_status ulna_pack(ulna_compiled *compiled, const ulna_program *program, ulna
     const ulna_graph *graph = program->graph;
     const ulna_packer packer = {compiled->model, ulna_options_flag(compiled->options, "pack")};
     const bool has_packer = packer.is_saving || compiled->model->source->packed_file.count;
-    const ulna_compile_context context = {&compiled->arena, pool, has_packer ? &packer : NULL};
+    ulna_compile_context context = {&compiled->arena, pool, has_packer ? &packer : NULL, 0};
+    size_t *expected_bytes;
+    ULNA_TRY_NEW(expected_bytes, scratch, graph->node_count, error);
+    measure(compiled, program, expected_bytes);
     int32_t *readers;
     ULNA_TRY_NEW(readers, scratch, graph->tensor_count, error);
     for (int32_t id = 0; id < graph->tensor_count; id++) {
@@ -81,6 +103,7 @@ ulna_status ulna_pack(ulna_compiled *compiled, const ulna_program *program, ulna
     ULNA_FOR_EACH_NODE (node, graph) {
         const ulna_placement *placement = &program->placements[node->id];
         const ulna_engine *engine = &compiled->engines[placement->engine];
+        context.expected_bytes = expected_bytes[node->id];
         if (placement->role == ULNA_ROLE_BACKEND && engine->backend->compile) {
             const ulna_status status = pack_node(compiled, engine, node, &context, readers, error);
             ULNA_TRY(ulna_blame(node->origins, status, error));

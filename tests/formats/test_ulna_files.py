@@ -10,6 +10,8 @@ from armnn_writer import Byte, Network, Quantized
 
 # It holds the network of the fixture `source`, and is never written again.
 VERSION_1 = Path(__file__).with_name("version_1.ulna")
+# The same with --pack, for the portable kernels of release 0.1.0.
+VERSION_1_PACKED = VERSION_1.with_name("version_1_packed.ulna")
 X = np.float32([[1, -2, 3], [-4, 5, -6]])
 WEIGHTS = Quantized(np.int8([[1, 2, 3], [-4, 5, 6]]), [0.5, 0.25])
 BIAS = np.float32([0.5, 1])
@@ -43,8 +45,27 @@ def test_a_compiled_file_keeps_its_answer_and_its_names(tool, source, optimize):
     assert (b"unary" in Path("model.ulna").read_bytes()) == (optimize == "false")
 
 
-def test_a_file_of_version_1_still_runs(tool):
-    np.testing.assert_array_equal(tool.outputs(VERSION_1, [X]), [Y])
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_1_PACKED], ids=lambda path: path.stem)
+@pytest.mark.parametrize("flags", [(), ("-O", "isa=portable"), ("-b", "ref")], ids=" ".join)
+def test_a_file_of_version_1_still_runs(tool, path, flags):
+    np.testing.assert_array_equal(tool.outputs(path, [X], *flags), [Y])
+
+
+def test_packed_weights_serve_only_their_own_settings_and_release(tool, source):
+    tool("compile", source, "-o", "model.ulna", "--pack")
+    np.testing.assert_array_equal(tool.outputs("model.ulna", [X]), [Y])
+    content = Path("model.ulna").read_bytes()
+    [start] = struct.unpack_from("<Q", content, 72)
+    blank = content[: start + 64].ljust(len(content), b"\0")
+    Path("blank.ulna").write_bytes(blank)
+    assert not tool.outputs("blank.ulna", [X])[0].any()
+    tool("compare", "blank.ulna", "-i", "0.npy", status=1)
+
+    np.testing.assert_array_equal(tool.outputs("blank.ulna", [X], "--fp16"), [Y])
+    Path("other.ulna").write_bytes(blank[:start] + b"99" + blank[start + 2 :])
+    np.testing.assert_array_equal(tool.outputs("other.ulna", [X]), [Y])
+    tool("compile", "blank.ulna", "-o", "mended.ulna", "--pack")
+    assert Path("mended.ulna").read_bytes() == content
 
 
 def test_a_file_may_be_compiled_onto_itself(tool):

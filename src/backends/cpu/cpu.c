@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "backends/cpu/layers.h"
+#include "backends/cpu/product/filter.h"
 
 // Sharing a job costs about a microsecond, and moves its data between the cores' caches.
 enum {
@@ -82,6 +83,10 @@ static ulna_status supports(void *backend, const ulna_node *node, ulna_error *re
     return layer->supports(backend, node, reason);
 }
 
+static size_t measure(void *backend, const ulna_node *node) {
+    return ulna_filter_measure_node(backend, node);
+}
+
 static ulna_status compile(void *backend, ulna_node *node, const ulna_compile_context *context,
                            uint32_t *out_consumed, ulna_error *error) {
     const ulna_cpu_layer *layer = ulna_cpu_layer_for(node->op);
@@ -99,6 +104,7 @@ const ulna_backend ulna_backend_cpu = {
     .open = open_cpu,
     .close = close_cpu,
     .supports = supports,
+    .measure = measure,
     .compile = compile,
     .plan = plan,
     .reads_caches = true,

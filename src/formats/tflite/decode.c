@@ -68,14 +68,19 @@ ulna_status ulna_tflite_decode_buffer(ulna_tflite_decoder *decoder, int32_t inde
     return ULNA_OK;
 }
 
-ulna_status ulna_tflite_expansion(ulna_tflite_decoder *decoder, uint64_t bytes,
-                                  uint8_t **out_bytes) {
+ulna_status ulna_tflite_charge(ulna_tflite_decoder *decoder, uint64_t bytes) {
     if (bytes > decoder->expansion_bytes_left || bytes > SIZE_MAX) {
         return ulna_fail(decoder->error, ULNA_INVALID_MODEL,
                          "it would expand to %" PRIu64 " bytes, from a file of %zu", bytes,
                          decoder->file.size);
     }
     decoder->expansion_bytes_left -= bytes;
+    return ULNA_OK;
+}
+
+ulna_status ulna_tflite_expansion(ulna_tflite_decoder *decoder, uint64_t bytes,
+                                  uint8_t **out_bytes) {
+    ULNA_TRY(ulna_tflite_charge(decoder, bytes));
     ULNA_TRY_NEW(*out_bytes, decoder->lasting, (size_t)bytes, decoder->error);
     return ULNA_OK;
 }

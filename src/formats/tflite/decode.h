@@ -34,7 +34,9 @@ ulna_status ulna_tflite_decode_tensor(ulna_tflite_decoder *decoder, ulna_flat_ve
 ulna_status ulna_tflite_decode_options(ulna_tflite_decoder *decoder, ulna_flat_table operation,
                                        ulna_tflite_options *out_options);
 
-// Zeroed, lasting memory for data that takes more room than it does in the file.
+// Counts against the limit on data that takes more room, or more reading, than it does in the file.
+ulna_status ulna_tflite_charge(ulna_tflite_decoder *decoder, uint64_t bytes);
+// Zeroed, lasting memory for such data.
 ulna_status ulna_tflite_expansion(ulna_tflite_decoder *decoder, uint64_t bytes,
                                   uint8_t **out_bytes);
 // Replaces the data of a sparse constant.

@@ -79,6 +79,41 @@ static ulna_status new_quantization(ulna_tflite_decoder *decoder, int64_t count,
     return ULNA_OK;
 }
 
+// Zero points have 64 bits in the file, but if all are zero they serve as they lie, as scales do.
+static bool can_borrow(ulna_flat_vector scales, ulna_flat_vector zero_points) {
+    const uint8_t *zeros = zero_points.bytes;
+    return zero_points.count == scales.count &&
+           ((uintptr_t)scales.bytes | (uintptr_t)zeros) % sizeof(float) == 0 && zeros[0] == 0 &&
+           memcmp(zeros, zeros + 1, (size_t)zero_points.count * sizeof(int64_t) - 1) == 0;
+}
+
+static ulna_status borrow_affine(ulna_tflite_decoder *decoder, ulna_flat_vector scales,
+                                 ulna_flat_vector zero_points,
+                                 ulna_quantization **out_quantization) {
+    ULNA_TRY(ulna_tflite_charge(decoder, (uint64_t)scales.count * sizeof(int64_t)));
+    ULNA_TRY_NEW(*out_quantization, decoder->lasting, 1, decoder->error);
+    **out_quantization = (ulna_quantization){.count = scales.count,
+                                             .scales = (const float *)scales.bytes,
+                                             .zero_points = (const int32_t *)zero_points.bytes};
+    return ULNA_OK;
+}
+
+static ulna_status copy_affine(ulna_tflite_decoder *decoder, ulna_flat_vector scales,
+                               ulna_flat_vector zero_points, ulna_quantization **out_quantization) {
+    float *scale_values;
+    int32_t *zero_values;
+    ULNA_TRY(
+        new_quantization(decoder, scales.count, &scale_values, &zero_values, out_quantization));
+    memcpy(scale_values, scales.bytes, (size_t)scales.count * sizeof(float));
+    for (int32_t i = 0; i < scales.count && zero_points.count > 0; i++) {
+        int64_t zero_point;
+        memcpy(&zero_point, zero_points.bytes + (zero_points.count > 1 ? i : 0) * sizeof zero_point,
+               sizeof zero_point);
+        zero_values[i] = (int32_t)ulna_clip(zero_point, INT32_MIN, INT32_MAX);
+    }
+    return ULNA_OK;
+}
+
 static ulna_status decode_affine(ulna_tflite_decoder *decoder, ulna_flat_table table,
                                  ulna_tflite_tensor *tensor) {
     const ulna_flat_vector scales = ulna_flat_scalars(table, QUANTIZATION_SCALES, sizeof(float));
@@ -92,17 +127,9 @@ static ulna_status decode_affine(ulna_tflite_decoder *decoder, ulna_flat_table t
         return ulna_fail(decoder->error, ULNA_INVALID_MODEL, "%d scales have %d zero points",
                          scales.count, zero_points.count);
     }
-    float *scale_values;
-    int32_t *zero_values;
     ulna_quantization *quantization;
-    ULNA_TRY(new_quantization(decoder, scales.count, &scale_values, &zero_values, &quantization));
-    memcpy(scale_values, scales.bytes, (size_t)scales.count * sizeof(float));
-    for (int32_t i = 0; i < scales.count && zero_points.count > 0; i++) {
-        int64_t zero_point;
-        memcpy(&zero_point, zero_points.bytes + (zero_points.count > 1 ? i : 0) * sizeof zero_point,
-               sizeof zero_point);
-        zero_values[i] = (int32_t)ulna_clip(zero_point, INT32_MIN, INT32_MAX);
-    }
+    ULNA_TRY((can_borrow(scales, zero_points) ? borrow_affine : copy_affine)(
+        decoder, scales, zero_points, &quantization));
     // A depthwise bias may repeat its weights' axis, though it has only one.
     if (scales.count > 1 && tensor->shape.rank != 1) {
         quantization->axis = ulna_flat_int32(table, QUANTIZATION_AXIS, 0);

@@ -9,7 +9,7 @@
 #include "formats/ulna/layout.h"
 
 uint64_t ulna_file_packing_key(const ulna_packing *packing, const uint64_t source_offsets[2]) {
-    uint64_t key = ulna_hash_number(packing->recipe, packing->size);
+    uint64_t key = packing->recipe;
     for (int i = 0; i < 2; i++) {
         key = ulna_hash_number(key, packing->sources[i] ? source_offsets[i] : UINT64_MAX);
     }
@@ -55,12 +55,13 @@ bool ulna_packing_find(const ulna_packed_file *file, ulna_packing *wanted) {
         return false;
     }
     memcpy(&entry, found, sizeof entry);
-    if (entry.check != ulna_file_packing_check(&entry) || entry.size != wanted->size ||
-        entry.size > file->section_size || entry.offset > file->section_size - entry.size ||
+    if (entry.check != ulna_file_packing_check(&entry) || entry.size > file->section_size ||
+        entry.offset > file->section_size - entry.size ||
         (uintptr_t)(file->section + entry.offset) % ULNA_ALIGNMENT != 0) {
         return false;
     }
     wanted->bytes = file->section + entry.offset;
+    wanted->size = (size_t)entry.size;
     wanted->findings = entry.findings;
     return true;
 }

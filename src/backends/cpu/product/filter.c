@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "backends/cpu/product/totals.h"
 #include "ops/element.h"
 
 // The sum of this many products of 8-bit operands, and a bias below 256, is exact in float32.
@@ -16,13 +17,6 @@ enum {
 };
 enum {
     LARGEST_HALF = 65504
-};
-
-// Page faults are most of the time that packing takes, so all but a small model's filters share
-// slabs that are large enough for huge pages.
-enum {
-    SMALL_MODEL_BYTES = 256 << 10,
-    SLAB_BYTES = 8 << 20
 };
 
 static bool has_float_input(const ulna_operands *operands) {
@@ -40,42 +34,12 @@ bool ulna_operands_are_constant(const ulna_operands *operands) {
 
 static int64_t largest_bias(const ulna_operands *operands) {
     int64_t largest = 0;
-    for (size_t i = 0; operands->bias && i < ulna_tensor_count(operands->bias); i++) {
-        const int64_t bias = ulna_get_integer(operands->bias, (int64_t)i);
+    const int64_t count = operands->bias ? (int64_t)ulna_tensor_count(operands->bias) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t bias = ulna_operands_integer_bias(operands, i);
         largest = ulna_max(largest, llabs(ulna_clip(bias, -INT64_MAX, INT64_MAX)));
     }
     return largest;
-}
-
-// Of a channel's 8-bit weights, less their zero point.
-typedef struct weight_totals {
-    int64_t sum;
-    int64_t magnitude;
-} weight_totals;
-
-// In blocks that vectorize.
-static void add_weights(const uint8_t *weights, int64_t count, int64_t stride, uint8_t flip,
-                        uint8_t zero, weight_totals *totals) {
-    enum {
-        BLOCK = 64
-    };
-    int64_t i = 0;
-    for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
-        uint16_t sum = 0;
-        int magnitude = 0;
-        for (int j = 0; j < BLOCK; j++) {
-            const uint8_t weight = weights[i + j] ^ flip;
-            sum += weight;
-            magnitude += abs(weight - zero);
-        }
-        totals->sum += sum - BLOCK * zero;
-        totals->magnitude += magnitude;
-    }
-    for (; i < count; i++) {
-        const int weight = (weights[i * stride] ^ flip) - zero;
-        totals->sum += weight;
-        totals->magnitude += abs(weight);
-    }
 }
 
 // Whether no sum, without its bias, can reach `limit` in magnitude, for inputs that lie up to
@@ -93,10 +57,10 @@ static bool sums_stay_below(const ulna_operands *operands, int64_t below, int64_
     for (int64_t c = 0; stays && c < operands->groups * operands->group_outputs; c++) {
         const uint8_t *channel = (const uint8_t *)weights->data + c * operands->output_stride;
         const uint8_t zero = (uint8_t)(ulna_type_zero_point(&weights->type, c) + flip);
-        weight_totals totals = {0};
+        ulna_weight_totals totals = {0};
         for (int64_t tap = 0; tap < taps; tap++) {
-            add_weights(channel + ulna_operands_tap(operands, tap), operands->group_inputs,
-                        operands->input_stride, flip, zero, &totals);
+            ulna_weight_totals_add(&totals, channel + ulna_operands_tap(operands, tap),
+                                   operands->group_inputs, operands->input_stride, flip, zero);
         }
         // The worst input is at one end under every positive weight, and at the other under the
         // rest.
@@ -141,8 +105,9 @@ ulna_status ulna_filter_supports(const ulna_operands *operands, ulna_error *reas
 // Whether the weights, taken as int8, need a zero point.
 static bool has_zero_points(const ulna_tensor *weights) {
     const int32_t middle = weights->type.dtype == ULNA_UINT8 ? 128 : 0;
-    for (size_t i = 0; i < ulna_tensor_scale_count(weights); i++) {
-        if (ulna_tensor_zero_point(weights, i) != middle) {
+    const ulna_quantization *quantization = weights->type.quantization;
+    for (int64_t i = 0; quantization && i < quantization->count; i++) {
+        if (quantization->zero_points[i] != middle) {
             return true;
         }
     }
@@ -189,6 +154,9 @@ static bool may_narrow_weights(const ulna_cpu *cpu, const ulna_operands *operand
     }
     if (weights->type.dtype != ULNA_FLOAT32) {
         return weights->type.dtype == ULNA_FLOAT16 || weights->type.dtype == narrow;
+    }
+    if (operands->findings) {
+        return *operands->findings & ULNA_FOUND_SMALL_WEIGHTS;
     }
     float min = 0;
     float max = 0;
@@ -257,7 +225,9 @@ static bool suits_winograd(const ulna_operands *operands, const ulna_filter *fil
     }
     const int32_t zero_point = ulna_input_zero_point(operands->input);
     return ulna_type_is_q8(&operands->output->type) && operands->group_inputs % 2 == 0 &&
-           sums_stay_below(operands, zero_point, 255 - zero_point, WINOGRAD_SUM_LIMIT);
+           (operands->findings
+                ? *operands->findings & ULNA_FOUND_SMALL_SUMS
+                : sums_stay_below(operands, zero_point, 255 - zero_point, WINOGRAD_SUM_LIMIT));
 }
 
 // Compression pays by saving memory and its traffic, so it is for weights that are packed once.
@@ -332,41 +302,4 @@ ulna_filter ulna_filter_describe(const ulna_cpu *cpu, const ulna_operands *opera
     filter.set_bytes = ulna_round_up(filter.late_bias_at + (filter.is_depthwise ? array_bytes : 0),
                                      ULNA_ALIGNMENT);
     return filter;
-}
-
-ulna_status ulna_filter_compile(const ulna_cpu *cpu, const ulna_operands *operands,
-                                const ulna_compile_context *context, ulna_filter *out_filter,
-                                ulna_error *error) {
-    ulna_filter filter = ulna_filter_describe(cpu, operands);
-    const int64_t bytes = operands->sets * filter.set_bytes;
-    if (bytes < SLAB_BYTES && bytes + (int64_t)context->arena->total_bytes > SMALL_MODEL_BYTES) {
-        ULNA_TRY(ulna_arena_reserve(context->arena, bytes, SLAB_BYTES, error));
-    }
-    filter.data = ulna_arena_take(context->arena, operands->sets, filter.set_bytes, error);
-    if (!filter.data) {
-        return ULNA_OUT_OF_MEMORY;
-    }
-    char *scratch = ulna_memory_allocate(cpu->memory, ulna_pool_threads(context->pool),
-                                         ulna_filter_pack_scratch_bytes(cpu, &filter), error);
-    if (!scratch) {
-        return ULNA_OUT_OF_MEMORY;
-    }
-    ulna_filter_pack(cpu, &filter, operands, context->pool, scratch, filter.data);
-    ulna_memory_free(cpu->memory, scratch);
-    *out_filter = filter;
-    return ULNA_OK;
-}
-
-ulna_status ulna_filter_compile_node(const ulna_cpu *cpu, ulna_node *node,
-                                     const ulna_operands *operands,
-                                     const ulna_compile_context *context, uint32_t *out_consumed,
-                                     ulna_error *error) {
-    if (!ulna_operands_are_constant(operands)) {
-        return ULNA_OK;
-    }
-    ulna_filter *filter;
-    ULNA_TRY_NEW(filter, context->arena, 1, error);
-    node->packed = filter;
-    *out_consumed = ULNA_INPUT(1) | ULNA_INPUT(2);
-    return ulna_filter_compile(cpu, operands, context, filter, error);
 }

@@ -2,10 +2,20 @@
 #ifndef ULNA_BACKENDS_CPU_PRODUCT_FILTER_H
 #define ULNA_BACKENDS_CPU_PRODUCT_FILTER_H
 
+#include <string.h>
+
 #include "backends/cpu/cpu.h"
 #include "ops/conv.h"
+#include "ops/element.h"
+
+// What a filter's layout depends on, of its weights' values.
+enum {
+    ULNA_FOUND_SMALL_SUMS = 1 << 0,    // Integer sums suit Winograd.
+    ULNA_FOUND_SMALL_WEIGHTS = 1 << 1, // Floats fit in 16 bits.
+};
 
 // The tensors of a product, as ops/product.h describes them. A matmul has one group and one tap.
+// A member that affects packing must be in filter_compile.c's recipe.
 typedef struct ulna_operands {
     const ulna_tensor *input;
     const ulna_tensor *weights;
@@ -29,6 +39,8 @@ typedef struct ulna_operands {
     int64_t output_stride;
     int64_t tap_strides[ULNA_MAX_SPATIAL];
     int64_t input_stride;
+
+    const uint32_t *findings; // From an earlier reading of the weights, to spare one; or NULL.
 } ulna_operands;
 
 // How the sums are made, and what the input must become for that.
@@ -57,7 +69,7 @@ typedef struct ulna_filter {
     int64_t late_bias_at;
     int64_t set_bytes;
 
-    char *data;          // NULL if the weights or bias are only known in a run.
+    const char *data;    // NULL if the weights or bias are only known in a run.
     bool suits_winograd; // It is 3x3, and integer sums are small enough.
 } ulna_filter;
 
@@ -81,8 +93,12 @@ ulna_status ulna_filter_compile_node(const ulna_cpu *cpu, ulna_node *node,
                                      const ulna_compile_context *context, uint32_t *out_consumed,
                                      ulna_error *error);
 
+// About the size of the filters that compiling a node will pack. It reads no weights.
+size_t ulna_filter_measure_node(const ulna_cpu *cpu, const ulna_node *node);
+
 // Packing needs this much scratch memory for each of the pool's threads.
-int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter);
+int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter,
+                                       const ulna_operands *operands);
 // Writes `sets * set_bytes` of `out_data`, from the tensors' present data.
 void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna_operands *operands,
                       ulna_pool *pool, char *scratch, char *out_data);
@@ -97,6 +113,22 @@ static inline int64_t ulna_operands_tap(const ulna_operands *operands, int64_t t
 
 static inline int64_t ulna_operands_tap_count(const ulna_operands *operands) {
     return operands->taps[0] * operands->taps[1] * operands->taps[2];
+}
+
+// ulna_get_integer, with the usual type inline: a model has tens of thousands of channels.
+static inline int64_t ulna_operands_integer_bias(const ulna_operands *operands, int64_t channel) {
+    const ulna_tensor *bias = operands->bias;
+    if (!bias || bias->type.dtype != ULNA_INT32) {
+        return bias ? ulna_get_integer(bias, channel) : 0;
+    }
+    int32_t value;
+    memcpy(&value, (const char *)bias->data + channel * sizeof value, sizeof value);
+    return value;
+}
+
+// Whether its weights are 16-bit floats.
+static inline bool ulna_filter_is_narrowed(const ulna_filter *filter) {
+    return filter->coding.bits == 16 || filter->kind == ULNA_GEMM_NARROW;
 }
 
 // A depthwise filter of bytes has a step for each column of four lines of its window.

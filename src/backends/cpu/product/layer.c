@@ -91,7 +91,8 @@ void ulna_product_reserve_filter(ulna_product *product, int threads, int64_t *sc
         product->packed_at =
             ulna_scratch_reserve(scratch_bytes, product->operands.sets * filter->set_bytes);
         product->pack_scratch_at = ulna_scratch_reserve(
-            scratch_bytes, threads * ulna_filter_pack_scratch_bytes(product->cpu, filter));
+            scratch_bytes,
+            threads * ulna_filter_pack_scratch_bytes(product->cpu, filter, &product->operands));
     }
 }
 

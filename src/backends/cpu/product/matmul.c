@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backends/cpu/layers.h"
-#include "backends/cpu/product/direct.h"
+#include "backends/cpu/product/conv.h"
 #include "ops/matmul.h"
 
 typedef struct matmul_step {
@@ -11,8 +11,7 @@ typedef struct matmul_step {
     int64_t transposed_at;
 } matmul_step;
 
-// The weights' shape must be known.
-static ulna_operands operands_of(const ulna_node *node) {
+ulna_operands ulna_matmul_operands(const ulna_node *node) {
     const ulna_matmul_attrs *attrs = node->attrs;
     const ulna_tensor *b = node->inputs[1];
     const bool is_vector = b->shape.rank == 1;
@@ -41,7 +40,7 @@ static ulna_status supports(const ulna_cpu *cpu, const ulna_node *node, ulna_err
     const ulna_tensor *b = node->inputs[1];
     const ulna_operands operands =
         b->is_constant
-            ? operands_of(node)
+            ? ulna_matmul_operands(node)
             : (ulna_operands){.input = node->inputs[0],
                               .weights = b,
                               .output = node->outputs[0],
@@ -55,7 +54,7 @@ static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
     if (!node->inputs[1]->is_constant) {
         return ULNA_OK;
     }
-    const ulna_operands operands = operands_of(node);
+    const ulna_operands operands = ulna_matmul_operands(node);
     return ulna_filter_compile_node(cpu, node, &operands, context, out_consumed, error);
 }
 
@@ -128,7 +127,7 @@ static ulna_status map_entries(const ulna_matmul_geometry *geometry, ulna_arena 
 static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_context *context,
                         ulna_step_spec *out_step, ulna_error *error) {
     const ulna_matmul_geometry geometry = ulna_matmul_geometry_of(node);
-    const ulna_operands operands = operands_of(node);
+    const ulna_operands operands = ulna_matmul_operands(node);
     const int64_t entries = ulna_shape_count(&geometry.batch);
     const ulna_window window = operands.sets == 1 ? ulna_window_of_rows(1, entries * geometry.rows)
                                                   : ulna_window_of_rows(entries, geometry.rows);

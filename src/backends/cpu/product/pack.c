@@ -5,32 +5,44 @@
 #include <string.h>
 
 #include "backends/cpu/product/filter.h"
+#include "backends/cpu/product/totals.h"
 #include "base/half.h"
 #include "ops/element.h"
+
+// How weights of the kernel's own type lie in their tensor.
+typedef enum source_order {
+    SCATTERED, // In none of these ways, or of another type.
+    ROWS,      // Each channel's in the kernel's order.
+    TAPS_LAST, // Each channel's together, but by input and then by tap, as in ONNX.
+    COLUMNS,   // A matrix with a column for each channel.
+} source_order;
+
+enum {
+    COLUMN_BLOCK_ROWS = 64
+};
 
 typedef struct pack_job {
     const ulna_cpu *cpu;
     const ulna_filter *filter;
     const ulna_operands *operands;
     char *scratch;
+    int64_t thread_bytes; // Of `scratch`.
     char *data;
+    source_order order;
     ulna_stage_kind stage;
     int source_bytes; // Of a weight that `stage` converts.
     int64_t set_strips;
     int64_t task_count;
 } pack_job;
 
-// The weights that one strip is made of.
+// Where a strip goes, and the weights that it is made of.
 typedef struct strip_source {
+    char *set;
+    int64_t strip;
     int64_t first_channel;
     int columns;
     int64_t first_weight; // Of its set and first channel.
 } strip_source;
-
-// Weights of 16-bit floats are first made into a strip of float32, which is then narrowed.
-static bool is_narrowed(const ulna_filter *filter) {
-    return filter->coding.bits == 16 || filter->kind == ULNA_GEMM_NARROW;
-}
 
 static int64_t segment_steps(const ulna_filter *filter) {
     return filter->steps * (filter->kind == ULNA_GEMM_NARROW ? 2 : 1);
@@ -46,12 +58,6 @@ static int weight_bytes(const ulna_filter *filter) {
 
 static int64_t row_bytes(const ulna_filter *filter) {
     return filter->segments * segment_steps(filter) * step_bytes(filter);
-}
-
-int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter) {
-    const int copies = is_narrowed(filter) ? 2 : 1;
-    return ulna_round_up(copies * cpu->kernels.lanes * row_bytes(filter), ULNA_ALIGNMENT) +
-           ULNA_ALIGNMENT;
 }
 
 // The kernels that take int8 weights see uint8 ones less 128; the others, less their zero point.
@@ -173,22 +179,82 @@ static void gather_line_groups(const pack_job *job, int64_t channel, int64_t fir
     }
 }
 
-static bool has_kernel_type(const pack_job *job) {
-    const ulna_dtype dtype = job->operands->weights->type.dtype;
-    return !job->operands->is_blank &&
-           (dtype == ULNA_FLOAT32 || (dtype == ULNA_INT8 && weight_bytes(job->filter) == 1));
+static const char *source_rows(const pack_job *job, const strip_source *source) {
+    return (const char *)job->operands->weights->data +
+           (source->first_weight + job->operands->first_weight) * job->source_bytes;
 }
 
-static bool holds_rows(const pack_job *job) {
-    const ulna_operands *operands = job->operands;
-    int64_t length = operands->group_inputs;
-    bool is_dense = operands->input_stride == 1 || length == 1;
+static bool has_kernel_type(const ulna_filter *filter, const ulna_operands *operands) {
+    const ulna_dtype dtype = operands->weights->type.dtype;
+    return !operands->is_blank &&
+           (dtype == ULNA_FLOAT32 || (dtype == ULNA_INT8 && weight_bytes(filter) == 1));
+}
+
+// Whether a channel's taps are `stride` apart in row-major order.
+static bool has_tap_stride(const ulna_operands *operands, int64_t stride) {
     for (int axis = ULNA_MAX_SPATIAL - 1; axis >= 0; axis--) {
-        is_dense = is_dense && (operands->taps[axis] == 1 || operands->tap_strides[axis] == length);
-        length *= operands->taps[axis];
+        if (operands->taps[axis] > 1 && operands->tap_strides[axis] != stride) {
+            return false;
+        }
+        stride *= operands->taps[axis];
     }
-    return has_kernel_type(job) && is_dense && !ulna_filter_groups_lines(job->filter) &&
-           length * weight_bytes(job->filter) == row_bytes(job->filter);
+    return true;
+}
+
+static source_order order_of(const ulna_filter *filter, const ulna_operands *operands) {
+    const int64_t inputs = operands->group_inputs;
+    const int64_t taps = ulna_operands_tap_count(operands);
+    if (!has_kernel_type(filter, operands) || ulna_filter_groups_lines(filter) ||
+        taps * inputs * weight_bytes(filter) != row_bytes(filter)) {
+        return SCATTERED;
+    }
+    if ((operands->input_stride == 1 || inputs == 1) && has_tap_stride(operands, inputs)) {
+        return ROWS;
+    }
+    if (operands->weights->type.dtype != ULNA_FLOAT32) {
+        return SCATTERED;
+    }
+    if (operands->input_stride == taps && has_tap_stride(operands, 1)) {
+        return TAPS_LAST;
+    }
+    const bool is_matrix = taps == 1 && operands->groups == 1 && operands->output_stride == 1;
+    return is_matrix && !ulna_filter_is_narrowed(filter) ? COLUMNS : SCATTERED;
+}
+
+// Rows, unless the file has them; and the strip of float32 that 16-bit floats first become.
+static int64_t rows_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter,
+                                  source_order order) {
+    return order == ROWS && !filter->coding.block_depth ? 0
+                                                        : cpu->kernels.lanes * row_bytes(filter);
+}
+
+int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter,
+                                       const ulna_operands *operands) {
+    const int64_t bytes =
+        rows_scratch_bytes(cpu, filter, order_of(filter, operands)) +
+        (ulna_filter_is_narrowed(filter) ? cpu->kernels.lanes * row_bytes(filter) : 0);
+    return ulna_round_up(bytes, ULNA_ALIGNMENT) + ULNA_ALIGNMENT;
+}
+
+// Interleaves the weights as they lie, and then moves whole steps into their order.
+static void transpose_taps(const pack_job *job, const strip_source *source, char *scratch,
+                           char *out_strip) {
+    const ulna_operands *operands = job->operands;
+    const ulna_product_kernels *kernels = &job->cpu->kernels.product;
+    const int64_t taps = ulna_operands_tap_count(operands);
+    const int64_t vector_bytes = job->cpu->kernels.lanes * sizeof(float);
+    kernels->interleave(source_rows(job, source), operands->output_stride * 4, source->columns,
+                        taps * operands->group_inputs, 4, scratch);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        kernels->stage[ULNA_STAGE_FLOATS](&(ulna_rows){
+            .rows = operands->group_inputs,
+            .columns = job->cpu->kernels.lanes,
+            .source = scratch + tap * vector_bytes,
+            .source_stride_bytes = taps * vector_bytes,
+            .target = out_strip + tap * operands->group_inputs * vector_bytes,
+            .target_stride_bytes = vector_bytes,
+        });
+    }
 }
 
 // Weights whose columns are neighbours already, as a depthwise filter's and often a matmul's are,
@@ -222,26 +288,6 @@ static bool copy_columns(const pack_job *job, const strip_source *source, char *
     return can;
 }
 
-// In blocks that vectorize.
-static uint32_t sum_bytes(const int8_t *row, int64_t count) {
-    enum {
-        BLOCK = 64
-    };
-    uint32_t total = 0;
-    int64_t i = 0;
-    for (; i + BLOCK <= count; i += BLOCK) {
-        int16_t sum = 0;
-        for (int j = 0; j < BLOCK; j++) {
-            sum = (int16_t)(sum + row[i + j]);
-        }
-        total += (uint32_t)sum;
-    }
-    for (; i < count; i++) {
-        total += (uint32_t)row[i];
-    }
-    return total;
-}
-
 static void put(char *set, int64_t array_at, int64_t column, uint32_t bits) {
     memcpy(set + array_at + column * 4, &bits, sizeof bits);
 }
@@ -257,9 +303,10 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
     if (filter->kind == ULNA_GEMM_BYTES && !operands->is_blank) {
         const uint32_t factor =
             weight_offset(job, channel) - ulna_type_zero_point(weights, channel);
-        column_sum =
-            sum_bytes((const int8_t *)row, row_bytes(filter)) +
-            factor * (uint32_t)(ulna_operands_tap_count(operands) * operands->group_inputs);
+        ulna_weight_totals totals = {0};
+        ulna_weight_totals_add(&totals, (const uint8_t *)row, row_bytes(filter), 1, 0x80, 0x80);
+        column_sum = (uint32_t)totals.sum + factor * (uint32_t)(ulna_operands_tap_count(operands) *
+                                                                operands->group_inputs);
         if (filter->needs_row_sums) {
             put(set, filter->row_sum_factors_at, column, factor);
         }
@@ -278,7 +325,7 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
                                             ulna_type_scale(weights, channel),
                                             ulna_type_scale(&operands->output->type, 0));
     put(set, filter->scales_at, column, ulna_float_to_bits(scale));
-    const uint32_t bias = operands->bias ? (uint32_t)ulna_get_integer(operands->bias, channel) : 0;
+    const uint32_t bias = (uint32_t)ulna_operands_integer_bias(operands, channel);
     if (filter->kind == ULNA_GEMM_FLOAT) {
         // Both parts are exact in float32, so the whole sum is rounded only once.
         put(set, filter->bias_at, column, ulna_float_to_bits((float)(bias & 0xFFU)));
@@ -356,55 +403,107 @@ static void finish_strip(const pack_job *job, const char *plain, char *set, int6
     }
 }
 
-static void pack_strip(const pack_job *job, int64_t set_index, int64_t strip, char *scratch) {
+// Strips are numbered through all the sets.
+static strip_source source_of(const pack_job *job, int64_t index) {
     const ulna_filter *filter = job->filter;
     const ulna_operands *operands = job->operands;
     const int lanes = job->cpu->kernels.lanes;
+    const int64_t strip = index % job->set_strips;
     const int64_t group_columns = filter->is_depthwise ? operands->groups : operands->group_outputs;
     const int64_t first_column = strip % filter->group_strips * lanes;
-    strip_source source = {
-        .first_channel = strip / filter->group_strips * group_columns + first_column,
+    const int64_t first_channel = strip / filter->group_strips * group_columns + first_column;
+    const int64_t set = index / job->set_strips;
+    return (strip_source){
+        .set = job->data + set * filter->set_bytes,
+        .strip = strip,
+        .first_channel = first_channel,
         .columns = (int)ulna_clip(group_columns - first_column, 0, lanes),
+        .first_weight = set * operands->group_inputs * operands->group_outputs +
+                        first_channel * operands->output_stride,
     };
-    source.first_weight = set_index * operands->group_inputs * operands->group_outputs +
-                          source.first_channel * operands->output_stride;
+}
 
-    char *set = job->data + set_index * filter->set_bytes;
-    char *target = set + strip * filter->strip_bytes;
-    const char *rows = scratch;
-    int64_t stride_bytes = row_bytes(filter);
-    char *plain = is_narrowed(filter) ? scratch + lanes * row_bytes(filter) : target;
-    if (filter->coding.block_depth) {
-        pack_blocks(job, &source, scratch, target);
-    } else if (!copy_columns(job, &source, plain)) {
-        if (source.columns > 0 && holds_rows(job)) {
-            rows = (const char *)operands->weights->data +
-                   (source.first_weight + operands->first_weight) * weight_bytes(filter);
-            stride_bytes = operands->output_stride * weight_bytes(filter);
-        } else {
-            for (int c = 0; c < source.columns; c++) {
-                (ulna_filter_groups_lines(filter) ? gather_line_groups : gather_row)(
-                    job, source.first_channel + c,
-                    source.first_weight + c * operands->output_stride, scratch + c * stride_bytes);
+// Makes a strip of rows, and returns them with their stride.
+static const char *interleave_rows(const pack_job *job, const strip_source *source, char *scratch,
+                                   char *out_strip, int64_t *out_stride_bytes) {
+    const ulna_filter *filter = job->filter;
+    const int64_t output_stride = job->operands->output_stride;
+    const bool is_in_file = job->order == ROWS && source->columns > 0;
+    const char *rows = is_in_file ? source_rows(job, source) : scratch;
+    *out_stride_bytes = is_in_file ? output_stride * weight_bytes(filter) : row_bytes(filter);
+    for (int c = 0; !is_in_file && c < source->columns; c++) {
+        (ulna_filter_groups_lines(filter) ? gather_line_groups : gather_row)(
+            job, source->first_channel + c, source->first_weight + c * output_stride,
+            scratch + c * row_bytes(filter));
+    }
+    job->cpu->kernels.product.interleave(rows, *out_stride_bytes, source->columns,
+                                         filter->segments * segment_steps(filter),
+                                         step_bytes(filter), out_strip);
+    return rows;
+}
+
+static bool is_in_blocks(const pack_job *job, const strip_source *source) {
+    return job->order == COLUMNS && source->columns == job->cpu->kernels.lanes;
+}
+
+// One strip takes only a part of a cache line from each row of a wide matrix. So all the strips of
+// a task take a few rows, and then the next few.
+static void copy_matrix(const pack_job *job, int64_t first_strip, int64_t end_strip) {
+    const ulna_operands *operands = job->operands;
+    const int lanes = job->cpu->kernels.lanes;
+    for (int64_t row = 0; row < operands->group_inputs; row += COLUMN_BLOCK_ROWS) {
+        for (int64_t index = first_strip; index < end_strip; index++) {
+            const strip_source source = source_of(job, index);
+            if (is_in_blocks(job, &source)) {
+                stage_weights(
+                    job, 0,
+                    source.first_weight + operands->first_weight + row * operands->input_stride,
+                    &(ulna_rows){
+                        .rows = ulna_min(COLUMN_BLOCK_ROWS, operands->group_inputs - row),
+                        .columns = lanes,
+                        .source_stride_bytes = operands->input_stride * 4,
+                        .target =
+                            source.set + source.strip * job->filter->strip_bytes + row * lanes * 4,
+                        .target_stride_bytes = lanes * 4,
+                    });
             }
         }
-        job->cpu->kernels.product.interleave(rows, stride_bytes, source.columns,
-                                             filter->segments * segment_steps(filter),
-                                             step_bytes(filter), plain);
     }
-    finish_strip(job, plain, set, strip);
-    for (int c = 0; c < source.columns; c++) {
-        fill_column(job, set, strip * lanes + c, source.first_channel + c, rows + c * stride_bytes);
+}
+
+static void pack_strip(const pack_job *job, const strip_source *source, char *scratch) {
+    const ulna_filter *filter = job->filter;
+    char *target = source->set + source->strip * filter->strip_bytes;
+    char *plain = ulna_filter_is_narrowed(filter)
+                      ? scratch + rows_scratch_bytes(job->cpu, filter, job->order)
+                      : target;
+    const char *rows = scratch;
+    int64_t stride_bytes = 0;
+    if (filter->coding.block_depth) {
+        pack_blocks(job, source, scratch, target);
+    } else if (job->order == TAPS_LAST && source->columns > 0) {
+        transpose_taps(job, source, scratch, plain);
+    } else if (!is_in_blocks(job, source) && !copy_columns(job, source, plain)) {
+        rows = interleave_rows(job, source, scratch, plain, &stride_bytes);
+    }
+    finish_strip(job, plain, source->set, source->strip);
+    for (int c = 0; c < source->columns; c++) {
+        fill_column(job, source->set, source->strip * job->cpu->kernels.lanes + c,
+                    source->first_channel + c, rows + c * stride_bytes);
     }
 }
 
 static void pack_part(const void *argument, int64_t index, int thread) {
     const pack_job *job = argument;
     const int64_t strips = job->operands->sets * job->set_strips;
-    char *scratch = job->scratch + thread * ulna_filter_pack_scratch_bytes(job->cpu, job->filter);
-    for (int64_t strip = ulna_part_start(strips, index, job->task_count);
-         strip < ulna_part_start(strips, index + 1, job->task_count); strip++) {
-        pack_strip(job, strip / job->set_strips, strip % job->set_strips, scratch);
+    const int64_t first = ulna_part_start(strips, index, job->task_count);
+    const int64_t end = ulna_part_start(strips, index + 1, job->task_count);
+    if (job->order == COLUMNS) {
+        copy_matrix(job, first, end);
+    }
+    for (int64_t strip = first; strip < end; strip++) {
+        const strip_source source = source_of(job, strip);
+        pack_strip(job, &source, job->scratch + thread * job->thread_bytes);
     }
 }
 
@@ -420,7 +519,9 @@ void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna
         .filter = filter,
         .operands = operands,
         .scratch = scratch,
+        .thread_bytes = ulna_filter_pack_scratch_bytes(cpu, filter, operands),
         .data = out_data,
+        .order = order_of(filter, operands),
         .source_bytes = ulna_dtype_bits(operands->weights->type.dtype) / 8,
         .set_strips = filter->group_strips * (filter->is_depthwise ? 1 : operands->groups),
         .task_count = ulna_cpu_task_count(bytes / 4, ulna_pool_threads(pool)),

@@ -1,0 +1,146 @@
+// Gives a filter its data when a model is compiled: from the model's file if that has it, and else
+// by packing.
+#include "backends/cpu/product/conv.h"
+#include "base/hash.h"
+#include "ops/matmul.h"
+
+// Files of another release are never trusted, but within one this must change when packing does.
+enum {
+    PACKING_REVISION = 1
+};
+
+// Below this, the arena's own blocks serve as well as a slab.
+enum {
+    MIN_SLAB_BYTES = 32 << 10
+};
+
+static uint64_t hash_type(uint64_t hash, const ulna_tensor *tensor) {
+    hash = ulna_hash_number(hash, tensor ? tensor->type.dtype : 0);
+    const ulna_quantization *quantization = tensor ? tensor->type.quantization : NULL;
+    if (!quantization) {
+        return hash;
+    }
+    const size_t bytes = (size_t)quantization->count * sizeof(float);
+    hash = ulna_hash_number(ulna_hash_number(hash, quantization->axis), quantization->block_size);
+    hash = ulna_hash_bytes(hash, quantization->scales, bytes);
+    return ulna_hash_bytes(hash, quantization->zero_points, bytes);
+}
+
+// All that packing depends on, but the values of the weights and the bias.
+static uint64_t recipe_of(const ulna_cpu *cpu, const ulna_operands *operands) {
+    const int64_t numbers[] = {
+        PACKING_REVISION,
+        cpu->allows_halves,
+        cpu->allows_halves ? cpu->kernels.product.narrow.dtype : 0,
+        operands->weights->is_constant,
+        operands->hybrid,
+        operands->sets,
+        operands->groups,
+        operands->group_inputs,
+        operands->group_outputs,
+        operands->taps_touch,
+        operands->is_strided,
+        operands->may_be_depthwise,
+        operands->is_blank,
+        operands->first_weight,
+        operands->output_stride,
+        operands->input_stride,
+    };
+    uint64_t hash = ulna_hash_bytes(ulna_hash_text(0, cpu->kernels.isa), numbers, sizeof numbers);
+    hash = ulna_hash_bytes(hash, operands->taps, sizeof operands->taps);
+    hash = ulna_hash_bytes(hash, operands->tap_strides, sizeof operands->tap_strides);
+    hash = hash_type(hash_type(hash, operands->input), operands->output);
+    return hash_type(hash_type(hash, operands->weights), operands->bias);
+}
+
+// The layout is worked out anew, so that whatever the file holds is only ever read as numbers.
+static bool adopt(const ulna_cpu *cpu, const ulna_operands *operands, const ulna_packing *saved,
+                  ulna_filter *out_filter) {
+    ulna_operands known = *operands;
+    known.findings = &saved->findings;
+    *out_filter = ulna_filter_describe(cpu, &known);
+    out_filter->data = saved->bytes;
+    return (int64_t)saved->size == operands->sets * out_filter->set_bytes;
+}
+
+size_t ulna_filter_measure_node(const ulna_cpu *cpu, const ulna_node *node) {
+    const bool is_matmul = node->op == &ulna_op_matmul;
+    if ((!is_matmul && node->op != &ulna_op_conv && node->op != &ulna_op_conv_transpose) ||
+        !node->inputs[1]->is_constant) {
+        return 0;
+    }
+    ulna_operands operands = (is_matmul ? ulna_matmul_operands : ulna_conv_operands)(node);
+    operands.findings = &(uint32_t){ULNA_FOUND_SMALL_WEIGHTS};
+    return ulna_operands_are_constant(&operands)
+               ? (size_t)(operands.sets * ulna_filter_describe(cpu, &operands).set_bytes)
+               : 0;
+}
+
+// Page faults are most of the time that packing takes, so filters share a slab, which can have huge
+// pages. If there is no memory for that, the filter may still fit alone.
+static char *take_room(const ulna_filter *filter, const ulna_operands *operands,
+                       const ulna_compile_context *context, ulna_error *error) {
+    const int64_t bytes = operands->sets * filter->set_bytes;
+    if (context->expected_bytes >= MIN_SLAB_BYTES && bytes < (int64_t)context->expected_bytes) {
+        ulna_arena_reserve(context->arena, (size_t)bytes, context->expected_bytes, NULL);
+    }
+    // Packing skips some padding, which must not take stale memory into a file.
+    return (context->packer ? ulna_arena_allocate : ulna_arena_take)(context->arena, operands->sets,
+                                                                     filter->set_bytes, error);
+}
+
+static ulna_status pack(const ulna_cpu *cpu, const ulna_operands *operands,
+                        const ulna_compile_context *context, ulna_filter *out_filter,
+                        ulna_error *error) {
+    ulna_filter filter = ulna_filter_describe(cpu, operands);
+    char *data = take_room(&filter, operands, context, error);
+    if (!data) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    char *scratch =
+        ulna_memory_allocate(cpu->memory, ulna_pool_threads(context->pool),
+                             ulna_filter_pack_scratch_bytes(cpu, &filter, operands), error);
+    if (!scratch) {
+        return ULNA_OUT_OF_MEMORY;
+    }
+    ulna_filter_pack(cpu, &filter, operands, context->pool, scratch, data);
+    ulna_memory_free(cpu->memory, scratch);
+    filter.data = data;
+    *out_filter = filter;
+    return ULNA_OK;
+}
+
+ulna_status ulna_filter_compile(const ulna_cpu *cpu, const ulna_operands *operands,
+                                const ulna_compile_context *context, ulna_filter *out_filter,
+                                ulna_error *error) {
+    if (!context->packer) {
+        return pack(cpu, operands, context, out_filter, error);
+    }
+    ulna_packing packing = {
+        .sources = {operands->weights->data, operands->bias ? operands->bias->data : NULL},
+        .recipe = recipe_of(cpu, operands),
+    };
+    if (ulna_packer_find(context->packer, &packing) && adopt(cpu, operands, &packing, out_filter)) {
+        return ULNA_OK;
+    }
+    ULNA_TRY(pack(cpu, operands, context, out_filter, error));
+    packing.bytes = out_filter->data;
+    packing.size = (size_t)(operands->sets * out_filter->set_bytes);
+    packing.findings = (out_filter->suits_winograd ? ULNA_FOUND_SMALL_SUMS : 0) |
+                       (ulna_filter_is_narrowed(out_filter) ? ULNA_FOUND_SMALL_WEIGHTS : 0);
+    return ulna_packer_keep(context->packer, &packing, error);
+}
+
+ulna_status ulna_filter_compile_node(const ulna_cpu *cpu, ulna_node *node,
+                                     const ulna_operands *operands,
+                                     const ulna_compile_context *context, uint32_t *out_consumed,
+                                     ulna_error *error) {
+    if (!ulna_operands_are_constant(operands)) {
+        return ULNA_OK;
+    }
+    ulna_filter *filter;
+    ULNA_TRY_NEW(filter, context->arena, 1, error);
+    node->packed = filter;
+    *out_consumed = ULNA_INPUT(1) | ULNA_INPUT(2);
+    return ulna_filter_compile(cpu, operands, context, filter, error);
+}

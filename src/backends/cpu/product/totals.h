@@ -1,0 +1,41 @@
+// Sums over a channel's 8-bit weights.
+#ifndef ULNA_BACKENDS_CPU_PRODUCT_TOTALS_H
+#define ULNA_BACKENDS_CPU_PRODUCT_TOTALS_H
+
+#include <stdint.h>
+#include <stdlib.h>
+
+// Of the weights less their zero point.
+typedef struct ulna_weight_totals {
+    int64_t sum;
+    int64_t magnitude;
+} ulna_weight_totals;
+
+// `flip` makes a weight into uint8, and `zero` is the zero point after that. It goes in blocks that
+// vectorize, and is inline so that a total which is not read costs nothing.
+static inline void ulna_weight_totals_add(ulna_weight_totals *totals, const uint8_t *weights,
+                                          int64_t count, int64_t stride, uint8_t flip,
+                                          uint8_t zero) {
+    enum {
+        BLOCK = 64
+    };
+    int64_t i = 0;
+    for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
+        uint16_t sum = 0;
+        int magnitude = 0;
+        for (int j = 0; j < BLOCK; j++) {
+            const uint8_t weight = weights[i + j] ^ flip;
+            sum += weight;
+            magnitude += abs(weight - zero);
+        }
+        totals->sum += sum - BLOCK * zero;
+        totals->magnitude += magnitude;
+    }
+    for (; i < count; i++) {
+        const int weight = (weights[i * stride] ^ flip) - zero;
+        totals->sum += weight;
+        totals->magnitude += abs(weight);
+    }
+}
+
+#endif
