@@ -6,16 +6,12 @@
 #include "ops/rules.h"
 #include "ops/window.h"
 
-// The pixels that one coordinate reads along its axis.
-typedef struct taps {
-    int count;
-    int64_t positions[4];
-    double weights[4];
-} taps;
-
 // What a position outside an axis stands for; -1 for the constant.
 static int64_t bring_inside(ulna_pad_mode border, int64_t position, int64_t size) {
-    if (size == 0 || (border == ULNA_PAD_CONSTANT && (position < 0 || position >= size))) {
+    if (position >= 0 && position < size) {
+        return position;
+    }
+    if (size == 0 || border == ULNA_PAD_CONSTANT) {
         return -1;
     }
     if (border == ULNA_PAD_EDGE || size == 1) {
@@ -37,13 +33,15 @@ static double weight_at(ulna_resize_mode mode, double distance) {
                          : a * (distance - 1) * (distance - 2) * (distance - 2);
 }
 
-static taps taps_at(const ulna_sample_attrs *attrs, double coordinate, int64_t size) {
+ulna_taps ulna_sample_taps(const ulna_sample_attrs *attrs, double coordinate, int64_t size) {
     const int count = attrs->mode == ULNA_RESIZE_CUBIC    ? 4
                       : attrs->mode == ULNA_RESIZE_LINEAR ? 2
                                                           : 1;
-    coordinate = fmin(fmax(coordinate, -0x1p52), 0x1p52); // NaN becomes a far place too.
+    if (!(fabs(coordinate) < 0x1p52)) {
+        coordinate = coordinate > 0 ? 0x1p52 : -0x1p52; // NaN becomes a far place too.
+    }
     const double first = count == 1 ? rint(coordinate) : floor(coordinate) - (count == 4);
-    taps found = {0};
+    ulna_taps found = {0};
     for (int i = 0; i < count; i++) {
         const int64_t position = bring_inside(attrs->border, (int64_t)first + i, size);
         if (position >= 0) {
@@ -56,8 +54,8 @@ static taps taps_at(const ulna_sample_attrs *attrs, double coordinate, int64_t s
 
 // Folds the weighted pixels that `axes` reach into one value per channel. `pixel` counts along the
 // axes before `axis`.
-static void blend(const ulna_tensor *x, const taps *axes, int axis, int64_t pixel, double weight,
-                  bool is_max, double *values) {
+static void blend(const ulna_tensor *x, const ulna_taps *axes, int axis, int64_t pixel,
+                  double weight, bool is_max, double *values) {
     const int64_t size = x->shape.dims[axis];
     if (axis == x->shape.rank - 1) {
         for (int64_t c = 0; c < size; c++) {
@@ -103,9 +101,10 @@ static ulna_status run_sample(const ulna_node *node, ulna_arena *scratch, ulna_e
     ULNA_TRY_NEW(values, scratch, channels, error);
     for (int64_t point = 0; point < x->shape.dims[0] * per_entry && !ulna_node_is_interrupted(node);
          point++) {
-        taps axes[ULNA_MAX_SPATIAL] = {0};
+        ulna_taps axes[ULNA_MAX_SPATIAL] = {0};
         for (int axis = 0; axis < spatial; axis++) {
-            axes[axis] = taps_at(node->attrs, ulna_get_real(points, point * spatial + axis),
+            axes[axis] =
+                ulna_sample_taps(node->attrs, ulna_get_real(points, point * spatial + axis),
                                  x->shape.dims[1 + axis]);
         }
         blend(x, axes, 1, point / per_entry, 1, false, values);
@@ -164,15 +163,10 @@ static ulna_status infer_region_align(ulna_node *node, ulna_error *error) {
     return ULNA_OK;
 }
 
-// The evenly spaced samples of one cell along one axis.
-typedef struct cell_axis {
-    double first;
-    double step;
-    int count;
-} cell_axis;
-
-static cell_axis cell_along(const ulna_node *node, int64_t region, int axis, int64_t cell) {
+ulna_cell_axis ulna_region_cell(const ulna_node *node, int64_t pixel, int axis) {
     const ulna_region_attrs *attrs = node->attrs;
+    const int64_t region = pixel / attrs->width / attrs->height;
+    const int64_t cell = axis ? pixel % attrs->width : pixel / attrs->width % attrs->height;
     const int64_t corner = 4 * region + 1 - axis;
     const float start = (float)ulna_get_real(node->inputs[1], corner) * attrs->scale;
     const float extent = (float)ulna_get_real(node->inputs[1], corner + 2) * attrs->scale - start;
@@ -182,20 +176,19 @@ static cell_axis cell_along(const ulna_node *node, int64_t region, int axis, int
                           ? attrs->samples
                           : (int)fminf(fmaxf(ceilf(size), 0), ULNA_MAX_REGION_SAMPLES);
     const double step = count ? (double)size / count : 0;
-    return (cell_axis){start - 0.5 * attrs->half_pixel + (double)cell * size + step / 2, step,
-                       count};
+    return (ulna_cell_axis){start - 0.5 * attrs->half_pixel + (double)cell * size + step / 2, step,
+                            count};
 }
 
-// Within a pixel of the picture a sample takes the edge, and beyond that it is 0.
-static taps region_taps(const cell_axis *cell, int sample, int64_t size) {
+ulna_taps ulna_region_taps(const ulna_cell_axis *cell, int sample, int64_t size) {
     const double at = cell->first + sample * cell->step;
     const ulna_sample_attrs attrs = {ULNA_RESIZE_LINEAR, ULNA_PAD_EDGE};
     return at >= -1 && at <= (double)size
-               ? taps_at(&attrs, fmin(fmax(at, 0), (double)size - 1), size)
-               : (taps){0};
+               ? ulna_sample_taps(&attrs, fmin(fmax(at, 0), (double)size - 1), size)
+               : (ulna_taps){0};
 }
 
-static void pool_cell(const ulna_node *node, int64_t entry, const cell_axis cell[2],
+static void pool_cell(const ulna_node *node, int64_t entry, const ulna_cell_axis cell[2],
                       double *values) {
     const ulna_region_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
@@ -205,9 +198,9 @@ static void pool_cell(const ulna_node *node, int64_t entry, const cell_axis cell
         values[c] = attrs->is_max ? -INFINITY : 0;
     }
     for (int i = 0; i < count && !ulna_node_is_interrupted(node); i++) {
-        const taps axes[ULNA_MAX_SPATIAL] = {
-            region_taps(&cell[0], i / cell[1].count, x->shape.dims[1]),
-            region_taps(&cell[1], i % cell[1].count, x->shape.dims[2])};
+        const ulna_taps axes[ULNA_MAX_SPATIAL] = {
+            ulna_region_taps(&cell[0], i / cell[1].count, x->shape.dims[1]),
+            ulna_region_taps(&cell[1], i % cell[1].count, x->shape.dims[2])};
         meets_nothing |= !axes[0].count || !axes[1].count;
         blend(x, axes, 1, entry, attrs->is_max ? 1 : 1.0 / count, attrs->is_max, values);
     }
@@ -216,23 +209,30 @@ static void pool_cell(const ulna_node *node, int64_t entry, const cell_axis cell
     }
 }
 
+ulna_status ulna_region_check_entries(const ulna_node *node, ulna_error *error) {
+    const int64_t batch = node->inputs[0]->shape.dims[0];
+    for (int64_t i = 0; i < node->inputs[2]->shape.dims[0]; i++) {
+        const int64_t entry = ulna_get_integer(node->inputs[2], i);
+        if (entry < 0 || entry >= batch) {
+            return ulna_fail(error, ULNA_RUN_FAILED,
+                             "a region is in entry %" PRId64 " of a batch of %" PRId64, entry,
+                             batch);
+        }
+    }
+    return ULNA_OK;
+}
+
 static ulna_status run_region_align(const ulna_node *node, ulna_arena *scratch, ulna_error *error) {
     const ulna_region_attrs *attrs = node->attrs;
     const ulna_shape *input = &node->inputs[0]->shape;
     const int64_t cells = (int64_t)attrs->height * attrs->width;
+    ULNA_TRY(ulna_region_check_entries(node, error));
     double *values;
     ULNA_TRY_NEW(values, scratch, input->dims[3], error);
     for (int64_t i = 0;
          i < node->outputs[0]->shape.dims[0] * cells && !ulna_node_is_interrupted(node); i++) {
-        const int64_t entry = ulna_get_integer(node->inputs[2], i / cells);
-        if (entry < 0 || entry >= input->dims[0]) {
-            return ulna_fail(error, ULNA_RUN_FAILED,
-                             "a region is in entry %" PRId64 " of a batch of %" PRId64, entry,
-                             input->dims[0]);
-        }
-        const cell_axis cell[] = {cell_along(node, i / cells, 0, i % cells / attrs->width),
-                                  cell_along(node, i / cells, 1, i % attrs->width)};
-        pool_cell(node, entry, cell, values);
+        const ulna_cell_axis cell[] = {ulna_region_cell(node, i, 0), ulna_region_cell(node, i, 1)};
+        pool_cell(node, ulna_get_integer(node->inputs[2], i / cells), cell, values);
         for (int64_t c = 0; c < input->dims[3]; c++) {
             ulna_set_real(node->outputs[0], i * input->dims[3] + c, values[c]);
         }

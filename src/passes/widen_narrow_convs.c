@@ -25,10 +25,13 @@ static double cost(const ulna_window_axis *width, int64_t channels, int64_t pixe
     return vectors * (double)joint_taps(width, pixels) / (double)pixels;
 }
 
-// 1 if no other number gains much.
-static int64_t choose_pixels(const ulna_window_axis *width, int64_t channels) {
+// 1 if no other number gains much. A 3x3 window would lose Winograd's gain.
+static int64_t choose_pixels(const ulna_window *window, int64_t channels) {
+    const ulna_window_axis *width = &window->axes[ULNA_WIDTH];
+    const bool suits_winograd =
+        width->taps == 3 && width->stride == 1 && window->axes[ULNA_HEIGHT].taps == 3;
     int64_t best = 1;
-    double least = 0.72 * cost(width, channels, 1);
+    double least = (suits_winograd ? 0.5 : 0.72) * cost(width, channels, 1);
     for (int64_t pixels = 2; pixels <= MAX_PIXELS; pixels++) {
         if (width->output % pixels == 0 && cost(width, channels, pixels) < least) {
             best = pixels;
@@ -107,7 +110,7 @@ bool ulna_widen_narrow_conv(ulna_rewriter *rewriter, ulna_node *node) {
     const bool is_usual = width->dilation == 1 && width->stride <= width->taps &&
                           ulna_max(ulna_window_extent(&window.axes[ULNA_DEPTH]),
                                    ulna_window_extent(&window.axes[ULNA_HEIGHT])) <= MAX_WEIGHTS;
-    const int64_t pixels = is_usual ? choose_pixels(width, shape->dims[shape->rank - 1]) : 1;
+    const int64_t pixels = is_usual ? choose_pixels(&window, shape->dims[shape->rank - 1]) : 1;
     if (pixels == 1) {
         return false;
     }

@@ -11,6 +11,7 @@
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/sample.h"
 
 static const struct {
     const ulna_op *op;
@@ -35,8 +36,10 @@ static const struct {
     {&ulna_op_range, &ulna_cpu_range},
     {&ulna_op_recurrent, &ulna_cpu_recurrent},
     {&ulna_op_reduce, &ulna_cpu_reduce},
+    {&ulna_op_region_align, &ulna_cpu_region_align},
     {&ulna_op_resize, &ulna_cpu_resize},
     {&ulna_op_reverse_sequence, &ulna_cpu_reverse_sequence},
+    {&ulna_op_sample, &ulna_cpu_sample},
     {&ulna_op_scatter_elements, &ulna_cpu_scatter},
     {&ulna_op_scatter_nd, &ulna_cpu_scatter},
     {&ulna_op_select, &ulna_cpu_elementwise},
