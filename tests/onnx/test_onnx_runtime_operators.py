@@ -163,3 +163,21 @@ def test_dynamic_quantization_gives_the_same_whether_fused_or_not():
         }""")
     spelled_out.graph.initializer.extend(fused[0].graph.initializer)
     assert_like_peer(spelled_out, [TOKENS])
+
+
+def test_quantized_attention_projects_stored_integers():
+    tokens, weights = integers(np.uint8, 2, 5, 16), fixed(integers(np.uint8, 16, 48))
+    scales = [fixed(0.02, np.float32), fixed(0.004, np.float32)]
+    zero_points = [fixed(120, np.uint8), fixed(131, np.uint8)]
+    mask = np.array([5, 3], np.int32)
+    operands = [tokens, weights, fixed(floats(48)), *scales, mask, *zero_points]
+    check("QAttention", *operands, num_heads=2)
+
+
+@pytest.mark.parametrize("scales", [(2,), (2, 16)])
+def test_a_quantized_lstm_is_within_the_rounding_of_its_inputs(scales):
+    weights = [fixed(integers(np.uint8, 2, inputs, 16)) for inputs in (6, 4)]
+    scaling = [fixed(0.002 + abs(floats(*scales)) / 1000), fixed(np.full(scales, 125, np.uint8))]
+    operands = [floats(5, 3, 6), *weights, fixed(floats(2, 32)), *[None] * 4, *scaling, *scaling]
+    settings = {"hidden_size": 4, "direction": "bidirectional", "outputs": 3}
+    check("DynamicQuantizeLSTM", *operands, tolerance=0.02, **settings)

@@ -149,6 +149,32 @@ static void split_three(ulna_builder *builder, ulna_tensor *x, ulna_tensor *widt
     }
 }
 
+// `projected` has each token's query, key and value. `sizes` gives theirs, unless it is NULL.
+static ulna_tensor *attend_projected(const onnx_call *call, ulna_tensor *projected,
+                                     ulna_tensor *sizes, ulna_tensor *past, ulna_tensor *mask,
+                                     ulna_tensor *score_bias) {
+    ulna_builder *builder = &call->importer->builder;
+    refuse_if(call, ulna_onnx_int(call, "do_rotary", 0), "do_rotary");
+    const int heads = ulna_onnx_count(call, "num_heads");
+    ulna_tensor *parts[3];
+    split_three(builder, projected, sizes, parts);
+    onnx_attention attention = {.query = ulna_onnx_split_heads(builder, parts[0], heads),
+                                .key = ulna_onnx_split_heads(builder, parts[1], heads),
+                                .value = ulna_onnx_split_heads(builder, parts[2], heads)};
+    // Its cache has the keys and the values stacked.
+    if (past || ulna_onnx_wants(call, 1)) {
+        ulna_tensor *recent = CONCAT(
+            builder, 0,
+            ulna_build_unsqueeze(builder, ulna_onnx_heads_first(builder, attention.key), 0),
+            ulna_build_unsqueeze(builder, ulna_onnx_heads_first(builder, attention.value), 0));
+        ulna_tensor *cache = past ? CONCAT(builder, 3, past, recent) : recent;
+        call->outputs[1].tensor = cache;
+        attention.key = (onnx_heads){entry(builder, cache, 0, 0), false};
+        attention.value = (onnx_heads){entry(builder, cache, 0, 1), false};
+    }
+    return attend_with_masks(call, &attention, mask, score_bias);
+}
+
 static ulna_tensor *translate_projected_attention(ulna_builder *builder, const onnx_call *call) {
     enum {
         X,
@@ -160,29 +186,25 @@ static ulna_tensor *translate_projected_attention(ulna_builder *builder, const o
         PAST_LENGTH
     };
     ulna_tensor *const *inputs = call->inputs;
-    refuse_if(call, ulna_onnx_int(call, "do_rotary", 0), "do_rotary");
     refuse_if(call, inputs[PAST_LENGTH], "a shared cache");
-    const int heads = ulna_onnx_count(call, "num_heads");
-    ulna_tensor *parts[3];
-    split_three(
-        builder,
-        ULNA_BUILD(builder, &ulna_op_matmul, NULL, NULL, inputs[X], inputs[WEIGHTS], inputs[BIAS]),
-        ulna_onnx_operand(call, PAST_LENGTH, "qkv_hidden_sizes"), parts);
-    onnx_attention attention = {.query = ulna_onnx_split_heads(builder, parts[0], heads),
-                                .key = ulna_onnx_split_heads(builder, parts[1], heads),
-                                .value = ulna_onnx_split_heads(builder, parts[2], heads)};
-    // Its cache has the keys and the values stacked.
-    if (inputs[PAST] || ulna_onnx_wants(call, 1)) {
-        ulna_tensor *recent = CONCAT(
-            builder, 0,
-            ulna_build_unsqueeze(builder, ulna_onnx_heads_first(builder, attention.key), 0),
-            ulna_build_unsqueeze(builder, ulna_onnx_heads_first(builder, attention.value), 0));
-        ulna_tensor *cache = inputs[PAST] ? CONCAT(builder, 3, inputs[PAST], recent) : recent;
-        call->outputs[1].tensor = cache;
-        attention.key = (onnx_heads){entry(builder, cache, 0, 0), false};
-        attention.value = (onnx_heads){entry(builder, cache, 0, 1), false};
-    }
-    return attend_with_masks(call, &attention, inputs[MASK], inputs[SCORE_BIAS]);
+    ulna_tensor *projected =
+        ULNA_BUILD(builder, &ulna_op_matmul, NULL, NULL, inputs[X], inputs[WEIGHTS], inputs[BIAS]);
+    return attend_projected(call, projected,
+                            ulna_onnx_operand(call, PAST_LENGTH, "qkv_hidden_sizes"), inputs[PAST],
+                            inputs[MASK], inputs[SCORE_BIAS]);
+}
+
+static ulna_tensor *translate_quantized_attention(ulna_builder *builder, const onnx_call *call) {
+    enum {
+        BIAS = 2,
+        SCALES,
+        MASK = 5,
+        ZERO_POINTS,
+        PAST = 8
+    };
+    ulna_tensor *projected =
+        add(builder, ulna_onnx_matmul_to_float(call, SCALES, ZERO_POINTS), call->inputs[BIAS]);
+    return attend_projected(call, projected, NULL, call->inputs[PAST], call->inputs[MASK], NULL);
 }
 
 // One of the three, which may be packed as [batch, tokens, heads, 2 or 3, size] in an earlier
@@ -347,6 +369,7 @@ const onnx_operator ulna_onnx_attention[] = {
     {"com.microsoft:Attention", translate_projected_attention, 2, 0},
     {"com.microsoft:GroupQueryAttention", translate_group_query, 1, 0},
     {"com.microsoft:MultiHeadAttention", translate_multi_head, 1, 0},
+    {"com.microsoft:QAttention", translate_quantized_attention, 5, 0},
     {"com.microsoft:RotaryEmbedding", translate_rotary, 4, true},
     {0},
 };

@@ -74,5 +74,8 @@ ulna_tensor *ulna_onnx_quantize_dynamically(ulna_builder *builder, ulna_tensor *
 // If a Mul is the last step of a dynamically quantized product, that whole product as one hybrid
 // layer; else NULL.
 ulna_tensor *ulna_onnx_dynamic_product(const onnx_call *call);
+// The real product of the stored integers in inputs 0 and 1. Their two scales start at input
+// `scales`, and their two zero points likewise.
+ulna_tensor *ulna_onnx_matmul_to_float(const onnx_call *call, int scales, int zero_points);
 
 #endif

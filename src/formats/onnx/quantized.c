@@ -294,15 +294,20 @@ static ulna_tensor *translate_dynamic_matmul(ulna_builder *builder, const onnx_c
     return ulna_onnx_biased(builder, y, inputs[4]);
 }
 
-static ulna_tensor *translate_matmul_to_float(ulna_builder *builder, const onnx_call *call) {
+ulna_tensor *ulna_onnx_matmul_to_float(const onnx_call *call, int scales, int zero_points) {
     ulna_tensor *const *inputs = call->inputs;
-    const onnx_call *quantizer = quantizer_of(call, 4);
-    ulna_tensor *y = quantizer && inputs[2] == quantizer->outputs[1].tensor
-                         ? hybrid_product(call, quantizer->inputs[0], inputs[3], inputs[5])
+    const onnx_call *quantizer = quantizer_of(call, zero_points);
+    ulna_tensor *y = quantizer && inputs[scales] == quantizer->outputs[1].tensor
+                         ? hybrid_product(call, quantizer->inputs[0], inputs[scales + 1],
+                                          inputs[zero_points + 1])
                          : NULL;
-    const onnx_scaling scaling = {.scale = inputs[2], .zero_point = inputs[4]};
-    y = y ? y : scaled_sums(call, inputs[0], &scaling, inputs[3], inputs[5]);
-    return ulna_onnx_biased(builder, y, inputs[6]);
+    const onnx_scaling scaling = {.scale = inputs[scales], .zero_point = inputs[zero_points]};
+    return y ? y
+             : scaled_sums(call, inputs[0], &scaling, inputs[scales + 1], inputs[zero_points + 1]);
+}
+
+static ulna_tensor *translate_matmul_to_float(ulna_builder *builder, const onnx_call *call) {
+    return ulna_onnx_biased(builder, ulna_onnx_matmul_to_float(call, 2, 4), call->inputs[6]);
 }
 
 const onnx_operator ulna_onnx_quantized[] = {

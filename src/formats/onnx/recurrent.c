@@ -11,6 +11,7 @@ enum {
     FIRST_HIDDEN,
     FIRST_CELL,
     PEEPHOLES,
+    WEIGHT_SCALINGS, // Of a quantized LSTM: a scale and a zero point for each set of weights.
 };
 
 enum {
@@ -91,9 +92,29 @@ static ulna_tensor *translate_recurrent(ulna_builder *builder, const onnx_call *
     return NULL;
 }
 
+// The weights are stored [direction, input, gate], with a scale for each direction or each gate.
+// They are dequantized once, and the inputs are never rounded.
+static ulna_tensor *translate_quantized_lstm(ulna_builder *builder, const onnx_call *call) {
+    for (int i = 0; i < 2; i++) {
+        ulna_tensor *const *scaling = call->inputs + WEIGHT_SCALINGS + 2 * i;
+        if (!scaling[0] || !scaling[1]) {
+            return ulna_build_fail(builder, ULNA_INVALID_MODEL,
+                                   "its weights lack a scale or a zero point");
+        }
+        ulna_tensor *stored = cast(builder, call->inputs[INPUT_WEIGHTS + i], ULNA_FLOAT32);
+        ulna_tensor *zero_points =
+            RESHAPE(builder, cast(builder, scaling[1], ULNA_FLOAT32), 0, 1, -1);
+        ulna_tensor *weights = multiply(builder, subtract(builder, stored, zero_points),
+                                        RESHAPE(builder, scaling[0], 0, 1, -1));
+        call->inputs[INPUT_WEIGHTS + i] = TRANSPOSE(builder, weights, 0, 2, 1);
+    }
+    return translate_recurrent(builder, call);
+}
+
 const onnx_operator ulna_onnx_recurrent[] = {
     {"GRU", translate_recurrent, 3, ULNA_CELL_GRU},
     {"LSTM", translate_recurrent, 3, ULNA_CELL_LSTM},
     {"RNN", translate_recurrent, 3, ULNA_CELL_RNN},
+    {"com.microsoft:DynamicQuantizeLSTM", translate_quantized_lstm, 3, ULNA_CELL_LSTM},
     {0},
 };
