@@ -4,7 +4,8 @@
 #   make install   install them under PREFIX
 #   make deb       make a Debian package of them, in build/
 #   make demo      classify a few pictures
-#   make test      run every test, then run them again under ASan and UBSan
+#   make test      run every test, again under ASan and UBSan, and those of threads under TSan
+#   make coverage  measure the lines and branches of the library that the tests reach
 #   make test-packages  install a wheel, a git URL and, as root, the .deb, and use each
 #   make lint      check the format, the includes and the types, and run the static analysers
 #   make aarch64   cross-build a static command for 64-bit Arm, in build-aarch64/
@@ -26,6 +27,8 @@ LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy git
 
 VENV = $(BUILD)/venv
 SANITIZED = $(BUILD)/sanitized
+THREADED = $(BUILD)/threaded
+COVERED = $(BUILD)/covered
 SANITIZERS = address,undefined
 # By default a sanitizer exits with 1, which a test would take for a clean refusal.
 SANITIZER_OPTIONS = ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 \
@@ -35,13 +38,16 @@ export ORT_DISABLE_TELEMETRY = 1
 # The Python tools are compiled as they are imported, which is far less than all of them.
 unexport PYTHONDONTWRITEBYTECODE
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+COMMAND_TESTS = $(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo \
+	--ignore tests/python --ignore tests/install --ignore tests/integrations
+LEAST_ISA = $(if $(filter aarch64,$(shell uname -m)),neon,portable)
 
 # $(call configure,FOLDER,OPTIONS) and $(call compile,FOLDER,OPTIONS)
 configure = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(2)
 
 .PHONY: all install deb demo test test-release test-sanitized test-packages test-tools lint clean
-.PHONY: aarch64 armhf arm-model
+.PHONY: test-threads coverage aarch64 armhf arm-model
 .NOTPARALLEL:
 
 all:
@@ -71,7 +77,7 @@ demo:
 	$(MAKE) --no-print-directory all
 	demo/run.sh $(BUILD)/ulna $(BUILD)/demo
 
-test: test-release test-sanitized
+test: test-release test-sanitized test-threads
 
 test-release: test-tools
 	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON -DULNA_BUILD_PYTHON=ON)
@@ -85,9 +91,28 @@ test-sanitized: test-tools
 		-DULNA_TEST_CACHE=$(abspath $(BUILD))/tests/cache)
 	$(call compile,$(SANITIZED))
 	cd $(SANITIZED) && $(SANITIZER_OPTIONS) $(CTEST)
-	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) \
-		$(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo --ignore tests/python \
-		--ignore tests/install --ignore tests/integrations
+	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) $(COMMAND_TESTS)
+
+# One small build, since races do not depend on the format or the instruction set. Warnings are off
+# since GCC says that TSan ignores the pool's one fence, which orders only atomics.
+test-threads: test-tools
+	$(call configure,$(THREADED),-DULNA_SANITIZE=thread -DCMAKE_C_FLAGS=-w -DULNA_MAX_ISA=$(LEAST_ISA) \
+		-DULNA_WITH_GPU=OFF -DULNA_WITH_ONNX=OFF -DULNA_WITH_ARMNN=OFF -DULNA_BUILD_COMMAND=OFF)
+	$(call compile,$(THREADED),--target base_test threads_test)
+	cd $(THREADED) && $(CTEST) --tests-regex '^(base|threads)_test$$'
+
+# Kernels are counted in their shared source, as this processor runs it.
+coverage: test-tools
+	tools/install-packages gcovr
+	$(call configure,$(COVERED),-DCMAKE_BUILD_TYPE=Coverage \
+		-DCMAKE_C_FLAGS='--coverage -fprofile-update=atomic -DULNA_PLAIN_KERNELS')
+	$(call compile,$(COVERED))
+	find $(COVERED) -name '*.gcda' -delete
+	cd $(COVERED) && $(CTEST) --exclude-regex 'emulated|oclgrind'
+	ULNA=$(COVERED)/ulna $(COMMAND_TESTS)
+	gcovr $(COVERED) -j $(JOBS) --filter src/ --exclude src/backends/cpu/kernels/avx512/ \
+		--exclude-directories '.*/(tests|kernels_avx(512|vnni).*)$$' --html-details \
+		$(COVERED)/coverage.html --print-summary --fail-under-line 90
 
 test-packages: test-tools all
 	ULNA=$(BUILD)/ulna $(VENV)/bin/pytest -q tests/install/release_checks.py
