@@ -22,8 +22,12 @@ struct ulna_memory {
     atomic_int references;
 };
 
-// How much of a block is best had in huge pages. It may be more than the block.
+// How much of a block is best had in huge pages, which may be more than the block. A smaller block
+// gets none: in a virtual machine one may have to come from the host, and take milliseconds.
 static size_t huge_part_bytes(size_t bytes) {
+    if (bytes < HUGE_PAGE_BYTES) {
+        return 0;
+    }
     return (bytes + (HUGE_PAGE_BYTES - MIN_HUGE_USE_BYTES)) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
 }
 
