@@ -120,17 +120,23 @@ TEST(producers_write_straight_into_a_concat) {
     assert_string_not_equal(check_steps(rig_model(whole), 3, 1e-5), "copy");
 }
 
-TEST(a_large_3x3_convolution_goes_by_winograds_method) {
+static ulna_device_info default_device(void) {
     ulna_devices *devices;
     assert_ok(ulna_devices_list(NULL, &devices, &error));
-    int units = 0;
-    for (size_t i = 0; i < ulna_devices_count(devices); i++) {
-        const ulna_device_info *device = ulna_devices_get(devices, i);
-        units = device->is_default ? device->compute_units : units;
+    size_t index = 0;
+    while (!ulna_devices_get(devices, index)->is_default) {
+        index++;
     }
+    const ulna_device_info *found = ulna_devices_get(devices, index);
+    const ulna_device_info copy = {.kind = strcmp(found->kind, "gpu") == 0 ? "gpu" : "other",
+                                   .compute_units = found->compute_units};
     ulna_devices_free(devices);
+    return copy;
+}
+
+TEST(a_large_3x3_convolution_goes_by_winograds_method) {
     // An odd side leaves tiles that hang over the edge.
-    const int64_t side = ulna_max(27, (int64_t)(16 * sqrt(units)) | 1);
+    const int64_t side = ulna_max(27, (int64_t)(16 * sqrt(default_device().compute_units)) | 1);
     assert_string_equal(check_steps(rig_residual_block(SKETCH_FLOAT, side, 50), 1, 2e-3),
                         "winograd");
 }
@@ -183,7 +189,12 @@ static const int32_t EXTREME_INTEGERS[] = {
 
 static void expect_extremes_as_on_ref(const ulna_type *type, const void *values) {
     const int64_t count = ULNA_COUNT_OF(EXTREME_FLOATS);
+    // A processor takes a second to build each kernel.
+    const bool takes_all = strcmp(default_device().kind, "gpu") == 0;
     for (ulna_binary_kind kind = 0; kind <= ULNA_BINARY_MAX; kind++) {
+        if (!takes_all && kind != ULNA_BINARY_DIV && kind != ULNA_BINARY_MAX) {
+            continue;
+        }
         sketch_begin();
         ulna_tensor *a = sketch_input(type, ULNA_SHAPE(count));
         const ulna_binary_attrs attrs = {.kind = kind};

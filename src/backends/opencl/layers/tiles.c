@@ -26,7 +26,7 @@ typedef struct cost {
 
 enum {
     SMALL_MULTIPLICATIONS_PER_UNIT = 200000,
-    SMALL_NANOSECONDS = 11000,
+    SMALL_NANOSECONDS = 13000,
 };
 
 // kernels/product.cl explains these. `step` is the depth that a slice takes between barriers; or
