@@ -37,6 +37,12 @@ ulna_candidate ulna_ranking_pop(ulna_ranking *heap) {
 }
 
 static float overlap(const ulna_box *a, const ulna_box *b) {
+    // Most pairs miss each other, and fminf and fmaxf are calls.
+    for (int axis = 0; axis < 2; axis++) {
+        if (a->high[axis] <= b->low[axis] || b->high[axis] <= a->low[axis]) {
+            return 0;
+        }
+    }
     float area_a = 1;
     float area_b = 1;
     float shared = 1;
