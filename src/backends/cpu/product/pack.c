@@ -2,187 +2,14 @@
 //
 // A strip is made from one row of weights for each of its columns, in the kernel's element type and
 // with each segment padded to whole steps. Most files hold such rows already; others are gathered.
-#include <string.h>
+#include "backends/cpu/product/pack.h"
 
-#include "backends/cpu/product/filter.h"
 #include "backends/cpu/product/totals.h"
 #include "base/half.h"
-#include "ops/element.h"
-
-// How weights of the kernel's own type lie in their tensor.
-typedef enum source_order {
-    SCATTERED, // In none of these ways, or of another type.
-    ROWS,      // Each channel's in the kernel's order.
-    TAPS_LAST, // Each channel's together, but by input and then by tap, as in ONNX.
-    COLUMNS,   // A matrix with a column for each channel.
-} source_order;
 
 enum {
     COLUMN_BLOCK_ROWS = 64
 };
-
-typedef struct pack_job {
-    const ulna_cpu *cpu;
-    const ulna_filter *filter;
-    const ulna_operands *operands;
-    char *scratch;
-    int64_t thread_bytes; // Of `scratch`.
-    char *data;
-    source_order order;
-    ulna_stage_kind stage;
-    int source_bytes; // Of a weight that `stage` converts.
-    int64_t set_strips;
-    int64_t task_count;
-} pack_job;
-
-// Where a strip goes, and the weights that it is made of.
-typedef struct strip_source {
-    char *set;
-    int64_t strip;
-    int64_t first_channel;
-    int columns;
-    int64_t first_weight; // Of its set and first channel.
-} strip_source;
-
-static int64_t segment_steps(const ulna_filter *filter) {
-    return filter->steps * (filter->kind == ULNA_GEMM_NARROW ? 2 : 1);
-}
-
-static int step_bytes(const ulna_filter *filter) {
-    return filter->kind == ULNA_GEMM_WORDS ? 2 : 4;
-}
-
-static int weight_bytes(const ulna_filter *filter) {
-    return ulna_gemm_is_float(filter->kind) ? 4 : filter->kind == ULNA_GEMM_WIDE_WORDS ? 2 : 1;
-}
-
-static int64_t row_bytes(const ulna_filter *filter) {
-    return filter->segments * segment_steps(filter) * step_bytes(filter);
-}
-
-// The kernels that take int8 weights see uint8 ones less 128; the others, less their zero point.
-static int32_t weight_offset(const pack_job *job, int64_t channel) {
-    const ulna_type *type = &job->operands->weights->type;
-    if (weight_bytes(job->filter) > 1) {
-        return ulna_type_zero_point(type, channel);
-    }
-    return type->dtype == ULNA_UINT8 ? 128 : 0;
-}
-
-// Whether the kernel takes the weights' real values.
-static bool is_dequantized(const pack_job *job) {
-    return ulna_gemm_is_float(job->filter->kind) && !job->operands->input->type.quantization;
-}
-
-static int32_t stored_weight(const ulna_tensor *weights, int64_t index) {
-    switch (weights->type.dtype) {
-    case ULNA_INT8:
-        return ((const int8_t *)weights->data)[index];
-    case ULNA_UINT8:
-        return ((const uint8_t *)weights->data)[index];
-    default:
-        return (int32_t)ulna_get_integer(weights, index);
-    }
-}
-
-// Converts `count` weights of one channel, `stride` apart, to the kernel's element type.
-static void gather_run(const pack_job *job, int64_t channel, int64_t index, int64_t stride,
-                       int64_t count, char *out_run) {
-    const ulna_tensor *weights = job->operands->weights;
-    const int bytes = weight_bytes(job->filter);
-    if (weights->type.dtype == ULNA_FLOAT32) {
-        const char *source = (const char *)weights->data + index * 4;
-        for (int64_t i = 0; i < count; i++) {
-            memcpy(out_run + i * 4, source + i * stride * 4, 4);
-        }
-    } else if (is_dequantized(job)) {
-        for (int64_t i = 0; i < count; i++) {
-            ((float *)out_run)[i] = (float)ulna_get_real(weights, index + i * stride);
-        }
-    } else {
-        const int32_t offset = weight_offset(job, channel);
-        for (int64_t i = 0; i < count; i++) {
-            const int32_t weight = stored_weight(weights, index + i * stride) - offset;
-            if (bytes == 1) {
-                ((int8_t *)out_run)[i] = (int8_t)weight;
-            } else if (bytes == 2) {
-                ((int16_t *)out_run)[i] = (int16_t)weight;
-            } else {
-                ((float *)out_run)[i] = (float)weight;
-            }
-        }
-    }
-}
-
-// The kernel that converts neighbouring weights to the filter's type; or ULNA_STAGE_KINDS.
-static ulna_stage_kind find_stage(const pack_job *job) {
-    const ulna_dtype dtype = job->operands->weights->type.dtype;
-    if (dtype == ULNA_FLOAT32 || dtype == ULNA_FLOAT16) {
-        return dtype == ULNA_FLOAT32 ? ULNA_STAGE_FLOATS : ULNA_STAGE_HALVES_TO_FLOATS;
-    }
-
-    if (ulna_dtype_bits(dtype) != 8 || is_dequantized(job)) {
-        return ULNA_STAGE_KINDS;
-    }
-    const int bytes = weight_bytes(job->filter);
-    return bytes == 1   ? ULNA_STAGE_BYTES
-           : bytes == 2 ? ULNA_STAGE_BYTES_TO_WORDS
-                        : ULNA_STAGE_BYTES_TO_FLOATS;
-}
-
-// Converts `rows`, which start at a weight of `channel`.
-static void stage_weights(const pack_job *job, int64_t channel, int64_t index, ulna_rows *rows) {
-    const ulna_tensor *weights = job->operands->weights;
-    rows->source = (const char *)weights->data + index * job->source_bytes;
-    rows->flip = ulna_input_flip(weights) ^ (job->stage == ULNA_STAGE_BYTES ? 0x80 : 0);
-    rows->zero_point = ulna_type_zero_point(&weights->type, channel) + ulna_input_flip(weights);
-    job->cpu->kernels.product.stage[job->stage](rows);
-}
-
-// Goes in order of address, since the staging kernels write past their end.
-static void gather_row(const pack_job *job, int64_t channel, int64_t first_weight, char *out_row) {
-    const ulna_filter *filter = job->filter;
-    const ulna_operands *operands = job->operands;
-    const int64_t run_bytes = operands->group_inputs * weight_bytes(filter);
-    const int64_t segment_bytes = segment_steps(filter) * step_bytes(filter);
-    for (int64_t segment = 0; segment < filter->segments; segment++, out_row += segment_bytes) {
-        int64_t index = first_weight + ulna_operands_tap(operands, segment * filter->segment_taps);
-        const int64_t taps = operands->is_blank ? 0 : filter->segment_taps;
-        for (int64_t tap = 0; tap < taps; tap++, index += operands->tap_strides[ULNA_WIDTH]) {
-            char *run = out_row + tap * run_bytes;
-            if (job->stage != ULNA_STAGE_KINDS && operands->input_stride == 1 &&
-                operands->group_inputs > 4) {
-                stage_weights(
-                    job, channel, index,
-                    &(ulna_rows){.rows = 1, .columns = operands->group_inputs, .target = run});
-            } else {
-                gather_run(job, channel, index, operands->input_stride, operands->group_inputs,
-                           run);
-            }
-        }
-        memset(out_row + taps * run_bytes, 0, segment_bytes - taps * run_bytes);
-    }
-}
-
-static void gather_line_groups(const pack_job *job, int64_t channel, int64_t first_weight,
-                               char *out_row) {
-    const ulna_operands *operands = job->operands;
-    const int64_t width = operands->taps[ULNA_WIDTH];
-    memset(out_row, 0, row_bytes(job->filter));
-    for (int64_t step = 0; step < job->filter->segments; step++) {
-        const int64_t y = step / width * ULNA_DEPTHWISE_LINES;
-        gather_run(job, channel,
-                   first_weight + ulna_operands_tap(operands, y * width + step % width),
-                   operands->tap_strides[ULNA_HEIGHT],
-                   ulna_min(operands->taps[ULNA_HEIGHT] - y, ULNA_DEPTHWISE_LINES),
-                   out_row + step * ULNA_DEPTHWISE_LINES);
-    }
-}
-
-static const char *source_rows(const pack_job *job, const strip_source *source) {
-    return (const char *)job->operands->weights->data +
-           (source->first_weight + job->operands->first_weight) * job->source_bytes;
-}
 
 static bool has_kernel_type(const ulna_filter *filter, const ulna_operands *operands) {
     const ulna_dtype dtype = operands->weights->type.dtype;
@@ -282,8 +109,8 @@ static bool copy_columns(const pack_job *job, const strip_source *source, char *
     };
     for (int64_t tap = 0; can && tap < ulna_operands_tap_count(operands); tap += call_taps) {
         rows.target = out_strip + tap * operands->group_inputs * lanes * 4;
-        stage_weights(job, source->first_channel,
-                      source->first_weight + ulna_operands_tap(operands, tap), &rows);
+        ulna_pack_stage(job, source->first_channel,
+                        source->first_weight + ulna_operands_tap(operands, tap), &rows);
     }
     return can;
 }
@@ -336,55 +163,6 @@ static void fill_column(const pack_job *job, char *set, int64_t column, int64_t 
     }
 }
 
-// Packs one block of compressed integers, of `count` weights in each column.
-static void pack_block(const pack_job *job, const strip_source *source, int64_t first_weight,
-                       int64_t count, char *scratch, char *block) {
-    const ulna_operands *operands = job->operands;
-    const ulna_tensor *weights = operands->weights;
-    const ulna_coding *coding = &job->filter->coding;
-    const int lanes = job->cpu->kernels.lanes;
-    const int bits = coding->bits;
-    memset(block, 0, 2 * lanes * sizeof(float));
-    for (int c = 0; c < source->columns; c++) {
-        const int64_t index = ulna_scale_index(weights, first_weight + c * operands->output_stride);
-        ((float *)block)[c] = ulna_type_scale(&weights->type, index);
-        ((float *)block)[lanes + c] = (float)(ulna_type_zero_point(&weights->type, index) -
-                                              (coding->flip ? 1 << (bits - 1) : 0));
-    }
-
-    const int64_t words = ulna_divide_up(count * bits, 32);
-    const char *rows = (const char *)weights->data + first_weight * bits / 8;
-    int64_t stride_bytes = operands->output_stride * bits / 8;
-    if (operands->input_stride != 1 || count * bits % 32 || first_weight * bits % 8 ||
-        operands->output_stride * bits % 8) {
-        rows = memset(scratch, 0, source->columns * words * 4);
-        stride_bytes = words * 4;
-        for (int64_t k = 0; k < count; k++) {
-            for (int c = 0; c < source->columns; c++) {
-                const uint32_t weight =
-                    stored_weight(weights, first_weight + c * operands->output_stride +
-                                               k * operands->input_stride);
-                ((uint32_t *)scratch)[c * words + k * bits / 32] |= (weight & ((1U << bits) - 1))
-                                                                    << k * bits % 32;
-            }
-        }
-    }
-    job->cpu->kernels.product.interleave(rows, stride_bytes, source->columns, words, 4,
-                                         block + 2 * lanes * sizeof(float));
-}
-
-static void pack_blocks(const pack_job *job, const strip_source *source, char *scratch,
-                        char *target) {
-    const ulna_operands *operands = job->operands;
-    const ulna_coding *coding = &job->filter->coding;
-    for (int64_t k = 0; k < coding->depth;
-         k += coding->block_depth, target += coding->block_bytes) {
-        pack_block(job, source,
-                   source->first_weight + operands->first_weight + k * operands->input_stride,
-                   ulna_min(coding->block_depth, coding->depth - k), scratch, target);
-    }
-}
-
 // Puts a strip that was made at `plain` in the form that its kernel reads.
 static void finish_strip(const pack_job *job, const char *plain, char *set, int64_t strip) {
     const ulna_filter *filter = job->filter;
@@ -431,10 +209,8 @@ static const char *interleave_rows(const pack_job *job, const strip_source *sour
     const bool is_in_file = job->order == ROWS && source->columns > 0;
     const char *rows = is_in_file ? source_rows(job, source) : scratch;
     *out_stride_bytes = is_in_file ? output_stride * weight_bytes(filter) : row_bytes(filter);
-    for (int c = 0; !is_in_file && c < source->columns; c++) {
-        (ulna_filter_groups_lines(filter) ? gather_line_groups : gather_row)(
-            job, source->first_channel + c, source->first_weight + c * output_stride,
-            scratch + c * row_bytes(filter));
+    if (!is_in_file) {
+        ulna_pack_gather_rows(job, source, scratch);
     }
     job->cpu->kernels.product.interleave(rows, *out_stride_bytes, source->columns,
                                          filter->segments * segment_steps(filter),
@@ -455,7 +231,7 @@ static void copy_matrix(const pack_job *job, int64_t first_strip, int64_t end_st
         for (int64_t index = first_strip; index < end_strip; index++) {
             const strip_source source = source_of(job, index);
             if (is_in_blocks(job, &source)) {
-                stage_weights(
+                ulna_pack_stage(
                     job, 0,
                     source.first_weight + operands->first_weight + row * operands->input_stride,
                     &(ulna_rows){
@@ -480,7 +256,7 @@ static void pack_strip(const pack_job *job, const strip_source *source, char *sc
     const char *rows = scratch;
     int64_t stride_bytes = 0;
     if (filter->coding.block_depth) {
-        pack_blocks(job, source, scratch, target);
+        ulna_pack_blocks(job, source, scratch, target);
     } else if (job->order == TAPS_LAST && source->columns > 0) {
         transpose_taps(job, source, scratch, plain);
     } else if (!is_in_blocks(job, source) && !copy_columns(job, source, plain)) {
@@ -526,6 +302,6 @@ void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna
         .set_strips = filter->group_strips * (filter->is_depthwise ? 1 : operands->groups),
         .task_count = ulna_cpu_task_count(bytes / 4, ulna_pool_threads(pool)),
     };
-    job.stage = find_stage(&job);
+    job.stage = ulna_pack_find_stage(&job);
     ulna_pool_run(pool, pack_part, &job, job.task_count);
 }
