@@ -101,18 +101,16 @@ test-threads: test-tools
 	$(call compile,$(THREADED),--target base_test threads_test)
 	cd $(THREADED) && $(CTEST) --tests-regex '^(base|threads)_test$$'
 
-# Kernels are counted in their shared source, as this processor runs it.
 coverage: test-tools
 	tools/install-packages gcovr
-	$(call configure,$(COVERED),-DCMAKE_BUILD_TYPE=Coverage \
-		-DCMAKE_C_FLAGS='--coverage -fprofile-update=atomic -DULNA_PLAIN_KERNELS')
+	$(call configure,$(COVERED),-DCMAKE_BUILD_TYPE=None -DULNA_COVERAGE=ON \
+		-DULNA_TEST_CACHE=$(abspath $(BUILD))/tests/cache)
 	$(call compile,$(COVERED))
 	find $(COVERED) -name '*.gcda' -delete
-	cd $(COVERED) && $(CTEST) --exclude-regex 'emulated|oclgrind'
+	cd $(COVERED) && $(CTEST) --exclude-regex 'emulated|oclgrind|fuzz'
 	ULNA=$(COVERED)/ulna $(COMMAND_TESTS)
-	gcovr $(COVERED) -j $(JOBS) --filter src/ --exclude src/backends/cpu/kernels/avx512/ \
-		--exclude-directories '.*/(tests|kernels_avx(512|vnni).*)$$' --html-details \
-		$(COVERED)/coverage.html --print-summary --fail-under-line 90
+	gcovr $(COVERED) -j $(JOBS) --filter src/ --html-details $(COVERED)/coverage.html \
+		--print-summary --fail-under-line 90
 
 test-packages: test-tools all
 	ULNA=$(BUILD)/ulna $(VENV)/bin/pytest -q tests/install/release_checks.py

@@ -1,11 +1,20 @@
-# The sanitized build, and the counters that guide the fuzzers of tests/fuzz.
+# The instrumented builds: sanitizers, coverage, and the counters that guide the fuzzers.
+option(ULNA_COVERAGE "Count the lines and branches that run, for gcov" OFF)
+
 if(ULNA_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${ULNA_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${ULNA_SANITIZE})
   set_source_files_properties(src/backends/cpu/movement/move.c PROPERTIES
     COMPILE_DEFINITIONS ULNA_PLAIN_KERNELS)
+endif()
 
-  # Sanitizers find nothing in kernels that this processor cannot run.
+if(ULNA_COVERAGE)
+  add_compile_options(-O0 --coverage -fprofile-update=atomic -DULNA_PLAIN_KERNELS)
+  add_link_options(--coverage)
+endif()
+
+# Neither tells anything of kernels that this processor cannot run.
+if(ULNA_SANITIZE OR ULNA_COVERAGE)
   if(NOT ULNA_MAX_ISA AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND EXISTS /proc/cpuinfo)
     file(STRINGS /proc/cpuinfo features REGEX ^flags LIMIT_COUNT 1)
     if(NOT features MATCHES "avx512bw|avx_vnni")

@@ -22,12 +22,16 @@
 enum {
     MIN_BLOCK_BYTES = 4 << 10,
     MAX_BLOCK_BYTES = 64 << 10,
-    SMALL_ALIGNMENT = 8
+    SMALL_ALIGNMENT = 8,
+    // A graph so large that it fills this many blocks goes on in huge pages, less their headers.
+    MANY_BLOCKS = 64,
+    HUGE_BLOCK_BYTES = (2 << 20) - 2 * ULNA_ALIGNMENT
 };
 
 // The block's room starts one cache line after this.
 typedef struct ulna_arena_block {
     struct ulna_arena_block *next;
+    size_t filled_blocks; // By small items, so far.
 } ulna_arena_block;
 
 void ulna_arena_clear(ulna_arena *arena) {
@@ -44,17 +48,13 @@ static char *add_block(ulna_arena *arena, size_t bytes, ulna_error *error) {
     if (!block) {
         return NULL;
     }
-    block->next = arena->blocks;
+    *block = (ulna_arena_block){arena->blocks, arena->blocks ? arena->blocks->filled_blocks : 0};
     arena->blocks = block;
     arena->total_bytes += bytes;
     return (char *)block + ULNA_ALIGNMENT;
 }
 
-ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_bytes,
-                               ulna_error *error) {
-    if (arena->next && -(uintptr_t)arena->next % ULNA_ALIGNMENT + bytes <= arena->left_bytes) {
-        return ULNA_OK;
-    }
+static ulna_status start_block(ulna_arena *arena, size_t block_bytes, ulna_error *error) {
     char *room = add_block(arena, block_bytes, error);
     if (!room) {
         return ULNA_OUT_OF_MEMORY;
@@ -63,6 +63,14 @@ ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_byt
     arena->next = room;
     arena->left_bytes = block_bytes;
     return ULNA_OK;
+}
+
+ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_bytes,
+                               ulna_error *error) {
+    if (arena->next && -(uintptr_t)arena->next % ULNA_ALIGNMENT + bytes <= arena->left_bytes) {
+        return ULNA_OK;
+    }
+    return start_block(arena, block_bytes, error);
 }
 
 void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {
@@ -80,9 +88,11 @@ void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_e
         if (bytes > block_bytes / 4) {
             return add_block(arena, bytes, error);
         }
-        if (ulna_arena_reserve(arena, bytes, block_bytes, error) != ULNA_OK) {
+        const bool is_huge = arena->blocks && arena->blocks->filled_blocks >= MANY_BLOCKS;
+        if (start_block(arena, is_huge ? HUGE_BLOCK_BYTES : block_bytes, error) != ULNA_OK) {
             return NULL;
         }
+        arena->blocks->filled_blocks++;
         padding = 0;
     }
     char *start = arena->next + padding;

@@ -99,7 +99,8 @@ static ulna_tensor *translate_grid_sample(ulna_builder *builder, const onnx_call
 
 static ulna_tensor *translate_affine_grid(ulna_builder *builder, const onnx_call *call) {
     ulna_tensor *theta = ulna_onnx_widened(builder, call->inputs[0]);
-    const int64_t spatial = ulna_onnx_dim(builder, theta, 1);
+    const int64_t rank = dim_of(call->inputs[1], 0);
+    const int64_t spatial = rank == ULNA_UNKNOWN ? ulna_onnx_dim(builder, theta, 1) : rank - 2;
     if (spatial != 2 && spatial != 3) {
         return ulna_build_fail(builder, ULNA_INVALID_MODEL, "a grid has %" PRId64 " axes", spatial);
     }
