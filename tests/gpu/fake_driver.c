@@ -97,7 +97,9 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info key, QUERY) {
     case CL_DEVICE_LOCAL_MEM_SIZE:
         return ANSWER(cl_ulong, 16 << 10);
     case CL_DEVICE_MAX_WORK_GROUP_SIZE:
-        return ANSWER(size_t, 64);
+        return ANSWER(size_t, fake_driver.has_large_groups ? 256 : 64);
+    case CL_DEVICE_LOCAL_MEM_TYPE:
+        return ANSWER(cl_uint, fake_driver.has_large_groups ? CL_LOCAL : CL_GLOBAL);
     default:
         return ANSWER(cl_uint, 0);
     }
@@ -166,7 +168,7 @@ cl_kernel clCreateKernel(cl_program program, const char *name, cl_int *out_code)
 
 cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
                                 cl_kernel_work_group_info key, QUERY) {
-    return ANSWER(size_t, 64);
+    return ANSWER(size_t, fake_driver.has_large_groups ? 128 : 64);
 }
 
 cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t bytes, const void *value) {

@@ -13,6 +13,7 @@ typedef struct fake_driver_state {
     bool stays_lost;  // Every later call fails too.
     bool refuses_source;
     bool refuses_binaries;
+    bool has_large_groups; // The device allows 256 work-items and its kernels 128, not both 64.
     const char *version;
     uint64_t max_buffer_bytes;
 

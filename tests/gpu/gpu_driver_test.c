@@ -183,6 +183,17 @@ TEST(layers_that_differ_only_in_size_share_a_program) {
     assert_in_range(driver->source_builds, 1, 3);
 }
 
+TEST(a_product_takes_smaller_groups_if_its_kernel_allows_no_more) {
+    const ulna_model *model = block();
+    assert_ok(use(model, FAKE("", "gpu"), &error));
+    const fake_driver_state usual = *driver;
+    reset_driver();
+    driver->has_large_groups = true;
+    assert_ok(use(model, FAKE("", "gpu"), &error));
+    assert_int_equal(driver->source_builds, usual.source_builds + 1);
+    assert_int_equal(driver->launches, usual.launches);
+}
+
 static int builds_with_cache(const ulna_model *model, const char *folder) {
     driver->source_builds = 0;
     assert_ok(use(model, FAKE(folder, "gpu"), &error));
@@ -248,6 +259,7 @@ int main(void) {
         cmocka_unit_test(what_met_a_failed_call_can_be_used_again),
         cmocka_unit_test(a_run_of_a_fused_block_is_one_launch_and_one_wait),
         cmocka_unit_test(layers_that_differ_only_in_size_share_a_program),
+        cmocka_unit_test(a_product_takes_smaller_groups_if_its_kernel_allows_no_more),
         RIG_TEST(a_damaged_or_stale_entry_of_the_cache_is_rebuilt),
         cmocka_unit_test(a_cache_that_cannot_be_written_only_costs_time),
         RIG_TEST(tuning_is_done_once),

@@ -91,7 +91,7 @@ static ulna_status request_program(const ulna_gpu_launch *launch, ulna_gpu_progr
     if (source.length >= sizeof source.text) {
         return ulna_fail(error, ULNA_LIMIT_EXCEEDED, "the kernel's defines are too long");
     }
-    return ulna_gpu_program_request(gpu, source.text, out_program, error);
+    return ulna_gpu_program_request(gpu, source.text, launch->is_spare, out_program, error);
 }
 
 static ulna_status make_call(const ulna_gpu_launch *launch, const void *parameters, size_t bytes,
@@ -164,12 +164,29 @@ static cl_int set_arguments(const ulna_opencl *cl, const ulna_gpu_call *call, bo
     return code;
 }
 
+// Only the built kernel knows how large its groups may be: on Adreno, that follows from its
+// registers.
+static ulna_status make_kernel(const ulna_gpu_queue *queue, ulna_gpu_call *call,
+                               ulna_error *error) {
+    for (;;) {
+        const ulna_status status = ulna_gpu_program_kernel(
+            queue->gpu, call->program, call->group_size, queue->pool, &call->kernel, error);
+        if (status != ULNA_UNSUPPORTED || !call->spare) {
+            return status;
+        }
+        ulna_gpu_call spare = *call->spare;
+        spare.next = call->next;
+        spare.rival = call->rival;
+        spare.tuning_key = call->tuning_key;
+        *call = spare;
+    }
+}
+
 ulna_status ulna_gpu_call_run(ulna_gpu_queue *queue, ulna_gpu_call *call, ulna_error *error) {
     ulna_gpu *gpu = queue->gpu;
     const bool is_first = !call->kernel;
     if (is_first) {
-        ULNA_TRY(ulna_gpu_program_kernel(gpu, call->program, call->group_size, queue->pool,
-                                         &call->kernel, error));
+        ULNA_TRY(make_kernel(queue, call, error));
     }
     const cl_int code = set_arguments(&gpu->cl, call, is_first);
     if (code != CL_SUCCESS) {

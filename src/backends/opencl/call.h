@@ -25,6 +25,7 @@ typedef struct ulna_gpu_call {
     const void *parameters;
     size_t parameter_bytes;
     const char *variant;
+    const struct ulna_gpu_call *spare; // Takes its place if the kernel's groups must be smaller.
 
     // Until it is tuned: other calls that do the same work, and the name of that in the cache.
     struct ulna_gpu_call *rival;

@@ -16,8 +16,8 @@ struct ulna_gpu_program {
     ulna_gpu_program *next;
 };
 
-static ulna_status find_or_add(ulna_gpu *gpu, const char *text, ulna_gpu_program **out_program,
-                               ulna_error *error) {
+static ulna_status find_or_add(ulna_gpu *gpu, const char *text, bool is_spare,
+                               ulna_gpu_program **out_program, ulna_error *error) {
     ulna_gpu_program *program = gpu->programs;
     while (program && strcmp(program->text, text) != 0) {
         program = program->next;
@@ -28,17 +28,18 @@ static ulna_status find_or_add(ulna_gpu *gpu, const char *text, ulna_gpu_program
             return ULNA_OUT_OF_MEMORY;
         }
         ULNA_TRY_NEW(program, &gpu->arena, 1, error);
-        *program = (ulna_gpu_program){.text = kept, .is_waiting = true, .next = gpu->programs};
+        *program = (ulna_gpu_program){.text = kept, .next = gpu->programs};
         gpu->programs = program;
     }
+    program->is_waiting |= !is_spare && !program->built;
     *out_program = program;
     return ULNA_OK;
 }
 
-ulna_status ulna_gpu_program_request(ulna_gpu *gpu, const char *text,
+ulna_status ulna_gpu_program_request(ulna_gpu *gpu, const char *text, bool is_spare,
                                      ulna_gpu_program **out_program, ulna_error *error) {
     pthread_mutex_lock(&gpu->lock);
-    const ulna_status status = find_or_add(gpu, text, out_program, error);
+    const ulna_status status = find_or_add(gpu, text, is_spare, out_program, error);
     pthread_mutex_unlock(&gpu->lock);
     return status;
 }
@@ -151,15 +152,18 @@ static void build_task(const void *job, int64_t index, int thread) {
     for (int64_t i = 0; i < index; i++) {
         program = program->next;
     }
-    build(gpu, program, NULL);
+    if (program->is_waiting) {
+        build(gpu, program, NULL);
+    }
 }
 
 static ulna_status ensure_built(ulna_gpu *gpu, ulna_gpu_program *program, ulna_pool *pool,
                                 ulna_error *error) {
-    // The waiting ones are the newest, at the head of the list.
+    // The waiting ones are among the newest, at the head of the list.
     int64_t count = 0;
-    for (const ulna_gpu_program *p = gpu->programs; p && p->is_waiting; p = p->next) {
-        count++;
+    int64_t position = 1;
+    for (const ulna_gpu_program *p = gpu->programs; p; p = p->next, position++) {
+        count = p->is_waiting ? position : count;
     }
     if (count > 0) {
         ulna_pool_run(pool, build_task, gpu, count);

@@ -7,11 +7,13 @@
 
 typedef struct ulna_gpu_program ulna_gpu_program;
 
-// `text` is the program's own source: its defines, and a last line that includes a file.
-ulna_status ulna_gpu_program_request(ulna_gpu *gpu, const char *text,
+// `text` is the program's own source: its defines, and a last line that includes a file. A spare
+// one is not built until a kernel of its own is wanted.
+ulna_status ulna_gpu_program_request(ulna_gpu *gpu, const char *text, bool is_spare,
                                      ulna_gpu_program **out_program, ulna_error *error);
 
-// A new kernel, for groups of `group_size` work-items. First builds, on the pool's threads, every
+// A new kernel, for groups of `group_size` work-items, or ULNA_UNSUPPORTED if it allows
+// fewer. First builds, on the pool's threads, every
 // program that waits for it.
 ulna_status ulna_gpu_program_kernel(ulna_gpu *gpu, ulna_gpu_program *program, size_t group_size,
                                     ulna_pool *pool, cl_kernel *out_kernel, ulna_error *error);

@@ -57,6 +57,7 @@ typedef struct ulna_gpu_launch {
     int group_size;
     int64_t groups;
     bool may_fault; // Its last input is the queue's ulna_gpu_fault.
+    bool is_spare;  // It will probably never run.
 } ulna_gpu_launch;
 
 void ulna_gpu_append(ulna_gpu_text *text, const char *format, ...) ULNA_PRINTF(2);

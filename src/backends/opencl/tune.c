@@ -50,6 +50,17 @@ static void add_rivals(const ulna_gpu_launch *launch, const ulna_gpu_variants *v
     }
 }
 
+static void add_spare(const ulna_gpu_launch *launch, const ulna_gpu_variants *variants,
+                      void *parameters, size_t bytes) {
+    ulna_gpu_call *call = launch->step->last_call;
+    ulna_gpu_launch spare;
+    if (make_variant(launch, variants, variants->spare, parameters, &spare) &&
+        (size_t)spare.group_size < call->group_size) {
+        spare.is_spare = true;
+        call->spare = ulna_gpu_call_of(&spare, parameters, bytes);
+    }
+}
+
 void ulna_gpu_submit_best(const ulna_gpu_launch *launch, const ulna_gpu_variants *variants,
                           void *parameters, size_t bytes) {
     const ulna_gpu_step *step = launch->step;
@@ -61,7 +72,11 @@ void ulna_gpu_submit_best(const ulna_gpu_launch *launch, const ulna_gpu_variants
         make_variant(launch, variants, variants->guess, parameters, &chosen);
     }
     ulna_gpu_submit(&chosen, parameters, bytes);
-    if (!is_tuned && step->gpu->tunes && step->status == ULNA_OK && chosen.groups > 0) {
+    if (step->status != ULNA_OK || chosen.groups == 0) {
+        return;
+    }
+    add_spare(launch, variants, parameters, bytes);
+    if (!is_tuned && step->gpu->tunes) {
         add_rivals(launch, variants, key.text, parameters, bytes);
     }
 }

@@ -25,6 +25,7 @@ typedef struct cost {
 } cost;
 
 enum {
+    SPARE_GROUP_SIZE = 64,
     SMALL_MULTIPLICATIONS_PER_UNIT = 200000,
     SMALL_NANOSECONDS = 13000,
 };
@@ -154,6 +155,20 @@ static double estimate(const problem *job, const tile *t) {
     return group_size(t) < gpu->group_size ? 4 * time : time;
 }
 
+static int quickest(const problem *job, int max_group_size) {
+    int best = 0;
+    double least = INFINITY;
+    for (int i = 0; i < (int)ULNA_COUNT_OF(tiles); i++) {
+        const double time =
+            group_size(&tiles[i]) <= max_group_size ? estimate(job, &tiles[i]) : INFINITY;
+        if (time < least) {
+            least = time;
+            best = i;
+        }
+    }
+    return best;
+}
+
 static bool apply_tile(const void *context, int index, ulna_gpu_launch *launch, void *parameters) {
     const problem *job = context;
     const tile *t = &tiles[index];
@@ -186,15 +201,12 @@ void ulna_gpu_submit_matrices(const ulna_gpu_launch *launch, const ulna_gpu_weig
     char sizes[128];
     snprintf(sizes, sizeof sizes, "%" PRId64 " of %u x %u x %u, %" PRId64 " taps", matrices,
              product->rows, product->columns, product->depth, weights->taps);
-    ulna_gpu_variants variants = {ULNA_COUNT_OF(tiles), 0, apply_tile, &job, sizes};
-    double least = INFINITY;
-    for (int i = 0; i < variants.count; i++) {
-        const double time = estimate(&job, &tiles[i]);
-        if (time < least) {
-            least = time;
-            variants.guess = i;
-        }
-    }
+    const ulna_gpu_variants variants = {ULNA_COUNT_OF(tiles),
+                                        quickest(&job, INT32_MAX),
+                                        quickest(&job, SPARE_GROUP_SIZE),
+                                        apply_tile,
+                                        &job,
+                                        sizes};
     ulna_gpu_submit_best(launch, &variants, product, sizeof *product);
 }
 
@@ -262,6 +274,7 @@ void ulna_gpu_submit_depthwise(const ulna_gpu_launch *launch, int64_t batch, int
     const bool shares_reads = job.is_unrolled && window->x.stride.value == 1;
     const int guess =
         shares_reads && count_items(&job, stencil, SQUARE_PATCH) >= busy ? SQUARE_PATCH : 0;
-    const ulna_gpu_variants variants = {ULNA_COUNT_OF(patches), guess, apply_patch, &job, sizes};
+    const ulna_gpu_variants variants = {
+        ULNA_COUNT_OF(patches), guess, guess, apply_patch, &job, sizes};
     ulna_gpu_submit_best(&common, &variants, stencil, sizeof *stencil);
 }
