@@ -10,7 +10,8 @@ set(on_device gpu_device_test gpu_tiles_test gpu_harness)
 set(ULNA_TEST_CACHE ${CMAKE_CURRENT_BINARY_DIR}/cache CACHE PATH
   "Where the tests keep OpenCL programs. Builds that share it compile each only once")
 set(cache XDG_CACHE_HOME=${ULNA_TEST_CACHE})
-set(leaks LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_LIST_DIR}/driver_leaks.txt:print_suppressions=0)
+# The search for leaks crashes on PoCL's threads. The tests on the fake driver make it instead.
+set(leaks LSAN_OPTIONS=detect_leaks=0)
 set_tests_properties(${on_device} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${cache};${leaks}")
 
 # Sanitizers see nothing of kernels, so running those twice under Oclgrind would add nothing.
