@@ -86,12 +86,15 @@ void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_e
         const size_t block_bytes =
             (size_t)ulna_clip((int64_t)arena->total_bytes / 2, MIN_BLOCK_BYTES, MAX_BLOCK_BYTES);
         if (bytes > block_bytes / 4) {
-            return add_block(arena, bytes, error);
+            char *items = add_block(arena, bytes, error);
+            ulna_memory_prefault(arena->memory, items, items ? bytes : 0);
+            return items;
         }
         const bool is_huge = arena->blocks && arena->blocks->filled_blocks >= MANY_BLOCKS;
         if (start_block(arena, is_huge ? HUGE_BLOCK_BYTES : block_bytes, error) != ULNA_OK) {
             return NULL;
         }
+        ulna_memory_prefault(arena->memory, arena->next, arena->left_bytes);
         arena->blocks->filled_blocks++;
         padding = 0;
     }

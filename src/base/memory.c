@@ -1,19 +1,11 @@
-// Counts allocations against a budget, and provides the default allocator.
+// Counts allocations against a budget.
 #include "base/memory.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/arithmetic.h"
-
-enum {
-    HUGE_PAGE_BYTES = 2 << 20,
-    // A huge page comes as quickly as this much in small ones.
-    MIN_HUGE_USE_BYTES = 768 << 10,
-    MIN_PREFAULTED_BYTES = 16 << 10,
-};
+#include "base/pages.h"
 
 struct ulna_memory {
     ulna_allocator allocator;
@@ -21,52 +13,6 @@ struct ulna_memory {
     atomic_size_t used_bytes;
     atomic_int references;
 };
-
-// How much of a block is best had in huge pages, which may be more than the block. A smaller block
-// gets none: in a virtual machine one may have to come from the host, and take milliseconds.
-static size_t huge_part_bytes(size_t bytes) {
-    if (bytes < HUGE_PAGE_BYTES) {
-        return 0;
-    }
-    return (bytes + (HUGE_PAGE_BYTES - MIN_HUGE_USE_BYTES)) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-}
-
-// One call for many small pages costs half as much as a fault for each.
-static void prefault(char *start, size_t bytes) {
-#ifdef MADV_POPULATE_WRITE
-    if (bytes >= MIN_PREFAULTED_BYTES) {
-        const size_t lead = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
-        madvise(start - lead, bytes + lead, MADV_POPULATE_WRITE);
-    }
-#else
-    (void)start, (void)bytes;
-#endif
-}
-
-// Page faults are most of the time that a load takes. Huge pages have the fewest, and also spare
-// the TLB when weights stream.
-static void *system_allocate(void *context, size_t bytes, size_t alignment) {
-    (void)context;
-    const size_t huge_bytes = huge_part_bytes(bytes);
-    const size_t whole_bytes = bytes > huge_bytes ? bytes : huge_bytes;
-    void *block;
-    if (posix_memalign(&block, huge_bytes ? HUGE_PAGE_BYTES : alignment, whole_bytes) != 0) {
-        return NULL;
-    }
-#ifdef MADV_HUGEPAGE
-    if (huge_bytes) {
-        madvise(block, huge_bytes, MADV_HUGEPAGE);
-    }
-#endif
-    prefault((char *)block + huge_bytes, whole_bytes - huge_bytes);
-    return block;
-}
-
-static void system_free(void *context, void *block, size_t bytes) {
-    (void)context;
-    (void)bytes;
-    free(block);
-}
 
 static size_t machine_memory_bytes(void) {
     const int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
@@ -76,7 +22,7 @@ static size_t machine_memory_bytes(void) {
 ulna_status ulna_memory_create(const ulna_allocator *allocator, size_t budget_bytes,
                                ulna_memory **out_memory, ulna_error *error) {
     const ulna_allocator chosen =
-        allocator ? *allocator : (ulna_allocator){system_allocate, system_free, NULL};
+        allocator ? *allocator : (ulna_allocator){ulna_pages_allocate, ulna_pages_free, NULL};
     ulna_memory *memory = chosen.allocate(chosen.context, sizeof *memory, ULNA_ALIGNMENT);
     if (!memory) {
         return ulna_fail(error, ULNA_OUT_OF_MEMORY, "out of memory");
@@ -129,6 +75,12 @@ void *ulna_memory_allocate(ulna_memory *memory, size_t count, size_t item_bytes,
     }
     *header = bytes;
     return (char *)header + ULNA_ALIGNMENT;
+}
+
+void ulna_memory_prefault(const ulna_memory *memory, void *start, size_t bytes) {
+    if (memory->allocator.allocate == ulna_pages_allocate) {
+        ulna_pages_prefault(start, bytes);
+    }
 }
 
 void ulna_memory_free(ulna_memory *memory, void *block) {

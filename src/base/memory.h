@@ -19,6 +19,8 @@ void ulna_memory_release(ulna_memory *memory);
 
 // Returns uninitialized room for `count` items; or NULL, with ULNA_OUT_OF_MEMORY in `error`.
 void *ulna_memory_allocate(ulna_memory *memory, size_t count, size_t item_bytes, ulna_error *error);
+// Says that a part of a block is about to be written. Its pages then come at half the cost.
+void ulna_memory_prefault(const ulna_memory *memory, void *start, size_t bytes);
 void ulna_memory_free(ulna_memory *memory, void *block);
 
 // Points `pointer` at `count` uninitialized items, or returns from the calling function.

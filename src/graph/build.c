@@ -131,6 +131,7 @@ static ulna_status allocate_data(ulna_graph *graph, ulna_tensor *tensor, ulna_er
     if (!tensor->data) {
         return ULNA_OUT_OF_MEMORY;
     }
+    ulna_memory_prefault(graph->model->memory, tensor->data, bytes);
     tensor->owns_data = is_large;
     tensor->is_constant = true;
     return ULNA_OK;

@@ -89,6 +89,8 @@ static ulna_status reserve_arenas(ulna_session *session, const ulna_plan *plan, 
     if (!host->buffer || plan->host_bytes > host->capacity_bytes) {
         session->arena_moves++;
         ULNA_TRY(ulna_value_reserve(host, plan->host_bytes, session->memory, error));
+        // Much of the scratch memory is only there to keep threads apart.
+        ulna_memory_prefault(session->memory, host->buffer, plan->scratch_offset_bytes);
     }
     if (plan->device_bytes > session->device_arena.capacity_bytes) {
         session->arena_moves++;

@@ -292,7 +292,8 @@ def quantized_lstm_case(kind, order, dtype, zero_point):
     h1, c1 = map(like, lstm_step(x.real(), h.real(), c.real(), p), (h, c))
     held = lstm_parameters(order, given)
     if kind == "QLstm":
-        case(kind, [x, h, c], [h1, c1, h1], (False, *["wp" in p] * 3, *[None] * 6, 0, 1 / 128), held, tolerance=1)
+        descriptor = (False, *["wp" in p] * 3, *[None] * 6, 0, 1 / 128)
+        case(kind, [x, h, c], [h1, c1, h1], descriptor, held, tolerance=1)
     else:
         case(kind, [x, c, h], [c1, h1], held, tolerance=1)
 

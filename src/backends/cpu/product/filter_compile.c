@@ -9,9 +9,9 @@ enum {
     PACKING_REVISION = 1
 };
 
-// Below this, the arena's own blocks serve as well as a slab.
 enum {
-    MIN_SLAB_BYTES = 32 << 10
+    MIN_SLAB_BYTES = 32 << 10,  // Below this, the arena's own blocks serve as well.
+    MIN_PART_BYTES = 256 << 10, // Of a slab, for a thread to fault in.
 };
 
 static uint64_t hash_type(uint64_t hash, const ulna_tensor *tensor) {
@@ -76,14 +76,37 @@ size_t ulna_filter_measure_node(const ulna_cpu *cpu, const ulna_node *node) {
                : 0;
 }
 
-// Page faults are most of the time that packing takes, so filters share a slab, which can have huge
-// pages. If there is no memory for that, the filter may still fit alone.
+typedef struct slab_job {
+    const ulna_arena *arena;
+    int64_t parts;
+} slab_job;
+
+static void prefault_part(const void *argument, int64_t index, int thread) {
+    (void)thread;
+    const slab_job *job = argument;
+    const int64_t bytes = (int64_t)job->arena->left_bytes;
+    const int64_t start = ulna_part_start(bytes, index, job->parts);
+    ulna_memory_prefault(job->arena->memory, job->arena->next + start,
+                         (size_t)(ulna_part_start(bytes, index + 1, job->parts) - start));
+}
+
+// Page faults are most of the time that packing takes, so filters share a slab, which gets its
+// pages all at once. If there is no memory for that, the filter may still fit alone.
+static void reserve_slab(const ulna_compile_context *context, size_t bytes) {
+    ulna_arena *arena = context->arena;
+    const size_t slab_bytes = context->expected_bytes;
+    if (slab_bytes >= MIN_SLAB_BYTES && bytes < slab_bytes &&
+        arena->left_bytes < bytes + ULNA_ALIGNMENT &&
+        ulna_arena_reserve(arena, bytes, slab_bytes, NULL) == ULNA_OK) {
+        const int threads = ulna_pool_threads(context->pool);
+        const slab_job job = {arena, ulna_clip((int64_t)slab_bytes / MIN_PART_BYTES, 1, threads)};
+        ulna_pool_run(context->pool, prefault_part, &job, job.parts);
+    }
+}
+
 static char *take_room(const ulna_filter *filter, const ulna_operands *operands,
                        const ulna_compile_context *context, ulna_error *error) {
-    const int64_t bytes = operands->sets * filter->set_bytes;
-    if (context->expected_bytes >= MIN_SLAB_BYTES && bytes < (int64_t)context->expected_bytes) {
-        ulna_arena_reserve(context->arena, (size_t)bytes, context->expected_bytes, NULL);
-    }
+    reserve_slab(context, (size_t)(operands->sets * filter->set_bytes));
     // Packing skips some padding, which must not take stale memory into a file.
     return (context->packer ? ulna_arena_allocate : ulna_arena_take)(context->arena, operands->sets,
                                                                      filter->set_bytes, error);
