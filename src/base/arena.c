@@ -101,7 +101,7 @@ void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_e
     char *start = arena->next + padding;
     ASAN_UNPOISON_MEMORY_REGION(start, bytes);
     arena->left_bytes -= padding + bytes;
-    const size_t gap = arena->blocks && arena->left_bytes > GAP_BYTES ? GAP_BYTES : 0;
+    const size_t gap = (size_t)ulna_min((int64_t)arena->left_bytes, GAP_BYTES);
     arena->left_bytes -= gap;
     arena->next = start + bytes + gap;
     return start;
