@@ -32,6 +32,13 @@ static bool is_flushing(void) {
     return half == 0;
 }
 
+// With denormals flushed, they compare equal to zero.
+static uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 // Builds, compiles and runs `layer` for x and y in the mode that `enter` sets, with x once as an
 // input and once as a constant that is folded. Both must give `expected` everywhere.
 static void expect_in_mode(void (*enter)(void), bool (*is_in_mode)(void), const char *layer,
@@ -59,13 +66,13 @@ static void expect_in_mode(void (*enter)(void), bool (*is_in_mode)(void), const 
         stage_open();
         stage_set_floats(0, ULNA_SHAPE(COUNT), input);
         int wrong = 0;
-        for (int run = 0; run < 10; run++) {
+        // The caller does the tasks of a worker that is late, so `cpu` gets several tries.
+        for (int run = 0; run < (b == 0 ? 10 : 1); run++) {
             stage_run();
             for (size_t o = 0; o < 3; o++) {
                 const ulna_tensor *output = ulna_session_output(stage.session, o);
                 for (size_t i = 0; i < ulna_tensor_count(output); i += 61) {
-                    wrong += memcmp((const char *)output->data + i * sizeof expected, &expected,
-                                    sizeof expected) != 0;
+                    wrong += bits_of(((const float *)output->data)[i]) != bits_of(expected);
                 }
             }
         }

@@ -53,7 +53,7 @@ static bool sums_stay_below(const ulna_operands *operands, int64_t below, int64_
         return true;
     }
     const uint8_t flip = ulna_input_flip(weights);
-    bool stays = bits == 8 && operands->sets == 1 && weights->is_constant;
+    bool stays = bits == 8 && operands->sets == 1 && weights->is_constant && !operands->is_plain;
     for (int64_t c = 0; stays && c < operands->groups * operands->group_outputs; c++) {
         const uint8_t *channel = (const uint8_t *)weights->data + c * operands->output_stride;
         const uint8_t zero = (uint8_t)(ulna_type_zero_point(&weights->type, c) + flip);
@@ -149,7 +149,8 @@ static int64_t segment_taps(const ulna_operands *operands) {
 static bool may_narrow_weights(const ulna_cpu *cpu, const ulna_operands *operands,
                                ulna_dtype narrow) {
     const ulna_tensor *weights = operands->weights;
-    if (!cpu->allows_halves || !ulna_operands_are_constant(operands) || operands->is_blank) {
+    if (!cpu->allows_halves || !ulna_operands_are_constant(operands) || operands->is_blank ||
+        operands->is_plain) {
         return false;
     }
     if (weights->type.dtype != ULNA_FLOAT32) {
@@ -237,7 +238,7 @@ static ulna_coding choose_coding(const ulna_cpu *cpu, const ulna_operands *opera
     const int bits = ulna_dtype_bits(type->dtype);
     const int64_t depth = filter->segments * filter->steps;
     if (filter->kind != ULNA_GEMM_FLOAT || filter->is_depthwise || operands->is_blank ||
-        !ulna_operands_are_constant(operands) || depth == 0) {
+        operands->is_plain || !ulna_operands_are_constant(operands) || depth == 0) {
         return (ulna_coding){0};
     }
     if (!type->quantization) {

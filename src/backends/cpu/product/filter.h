@@ -33,6 +33,7 @@ typedef struct ulna_operands {
     bool is_strided;
     bool may_be_depthwise;
     bool is_blank; // Take every weight as zero.
+    bool is_plain; // Neither compress the weights nor choose a kernel by their values.
 
     // Where each weight is, in elements.
     int64_t first_weight;

@@ -32,7 +32,7 @@ static uint64_t recipe_of(const ulna_cpu *cpu, const ulna_operands *operands) {
         PACKING_REVISION,
         cpu->allows_halves,
         cpu->allows_halves ? cpu->kernels.product.narrow.dtype : 0,
-        operands->weights->is_constant,
+        operands->weights->is_constant && !operands->is_plain,
         operands->hybrid,
         operands->sets,
         operands->groups,

@@ -66,11 +66,10 @@ static ulna_status pack_matrix(const ulna_cpu *cpu, const matrix_part *part,
     const int64_t depth = part->weights->shape.dims[1];
     const ulna_tensor vector = {.type = part->vector_type};
     const ulna_tensor sums = {.type.dtype = is_quantized ? ULNA_INT32 : ULNA_FLOAT32};
-    // A filter compresses only constants, and these are read at every step: keep them plain.
-    ulna_tensor weights = *part->weights;
-    weights.is_constant = false;
+    // Plain, since they are read at every step.
     const ulna_operands operands = {.input = &vector,
-                                    .weights = &weights,
+                                    .weights = part->weights,
+                                    .is_plain = true,
                                     .output = &sums,
                                     .sets = 1,
                                     .groups = 1,
