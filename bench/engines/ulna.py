@@ -92,12 +92,13 @@ class UlnaSession:
 
     def _set_input(self, index: int, values: Array) -> None:
         declared = LIBRARY.ulna_compiled_input(self._compiled, index)
-        if not declared or _dtype_name(declared) != values.dtype.name:
+        # A dtype's `name` and an array's `ctypes` are Python, whose first use would be timed too.
+        if not declared or values.dtype != _dtype_name(declared):
             raise ValueError(f"the model has no input {index} of type {values.dtype.name}")
         if _shape(declared) != values.shape:
             dims = (c_int64 * values.ndim)(*values.shape)
             self._call("ulna_session_resize_input", self._session, index, dims, values.ndim)
-        data = values.ctypes.data
+        data = values.__array_interface__["data"][0]
         self._call("ulna_session_set_input", self._session, index, data, values.nbytes)
 
     def _call(self, function: str, *arguments: object) -> None:
