@@ -49,11 +49,16 @@ struct ulna_graph {
 };
 
 // `next`, which lies near `node` in a list. Nodes are mostly made in order, at even distances, so
-// this fetches one that a walk will soon reach: a large graph does not stay in the cache.
+// this fetches one that a walk will soon reach, and its output: a large graph does not stay in the
+// cache.
 static inline ulna_node *ulna_walk(const ulna_node *node, ulna_node *next) {
     const uintptr_t ahead = (uintptr_t)next + 8 * ((uintptr_t)next - (uintptr_t)node);
-    __builtin_prefetch((const void *)ahead);                    // NOLINT(performance-no-int-to-ptr)
-    __builtin_prefetch((const void *)(ahead + ULNA_ALIGNMENT)); // NOLINT(performance-no-int-to-ptr)
+    enum {
+        BYTES = sizeof(ulna_node) + sizeof(ulna_tensor) + 3 * ULNA_ALIGNMENT // With its lists.
+    };
+    for (uintptr_t line = ahead; line - ahead < BYTES; line += ULNA_ALIGNMENT) {
+        __builtin_prefetch((const void *)line); // NOLINT(performance-no-int-to-ptr)
+    }
     return next;
 }
 
