@@ -100,7 +100,10 @@ static ulna_tensor *add_tensor(ulna_builder *builder, const ulna_type *type,
 
 ulna_tensor *ulna_build_input(ulna_builder *builder, const ulna_type *type,
                               const ulna_shape *shape) {
-    ulna_tensor *input = add_tensor(builder, type, shape);
+    // Shape rules may read the sizes of an input of unknown rank, which must be unknown too.
+    const ulna_shape given =
+        shape->rank == ULNA_UNKNOWN ? ulna_shape_unknown(ULNA_UNKNOWN) : *shape;
+    ulna_tensor *input = add_tensor(builder, type, &given);
     if (!input) {
         return NULL;
     }

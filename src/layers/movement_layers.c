@@ -60,7 +60,8 @@ static bool read_axes(ulna_layer_call *call) {
     for (int i = 0; i < attrs->rank; i++) {
         attrs->axes[i] = (int32_t)ulna_clip(ulna_get_integer(axes, i), INT32_MIN, INT32_MAX);
     }
-    return ulna_build_check(call->builder, ulna_permutation_check(attrs, call->builder->error));
+    return call->builder->status == ULNA_OK &&
+           ulna_build_check(call->builder, ulna_permutation_check(attrs, call->builder->error));
 }
 
 static ulna_tensor *lower_transpose(ulna_layer_call *call) {

@@ -48,15 +48,22 @@ static ulna_status infer_matmul(ulna_node *node, ulna_error *error) {
     if (a_shape->rank == 0 || b_shape->rank == 0) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "a scalar cannot be multiplied as a matrix");
     }
-    const operand a = operand_of(node, 0);
+    if (b_shape->rank == ULNA_UNKNOWN) {
+        return ULNA_OK;
+    }
+    // A back end packs the weights and the bias, whatever is known of the input.
     const operand b = operand_of(node, 1);
+    ULNA_TRY(ulna_summation_check_channels(node, b.width, b.width_axis, b.depth_axis, error));
+    if (a_shape->rank == ULNA_UNKNOWN) {
+        return ULNA_OK;
+    }
+    const operand a = operand_of(node, 0);
     if (!ulna_dims_compatible(a.depth, b.depth)) {
         return ulna_fail(
             error, ULNA_INVALID_MODEL,
             "shapes %s and %s cannot be multiplied: their depths are %" PRId64 " and %" PRId64,
             ulna_shape_text(a_shape).text, ulna_shape_text(b_shape).text, a.depth, b.depth);
     }
-    ULNA_TRY(ulna_summation_check_channels(node, b.width, b.width_axis, b.depth_axis, error));
     ulna_shape shape;
     ULNA_TRY(ulna_shape_broadcast(&a.batch, &b.batch, &shape, error));
     if (a.width_axis >= 0) {
@@ -146,6 +153,7 @@ static double matmul_operations(const ulna_node *node) {
 
 const ulna_op ulna_op_matmul = {
     .name = "matmul",
+    .flags = ULNA_OP_ANY_RANK,
     .min_inputs = 2,
     .max_inputs = 3,
     .outputs = 1,

@@ -119,7 +119,7 @@ static ulna_status infer_recurrent(ulna_node *node, ulna_error *error) {
     const ulna_recurrent_attrs *attrs = node->attrs;
     const ulna_shape *x = &node->inputs[ULNA_RECURRENT_X]->shape;
     const ulna_shape *weights = &node->inputs[ULNA_RECURRENT_HIDDEN_WEIGHTS]->shape;
-    if (x->rank != 3 || weights->rank != 2) {
+    if (!ulna_dims_compatible(x->rank, 3) || !ulna_dims_compatible(weights->rank, 2)) {
         return ulna_fail(error, ULNA_INVALID_MODEL,
                          "the input is %s and the recurrent weights %s, not of ranks 3 and 2",
                          ulna_shape_text(x).text, ulna_shape_text(weights).text);
@@ -442,6 +442,7 @@ static const ulna_field RECURRENT_FIELDS[] = {
 
 const ulna_op ulna_op_recurrent = {
     .name = "recurrent",
+    .flags = ULNA_OP_ANY_RANK,
     .min_inputs = 3,
     .max_inputs = ULNA_RECURRENT_INPUTS,
     .outputs = 3,

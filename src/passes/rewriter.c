@@ -174,9 +174,10 @@ static void remove_orphans(ulna_rewriter *rewriter) {
     rewriter->heir = NULL;
 }
 
-// Earlier rewrites may have settled some of the node's inputs.
+// Earlier rewrites may have settled some of the node's inputs, which must then be checked even if
+// its own shape is known.
 static void update_shape(ulna_builder *builder, ulna_node *node) {
-    if (node->op->flags & ULNA_OP_CONTROL || ulna_shape_is_known(&node->outputs[0]->shape)) {
+    if (node->op->flags & ULNA_OP_CONTROL) {
         return;
     }
     const ulna_shape before = node->outputs[0]->shape;

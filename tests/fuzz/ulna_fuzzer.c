@@ -1,16 +1,22 @@
 // Fuzzes the reader of .ulna files, and through it every operator with any attributes and shapes.
 #include "fuzz/fuzzer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "formats/ulna/layout.h"
 
 enum {
     MAX_LIST = FUZZ_MAX_VARINT_BYTES - 1
 };
 
+// Packed weights are used only where they lie as they would in a mapped file.
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-    fuzz_exercise_model(bytes, size);
+    void *copy;
+    assert_int_equal(posix_memalign(&copy, ULNA_ALIGNMENT, size), 0);
+    fuzz_exercise_model(memcpy(copy, bytes, size), size);
+    free(copy);
     return 0;
 }
 

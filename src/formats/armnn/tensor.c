@@ -82,7 +82,8 @@ ulna_shape ulna_armnn_shape(ulna_builder *builder, ulna_flat_table info) {
                                ? ULNA_UNKNOWN
                                : (int64_t)(uint32_t)ulna_flat_integer_at(sizes, axis);
     }
-    return ulna_build_check(builder, ulna_shape_check(&shape, builder->error))
+    return builder->status == ULNA_OK &&
+                   ulna_build_check(builder, ulna_shape_check(&shape, builder->error))
                ? shape
                : ulna_shape_unknown(ULNA_UNKNOWN);
 }

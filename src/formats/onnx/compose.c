@@ -69,7 +69,7 @@ ulna_tensor *ulna_onnx_axes_from(ulna_builder *builder, ulna_tensor *x, int firs
 
 ulna_tensor *ulna_onnx_along(ulna_builder *builder, ulna_tensor *vector, ulna_tensor *x, int axis) {
     int resolved;
-    if (rank_of(x) != ULNA_UNKNOWN &&
+    if (builder->status == ULNA_OK && rank_of(x) != ULNA_UNKNOWN &&
         !ulna_build_check(builder,
                           ulna_axis_resolve(axis, rank_of(x), &resolved, builder->error))) {
         return NULL;

@@ -58,6 +58,9 @@ static ulna_tensor *translate_eye(ulna_builder *builder, const onnx_call *call) 
 // new or reset repeats them.
 static ulna_tensor *draw(const onnx_call *call, bool is_normal, ulna_tensor *sizes) {
     ulna_builder *builder = &call->importer->builder;
+    if (builder->status != ULNA_OK) {
+        return NULL;
+    }
     ulna_variable_attrs counter = {0};
     ulna_build_check(builder, ulna_model_add_variable(builder->graph->model, ULNA_TYPE(ULNA_INT64),
                                                       &(ulna_shape){0}, NULL, &counter.variable,

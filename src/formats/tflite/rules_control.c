@@ -252,7 +252,7 @@ static const ulna_tensor *variable_of(const ulna_tflite_layer *layer, const ulna
         return ulna_build_fail(builder, ULNA_UNSUPPORTED, "input 0 of %s comes from no VAR_HANDLE",
                                layer->source->name);
     }
-    if (resource->variable == ULNA_UNKNOWN &&
+    if (builder->status == ULNA_OK && resource->variable == ULNA_UNKNOWN &&
         !ulna_build_check(builder, ulna_model_add_variable(model, type, shape, NULL,
                                                            &resource->variable, builder->error))) {
         return NULL;
