@@ -7,6 +7,7 @@
 #   make test      run every test, again under ASan and UBSan, and those of threads under TSan
 #   make coverage  measure the lines and branches of the library that the tests reach
 #   make test-packages  install a wheel, a git URL and, as root, the .deb, and use each
+#   make fuzz      run each fuzzer for FUZZ_SECONDS
 #   make lint      check the format, the includes and the types, and run the static analysers
 #   make aarch64   cross-build a static command for 64-bit Arm, in build-aarch64/
 #   make armhf     the same for 32-bit Arm, in build-armhf/
@@ -17,12 +18,14 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 1200
 
 BUILD_PACKAGES = build-essential cmake pkg-config opencl-c-headers \
 	libjansson-dev libjpeg-dev libpng-dev libsndfile1-dev
 DEMO_PACKAGES = $(BUILD_PACKAGES) dataset-fashion-mnist python3
 TEST_PACKAGES = $(DEMO_PACKAGES) graphviz libcmocka-dev libsimde-dev libutf8proc-dev \
 	oclgrind pocl-opencl-icd python3-dev python3-venv
+SANITIZER_PACKAGES = clang libclang-rt-dev lld llvm
 LINT_PACKAGES = $(TEST_PACKAGES) clang-format clang-tidy git
 
 VENV = $(BUILD)/venv
@@ -33,6 +36,8 @@ SANITIZERS = address,undefined
 # By default a sanitizer exits with 1, which a test would take for a clean refusal.
 SANITIZER_OPTIONS = ASAN_OPTIONS=exitcode=99:allocator_may_return_null=1 \
 	UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
+# The tests leave the files that they make here, for the fuzzers to start from.
+SEEDS = $(abspath $(SANITIZED))/fuzz/seeds
 export OPENVINO_TELEMETRY_OPTOUT = 1
 export ORT_DISABLE_TELEMETRY = 1
 # The Python tools are compiled as they are imported, which is far less than all of them.
@@ -47,7 +52,7 @@ configure = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(1) --parallel $(JOBS) $(2)
 
 .PHONY: all install deb demo test test-release test-sanitized test-packages test-tools lint clean
-.PHONY: test-threads coverage aarch64 armhf arm-model
+.PHONY: test-threads fuzz coverage aarch64 armhf arm-model
 .NOTPARALLEL:
 
 all:
@@ -87,11 +92,19 @@ test-release: test-tools
 
 # Python cannot load a sanitized library, so only the tests that run the command take part.
 test-sanitized: test-tools
-	$(call configure,$(SANITIZED),-DULNA_SANITIZE=$(SANITIZERS) \
+	tools/install-packages $(SANITIZER_PACKAGES)
+	$(call configure,$(SANITIZED),-DCMAKE_C_COMPILER=clang -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld \
+		-DULNA_SANITIZE=$(SANITIZERS) -DULNA_BUILD_FUZZERS=ON \
 		-DULNA_TEST_CACHE=$(abspath $(BUILD))/tests/cache)
 	$(call compile,$(SANITIZED))
-	cd $(SANITIZED) && $(SANITIZER_OPTIONS) $(CTEST)
-	ULNA=$(SANITIZED)/ulna $(SANITIZER_OPTIONS) $(COMMAND_TESTS)
+	mkdir -p $(SEEDS)/ulna
+	cd $(SANITIZED) && ULNA_SEEDS=$(SEEDS) $(SANITIZER_OPTIONS) $(CTEST)
+	ULNA=$(SANITIZED)/ulna ULNA_SEEDS=$(SEEDS) PYTHONPATH=tests/fuzz $(SANITIZER_OPTIONS) \
+		$(COMMAND_TESTS) -p record_seeds
+	$(VENV)/bin/python tools/fuzz.py $(SANITIZED) --jobs $(JOBS) --runs 1000
+
+fuzz: test-sanitized
+	$(VENV)/bin/python tools/fuzz.py $(SANITIZED) --jobs $(JOBS) --seconds $(FUZZ_SECONDS)
 
 # One small build, since races do not depend on the format or the instruction set. Warnings are off
 # since GCC says that TSan ignores the pool's one fence, which orders only atomics.
