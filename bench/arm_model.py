@@ -163,7 +163,9 @@ def _cycles_per_turn(mca: str, model: str, body: list[str]) -> float:
 
 def _rate(mca: str, model: str, loop: Loop, body: list[str]) -> str:
     multiply = loop.multiply
-    alone = [f"{multiply.name} v{i}.{multiply.sum_lanes}, {multiply.operands}" for i in range(15)] * 8
+    alone = [
+        f"{multiply.name} v{i}.{multiply.sum_lanes}, {multiply.operands}" for i in range(15)
+    ] * 8
     peak = len(alone) * multiply.products / _cycles_per_turn(mca, model, alone)
     rate = loop.useful * loop.multiplies * multiply.products / _cycles_per_turn(mca, model, body)
     return f"{model}: {rate:.1f} of {peak:.0f}, {rate / peak:.0%}"
