@@ -283,7 +283,11 @@ ulna_tensor **ulna_build_node(ulna_builder *builder, const ulna_node_spec *spec)
 
 ulna_tensor *ulna_build_value(ulna_builder *builder, const ulna_node_spec *spec) {
     ulna_tensor **outputs = ulna_build_node(builder, spec);
-    return outputs ? outputs[0] : NULL;
+    if (!outputs) {
+        return NULL;
+    }
+    const int count = spec->op->outputs == ULNA_MANY ? spec->output_count : spec->op->outputs;
+    return count > 0 ? outputs[0] : NULL;
 }
 
 void ulna_build_outputs(ulna_builder *builder, ulna_tensor *const *outputs, int count) {
