@@ -7,8 +7,10 @@ import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from bench import reference
 from tests.install.test_install import (
     BUILD,
     DEMO,
@@ -44,7 +46,9 @@ def test_a_fresh_environment_runs_both_formats_and_the_command(source, tmp_path,
         pip(environment, "install", *tmp_path.glob("*.whl"))
     else:
         pip(environment, "install", f"git+{ROOT.as_uri()}")
-    assert run(environment / "bin" / "python", "-c", USE, DEMO, onnx) == "True\n9\n[4. 5.]\n"
+    (scores,) = reference.outputs(DEMO, [np.zeros((1, 28, 28, 1), np.int8)])
+    printed = run(environment / "bin" / "python", "-c", USE, DEMO, onnx)
+    assert printed == f"True\n{scores.argmax()}\n[4. 5.]\n"
     for model, kind in ((DEMO, "TFLite"), (onnx, "ONNX")):
         assert kind in run(environment / "bin" / "ulna", "info", model)
 
