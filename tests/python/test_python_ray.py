@@ -44,6 +44,8 @@ def cluster():
         # unless this file says. It does the same about any TPU that it counts.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         patch.setenv("HOME", home)
+        # On a busy machine the default of 5 s has Serve kill a proxy that is still starting.
+        patch.setenv("RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S", "60")
         patch.setenv("PYTHONPATH", f"{Path(ulna.__file__).parents[1]}:{ROOT}")
         ray.init(
             address="local",
@@ -53,6 +55,7 @@ def cluster():
             object_store_memory=200 << 20,
             include_dashboard=False,
             runtime_env={"worker_process_setup_hook": keep_serve_on_loopback},
+            _system_config={"enable_worker_prestart": False, "enable_metrics_collection": False},
             _temp_dir=home,
         )
         try:
