@@ -1,6 +1,6 @@
 """Runs the AArch64 inner loops, as GCC and Clang compile them, through llvm-mca's processor models.
 
-Run as `make arm-model`, on any machine. docs/arm.md has the method.
+Run as `make arm-model`, on any machine. docs/performance.md has the method.
 """
 
 import argparse
@@ -163,9 +163,8 @@ def _cycles_per_turn(mca: str, model: str, body: list[str]) -> float:
 
 def _rate(mca: str, model: str, loop: Loop, body: list[str]) -> str:
     multiply = loop.multiply
-    alone = [
-        f"{multiply.name} v{i}.{multiply.sum_lanes}, {multiply.operands}" for i in range(15)
-    ] * 8
+    sums = [f"v{i}.{multiply.sum_lanes}" for i in range(15)] * 8
+    alone = [f"{multiply.name} {register}, {multiply.operands}" for register in sums]
     peak = len(alone) * multiply.products / _cycles_per_turn(mca, model, alone)
     rate = loop.useful * loop.multiplies * multiply.products / _cycles_per_turn(mca, model, body)
     return f"{model}: {rate:.1f} of {peak:.0f}, {rate / peak:.0%}"
