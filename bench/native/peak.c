@@ -21,7 +21,7 @@ enum {
 enum {
     INTEGERS_PER_LANE = 8
 };
-#define DOT(sum, a, b) vmmlaq_s32(sum, (vi8)(a), (vi8)(b))
+#define DOT(sum, a, b) ((vi32)vmmlaq_s32(sum, (vi8)(a), (vi8)(b)))
 #elif defined(__AVXVNNI__) || defined(__AVX512VNNI__) || defined(__ARM_FEATURE_DOTPROD)
 enum {
     INTEGERS_PER_LANE = 4
@@ -31,7 +31,7 @@ enum {
 enum {
     INTEGERS_PER_LANE = 1
 };
-#define DOT(sum, a, b) vmlal_high_s16(sum, (vi16)(a), (vi16)(b))
+#define DOT(sum, a, b) ((vi32)vmlal_high_s16(sum, (vi16)(a), (vi16)(b)))
 #else
 enum {
     INTEGERS_PER_LANE = 2
