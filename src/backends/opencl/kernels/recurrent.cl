@@ -27,7 +27,11 @@ typedef struct stepper {
 } stepper;
 
 #define FOR_EACH(i, count) for (uint i = get_local_id(0); i < (count); i += GROUP)
+#if GROUP > 1
 #define WAIT() barrier(CLK_GLOBAL_MEM_FENCE)
+#else
+#define WAIT()
+#endif
 #define PART(name, index) s->table[s->p->parts[ULNA_GPU_##name] + (index)]
 
 // As ulna_gate_tanh.

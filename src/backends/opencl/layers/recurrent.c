@@ -1,6 +1,8 @@
 // Recurrent layers: the first states are copied to the outputs, and one kernel runs every step.
 #include "backends/opencl/layers/layers.h"
 
+#include <string.h>
+
 #include "ops/recurrent.h"
 
 // The input that each part of the kernel's table comes from.
@@ -124,6 +126,11 @@ void ulna_gpu_plan_recurrent(ulna_gpu_step *step) {
     const ulna_recurrent_sizes sizes = ulna_recurrent_sizes_of(node);
     ulna_gpu_recurrent parameters = parameters_of(node, &sizes);
     ulna_gpu_launch launch = ulna_gpu_launch_of(step, "recurrent", inputs[ULNA_RECURRENT_X]);
+    // A processor runs a group's work-items in turn anyway, and PoCL takes minutes to build the
+    // barriers of a normalized cell for more than one.
+    if (inputs[ULNA_RECURRENT_NORM_SCALES] && strcmp(step->gpu->device.info.kind, "cpu") == 0) {
+        launch.group_size = 1;
+    }
     define_cell(&launch, node);
     launch.buffers[0] = node->outputs[0];
     bind_typed(&launch, 2, "INPUT_WEIGHTS", inputs[ULNA_RECURRENT_INPUT_WEIGHTS]);
