@@ -43,7 +43,8 @@ export ORT_DISABLE_TELEMETRY = 1
 # The Python tools are compiled as they are imported, which is far less than all of them.
 unexport PYTHONDONTWRITEBYTECODE
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-COMMAND_TESTS = $(VENV)/bin/pytest -q --ignore tests/bench --ignore tests/demo \
+PYTEST = $(VENV)/bin/pytest -q --numprocesses $(JOBS) --dist loadfile
+COMMAND_TESTS = $(PYTEST) --ignore tests/bench --ignore tests/demo \
 	--ignore tests/python --ignore tests/install --ignore tests/integrations
 LEAST_ISA = $(if $(filter aarch64,$(shell uname -m)),neon,portable)
 
@@ -88,7 +89,7 @@ test-release: test-tools
 	$(call configure,$(BUILD),-DULNA_BUILD_TESTS=ON -DULNA_BUILD_PYTHON=ON)
 	$(call compile,$(BUILD))
 	cd $(BUILD) && $(CTEST)
-	ULNA=$(BUILD)/ulna ULNA_LIBRARY=$(abspath $(BUILD))/libulna.so $(VENV)/bin/pytest -q
+	ULNA=$(BUILD)/ulna ULNA_LIBRARY=$(abspath $(BUILD))/libulna.so $(PYTEST)
 
 # Python cannot load a sanitized library, so only the tests that run the command take part.
 test-sanitized: test-tools

@@ -104,7 +104,7 @@ double ulna_flex_number(ulna_flex value, double fallback) {
     if (value.type == FLEX_UINT || value.type == FLEX_BOOL) {
         return (double)bits;
     }
-    if (value.type == FLEX_INT) {
+    if (value.type == FLEX_INT && value.slot_bytes > 0) {
         const size_t unused_bits = 64 - 8 * value.slot_bytes;
         return (double)((int64_t)(bits << unused_bits) >> unused_bits);
     }
