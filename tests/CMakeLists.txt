@@ -39,3 +39,6 @@ include(runtime/plugins.cmake)
 if(NOT ULNA_ABSENT_FOLDERS)
   add_subdirectory(fuzz)
 endif()
+
+# The longest test starts first, so that the others fill the time beside it.
+set_tests_properties(harness_test PROPERTIES COST 100)

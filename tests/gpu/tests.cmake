@@ -3,10 +3,15 @@ add_library(fake_driver MODULE ${CMAKE_CURRENT_LIST_DIR}/fake_driver.c)
 add_dependencies(gpu_driver_test fake_driver)
 target_compile_definitions(gpu_driver_test PRIVATE ULNA_FAKE_DRIVER="$<TARGET_FILE:fake_driver>")
 
-# One random case of each recipe.
+# One random case of each recipe. Building its programs is the longest test of all, so it starts
+# first, and is not repeated under the sanitizers, whose fuzzers reach the same planning code.
 set(harness harness_test --backends gpu,ref --threads 1 --cases 0)
-add_test(NAME gpu_harness COMMAND ${harness})
-set(on_device gpu_device_test gpu_tiles_test gpu_harness)
+set(on_device gpu_device_test gpu_tiles_test)
+if(NOT ULNA_SANITIZE)
+  add_test(NAME gpu_harness COMMAND ${harness})
+  set_tests_properties(gpu_harness PROPERTIES COST 1000)
+  list(APPEND on_device gpu_harness)
+endif()
 set(ULNA_TEST_CACHE ${CMAKE_CURRENT_BINARY_DIR}/cache CACHE PATH
   "Where the tests keep OpenCL programs. Builds that share it compile each only once")
 set(cache XDG_CACHE_HOME=${ULNA_TEST_CACHE})
