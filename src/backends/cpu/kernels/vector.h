@@ -136,6 +136,14 @@ ULNA_INLINE void vi32_store_some_bytes(void *target, vi32 vector, int64_t count)
     }
 }
 
+// Rounds to nearest even, and leaves each bfloat16 in the low half of its lane.
+ULNA_INLINE vu32 round_to_bfloats(vf32 vector) {
+    const vu32 bits = (vu32)vector;
+    const vu32 is_number = (vu32)((bits & 0x7FFFFFFFU) <= 0x7F800000U);
+    const vu32 rounded = bits + 0x7FFFU + (bits >> 16 & 1U);
+    return ((is_number & rounded) | (~is_number & (bits | 0x00400000U))) >> 16;
+}
+
 // ulna_round, on vectors.
 typedef struct vector_rounding {
     vf32 min; // Less the zero point.

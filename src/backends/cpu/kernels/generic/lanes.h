@@ -75,13 +75,6 @@ ULNA_INLINE vi32 load_lanes(ulna_dtype dtype, const void *source, int64_t count)
     return (vi32)(__builtin_convertvector(shorts, vu32) << (dtype == ULNA_BFLOAT16 ? 16 : 0));
 }
 
-// Rounds to nearest even, in the low half of each lane.
-ULNA_INLINE vu32 bfloat_bits(vu32 bits) {
-    const vu32 is_nan = (vu32)((vi32)(bits & INT32_MAX) > 0x7F800000);
-    const vu32 rounded = bits + 0x7FFF + (bits >> 16 & 1);
-    return ((is_nan & (bits | 0x400000)) | (~is_nan & rounded)) >> 16;
-}
-
 // The inverse. Integers keep their low bits.
 ULNA_INLINE void store_lanes(ulna_dtype dtype, void *target, vi32 lanes, int64_t count) {
     vi32 packed = lanes;
@@ -90,7 +83,7 @@ ULNA_INLINE void store_lanes(ulna_dtype dtype, void *target, vi32 lanes, int64_t
     } else if (dtype == ULNA_FLOAT16) {
         vf32_store_half(&packed, (vf32)lanes);
     } else if (lane_bytes(dtype) == 2) {
-        const vu32 bits = dtype == ULNA_BFLOAT16 ? bfloat_bits((vu32)lanes) : (vu32)lanes;
+        const vu32 bits = dtype == ULNA_BFLOAT16 ? round_to_bfloats((vf32)lanes) : (vu32)lanes;
         const unsigned_short_lanes shorts = __builtin_convertvector(bits, unsigned_short_lanes);
         memcpy(&packed, &shorts, sizeof shorts);
     }

@@ -23,14 +23,6 @@ ULNA_INLINE void advance(ptrdiff_t *offset, ptrdiff_t step) {
     __asm__("" : "+r"(*offset));
 }
 
-// Rounds to nearest even, and leaves each bfloat16 in the low half of its lane.
-ULNA_INLINE vu32 round_to_bfloats(vf32 vector) {
-    const vu32 bits = (vu32)vector;
-    const vu32 is_number = (vu32)((bits & 0x7FFFFFFFU) <= 0x7F800000U);
-    const vu32 rounded = bits + 0x7FFFU + (bits >> 16 & 1U);
-    return ((is_number & rounded) | (~is_number & (bits | 0x00400000U))) >> 16;
-}
-
 ULNA_INLINE bool is_quantized(ulna_store_kind kind) {
     return kind == ULNA_STORE_BYTES || kind == ULNA_STORE_CENTRED;
 }

@@ -197,7 +197,7 @@ ULNA_INLINE void load_inputs(ulna_gemm_kind kind, int rows, const char *const *i
 
 ULNA_INLINE void fetch_block(int rows, uintptr_t *fetch, ptrdiff_t fetch_bytes) {
     if (rows > 1) {
-        __builtin_prefetch((const void *)*fetch, 0, 2); // NOLINT(*-int-to-ptr)
+        ulna_fetch(*fetch);
         *fetch += BLOCK_STEPS * fetch_bytes;
     }
 }
