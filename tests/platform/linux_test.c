@@ -2,12 +2,14 @@
 #include "support/test.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/options.h"
 #include "platform/linux.h"
 
 static const int64_t MEBIBYTE = 1 << 20;
@@ -113,7 +115,7 @@ TEST(a_core_of_an_arm_cluster_has_its_share_of_the_second_cache) {
     assert_int_equal(caches.l2_bytes, 256 << 10);
 }
 
-// In place of the C library's: a machine of 2,048 CPUs, which gives this process the last two.
+// In place of the C library's: a machine of 2,048 CPUs, which gives this process the last four.
 int sched_getaffinity(pid_t pid, size_t cpusetsize, cpu_set_t *cpuset) {
     (void)pid;
     if (cpusetsize * 8 < 2048) {
@@ -121,14 +123,37 @@ int sched_getaffinity(pid_t pid, size_t cpusetsize, cpu_set_t *cpuset) {
         return -1;
     }
     CPU_ZERO_S(cpusetsize, cpuset);
-    CPU_SET_S(2046, cpusetsize, cpuset);
-    CPU_SET_S(2047, cpusetsize, cpuset);
+    for (int cpu = 2044; cpu < 2048; cpu++) {
+        CPU_SET_S(cpu, cpusetsize, cpuset);
+    }
     return 0;
 }
 
-TEST(cores_are_counted_on_a_machine_with_over_1024) {
-    assert_int_equal(ulna_usable_cores(),
-                     ulna_linux_cgroup_limit("", ULNA_CGROUP_CORES) > 1 ? 2 : 1);
+// In place of the C library's: what the process reads of /proc and /sys is under the root.
+FILE *fopen(const char *filename, const char *modes) {
+    const bool is_moved = strstr(filename, "/proc/") == filename || strstr(filename, "/sys/") == filename;
+    char path[ULNA_MAX_PATH];
+    snprintf(path, sizeof path, "%s%s", is_moved ? root : "", filename);
+    const int file = open(path, *modes == 'w' ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY, 0600);
+    return file < 0 ? NULL : fdopen(file, modes);
+}
+
+TEST(default_threads_and_memory_respect_a_container_on_over_1024_cpus) {
+    put("/proc/self", "cgroup", "0::/\n");
+    put("/proc/self", "mountinfo", V2_MOUNT);
+    put("/sys/fs/cgroup", "cpu.max", "300000 100000\n");
+    put("/sys/fs/cgroup", "memory.max", "33554432\n");
+    ulna_memory *memory;
+    ulna_pool pool = {0};
+    assert_int_equal(ulna_options_memory(NULL, NULL, &memory, NULL), ULNA_OK);
+    assert_int_equal(ulna_options_workers(NULL, memory, &pool.workers, NULL), ULNA_OK);
+    assert_int_equal(ulna_pool_threads(&pool), 3);
+
+    ulna_error failure;
+    assert_null(ulna_memory_allocate(memory, 33, (size_t)MEBIBYTE, &failure));
+    assert_non_null(strstr(failure.message, "memory limit of 33554432"));
+    ulna_workers_release(pool.workers);
+    ulna_memory_release(memory);
 }
 
 #define ROOT_TEST(name) cmocka_unit_test_setup_teardown(name, make_root, remove_root)
@@ -140,7 +165,7 @@ int main(void) {
         ROOT_TEST(nested_v2_groups_give_the_tightest_of_each_limit),
         ROOT_TEST(v1_groups_are_found_below_the_part_that_is_mounted),
         ROOT_TEST(a_core_of_an_arm_cluster_has_its_share_of_the_second_cache),
-        cmocka_unit_test(cores_are_counted_on_a_machine_with_over_1024),
+        ROOT_TEST(default_threads_and_memory_respect_a_container_on_over_1024_cpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
