@@ -131,7 +131,8 @@ int sched_getaffinity(pid_t pid, size_t cpusetsize, cpu_set_t *cpuset) {
 
 // In place of the C library's: what the process reads of /proc and /sys is under the root.
 FILE *fopen(const char *filename, const char *modes) {
-    const bool is_moved = strstr(filename, "/proc/") == filename || strstr(filename, "/sys/") == filename;
+    const bool is_moved =
+        strstr(filename, "/proc/") == filename || strstr(filename, "/sys/") == filename;
     char path[ULNA_MAX_PATH];
     snprintf(path, sizeof path, "%s%s", is_moved ? root : "", filename);
     const int file = open(path, *modes == 'w' ? O_WRONLY | O_CREAT | O_TRUNC : O_RDONLY, 0600);

@@ -187,18 +187,17 @@ def on_alarm():
 
 def test_ctrl_c_ends_a_run_and_leaves_the_session_usable(on_alarm):
     session = endless_session()
-    on_alarm(signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt) as raised:
+
+    def ctrl_c(*_):
+        # The session is still running, so the signal did not wait for the timeout.
+        with pytest.raises(ulna.InvalidArgumentError, match="signal handler"):
+            session.run(False, 0.0)
+        raise KeyboardInterrupt
+
+    on_alarm(ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
         session.run(True, 0.0)
-    assert raised.value.__context__ is None  # It did not wait for the timeout.
     assert session.run(False, 1.0) == [False, 2]
-
-
-def test_a_signal_handler_cannot_run_the_session_that_it_interrupts(on_alarm):
-    session = endless_session()
-    on_alarm(lambda *_: session.run(False, 0.0))
-    with pytest.raises(ulna.InvalidArgumentError, match="signal handler"):
-        session.run(True, 0.0)
 
 
 def holds_in_child_forked_during_a_run(session, check):
