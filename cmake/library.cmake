@@ -32,7 +32,7 @@ else()
     "backends/cpu/(product/(filter|filter_choose|shared_filters)|operators|types|cpu|isa)\\.c"
     "runtime/(compile|device_islands|find_|inspect|instructions|load|model_files|op|origins|pack)"
     "runtime/(partition|plan_|plugin|save|separate|subgraphs|support|transfers|varying)")
-  string(JOIN "|" hot "quantizer/(calibrate|histogram|weights)" generate/sampling "graph/(shape|type)"
+  string(JOIN "|" hot "quantizer/(calibrate|histogram|weights)" generate/sampling "graph/(graph|shape|type)" passes/rewriter
     "ops/(conv|matmul|summation|element|suppression)")
   ulna_release_options("${cold}" "${hot}" -Os)
 endif()
@@ -73,6 +73,11 @@ endforeach()
 set_target_properties(ulna_shared PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR})
+# The library's calls to its own public functions are direct.
+if(CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
+  target_compile_options(ulna_objects PRIVATE -fno-semantic-interposition)
+  target_link_options(ulna_shared PRIVATE LINKER:-Bsymbolic-functions)
+endif()
 # Packed relocations are a fortieth of the size. A wheel must also load under an older C library.
 if(NOT SKBUILD AND NOT CMAKE_CROSSCOMPILING)
   include(CheckCSourceRuns)

@@ -57,6 +57,7 @@ typedef struct ulna_packer {
 typedef struct ulna_compile_context {
     ulna_arena *arena; // Lives as long as the compiled model.
     ulna_pool *pool;
+    const ulna_model *model;   // For evicting the pages of its file that have been read; or NULL.
     const ulna_packer *packer; // NULL unless the model has saved packings, or is being saved.
     size_t expected_bytes;     // What this node and the later ones will take of the arena.
     bool has_fallback;         // A later back end of the list could take the node over.

@@ -127,6 +127,14 @@ static ulna_status check_scale_count(const ulna_quantization *quantization, cons
     return ULNA_OK;
 }
 
+int64_t ulna_varied_zero_points(const ulna_quantization *quantization) {
+    const int32_t *values = quantization->zero_points;
+    const int64_t count = quantization->count;
+    return count > 1 && memcmp(values, values + 1, (size_t)(count - 1) * sizeof *values) == 0
+               ? 1
+               : count;
+}
+
 ulna_status ulna_type_check(const ulna_type *type, const ulna_shape *shape, ulna_error *error) {
     const dtype_facts facts = facts_of(type->dtype);
     if (!facts.name) {
@@ -146,6 +154,8 @@ ulna_status ulna_type_check(const ulna_type *type, const ulna_shape *shape, ulna
         if (!isfinite(scale) || (quantization->count == 1 && scale <= 0)) {
             return ulna_fail(error, ULNA_INVALID_MODEL, "%g cannot be a scale", scale);
         }
+    }
+    for (int64_t i = 0, count = ulna_varied_zero_points(quantization); i < count; i++) {
         const int32_t zero_point = quantization->zero_points[i];
         if (zero_point < facts.min || zero_point > facts.max) {
             return ulna_fail(error, ULNA_INVALID_MODEL, "zero point %d is outside the range of %s",

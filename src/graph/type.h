@@ -40,6 +40,9 @@ ulna_label ulna_type_text(const ulna_type *type);
 // Checks the data type, and that the quantization is valid and fits the shape.
 ulna_status ulna_type_check(const ulna_type *type, const ulna_shape *shape, ulna_error *error);
 
+// How many of the zero points to read so as to see every value: 1 if all are alike, as is usual.
+int64_t ulna_varied_zero_points(const ulna_quantization *quantization);
+
 static inline bool ulna_type_is_per_tensor(const ulna_type *type) {
     return type->quantization && type->quantization->count == 1;
 }

@@ -16,7 +16,7 @@ int64_t ulna_type_reach(const ulna_type *type) {
     }
     int64_t lowest = INT32_MAX;
     int64_t highest = INT32_MIN;
-    for (int64_t i = 0; i < quantization->count; i++) {
+    for (int64_t i = 0, count = ulna_varied_zero_points(quantization); i < count; i++) {
         lowest = ulna_min(lowest, quantization->zero_points[i]);
         highest = ulna_max(highest, quantization->zero_points[i]);
     }
@@ -28,11 +28,14 @@ int64_t ulna_bias_reach(const ulna_tensor *bias) {
         return bias ? INT64_MAX : 0;
     }
     const int64_t count = (int64_t)ulna_tensor_count(bias);
-    int64_t reach = 0;
+    int64_t lowest = 0;
+    int64_t highest = 0;
     for (int64_t i = 0; i < count; i++) {
-        reach = ulna_max(reach, llabs(ulna_max(ulna_integer_bias(bias, i), -INT64_MAX)));
+        const int64_t value = ulna_integer_bias(bias, i);
+        lowest = ulna_min(lowest, value);
+        highest = ulna_max(highest, value);
     }
-    return reach;
+    return ulna_max(highest, -ulna_max(lowest, -INT64_MAX));
 }
 
 bool ulna_sums_fit_int32(const ulna_type *input, const ulna_type *weights, const ulna_tensor *bias,

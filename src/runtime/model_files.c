@@ -6,9 +6,10 @@
 
 #include "base/arithmetic.h"
 #include "base/hash.h"
+#include "graph/build.h"
 
 enum {
-    // From this size on, an array waits to see if it is packed, and its pages are worth evicting.
+    // In a file that stays mapped, scales of this size stay too.
     LARGE_BYTES = 16 << 10,
     // A large array is copied in parts, so that it is never in memory twice.
     PART_BYTES = 1 << 20,
@@ -134,9 +135,7 @@ static void copy_extent(const ulna_model *owner, const extent *source, uint8_t *
     for (size_t done = 0; done < source->size; done += PART_BYTES) {
         const size_t size = (size_t)ulna_min((int64_t)(source->size - done), PART_BYTES);
         memcpy(target + done, source->start + done, size);
-        if (source->size >= LARGE_BYTES) {
-            ulna_mapping_evict(find_mapping(owner, source->start), source->start + done, size);
-        }
+        ulna_mapping_evict(find_mapping(owner, source->start), source->start + done, size);
     }
 }
 
@@ -255,7 +254,7 @@ static bool may_be_packed(const ulna_compiled *compiled, const ulna_program *pro
             return false;
         }
     }
-    return ulna_tensor_bytes(constant) >= LARGE_BYTES;
+    return ulna_tensor_count(constant) > ULNA_SMALL_ELEMENTS;
 }
 
 static void add_tensor(reference_list *list, ulna_compiled *compiled, const ulna_program *program,

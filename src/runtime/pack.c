@@ -1,13 +1,9 @@
 // Has the back ends compile their nodes, and settles what becomes of each constant.
 #include "base/arithmetic.h"
 #include "formats/packings.h"
+#include "graph/build.h"
 #include "platform/platform.h"
 #include "runtime/compiled.h"
-
-// Giving back less than this is not worth a system call.
-enum {
-    MIN_RELEASED_BYTES = 16 << 10
-};
 
 // About what a node's event and a back end's small records of it take.
 enum {
@@ -71,7 +67,7 @@ static ulna_status pack_node(ulna_compiled *compiled, ulna_placement *placement,
         ulna_tensor *input = node->inputs[i];
         if (consumed & ULNA_INPUT(i) && input && input->is_constant &&
             !ulna_is_shape_input(node, i) && --readers[input->id] == 0 &&
-            ulna_tensor_bytes(input) >= MIN_RELEASED_BYTES) {
+            ulna_tensor_count(input) > ULNA_SMALL_ELEMENTS) {
             ulna_model_release_constant(compiled->model, input);
             input->data = NULL;
         }
@@ -90,7 +86,7 @@ static ulna_status align_constant(ulna_compiled *compiled, ulna_tensor *constant
     if (!copy) {
         return ULNA_OUT_OF_MEMORY;
     }
-    if (ulna_tensor_bytes(constant) >= MIN_RELEASED_BYTES) {
+    if (ulna_tensor_count(constant) > ULNA_SMALL_ELEMENTS) {
         ulna_model_release_constant(compiled->model, constant);
     }
     constant->data = copy;
@@ -103,8 +99,10 @@ ulna_status ulna_pack(ulna_compiled *compiled, const ulna_program *program, ulna
     const file_packer packer = {
         {find_packing, keep_packing}, compiled, ulna_options_flag(compiled->options, "pack")};
     const bool has_packer = packer.is_saving || compiled->model->source->packed_file.count;
-    ulna_compile_context context = {
-        .arena = &compiled->arena, .pool = pool, .packer = has_packer ? &packer.base : NULL};
+    ulna_compile_context context = {.arena = &compiled->arena,
+                                    .pool = pool,
+                                    .model = compiled->model,
+                                    .packer = has_packer ? &packer.base : NULL};
     size_t *expected_bytes;
     ULNA_TRY_NEW(expected_bytes, scratch, graph->node_count, error);
     measure(compiled, program, expected_bytes);

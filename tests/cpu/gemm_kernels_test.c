@@ -63,6 +63,9 @@ static void pack_strips(test_bed *bed, const gemm_case *one, ulna_gemm *gemm) {
                                 group_bytes, plain);
         if (layout->pack_weights) {
             layout->pack_weights(plain, gemm->segments, gemm->k_groups, strip, strips);
+        } else if (one->kernel->runs_along_depth) {
+            memcpy(strips + strip * gemm->strip_stride_bytes, rows + first * row_bytes,
+                   ulna_min(lanes, one->columns - first) * row_bytes);
         } else {
             memcpy(strips + strip * gemm->strip_stride_bytes, plain, gemm->strip_stride_bytes);
         }

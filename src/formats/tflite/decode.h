@@ -21,6 +21,8 @@ typedef struct ulna_tflite_decoder {
     ulna_arena *scratch;
     ulna_arena *lasting;
     uint64_t expansion_bytes_left; // For sparse and packed constants.
+    // The longest list of zero points so far that are all zero.
+    ulna_flat_vector zeros;
     ulna_error *error;
 } ulna_tflite_decoder;
 

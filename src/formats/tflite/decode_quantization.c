@@ -40,9 +40,11 @@ static ulna_status borrow_affine(ulna_tflite_decoder *decoder, ulna_flat_vector 
                                  ulna_quantization **out_quantization) {
     ULNA_TRY(ulna_tflite_charge(decoder, (uint64_t)scales.count * sizeof(int64_t)));
     ULNA_TRY_NEW(*out_quantization, decoder->lasting, 1, decoder->error);
+    // Tensors share them, so that few are copied out of the file.
+    decoder->zeros = zero_points.count > decoder->zeros.count ? zero_points : decoder->zeros;
     **out_quantization = (ulna_quantization){.count = scales.count,
                                              .scales = (const float *)scales.bytes,
-                                             .zero_points = (const int32_t *)zero_points.bytes};
+                                             .zero_points = (const int32_t *)decoder->zeros.bytes};
     return ULNA_OK;
 }
 

@@ -108,8 +108,8 @@ static bool should_skip_padding(const ulna_product *product) {
     return height->taps > 1 && product->window.axes[ULNA_DEPTH].taps == 1 &&
            height->pad_before > height->stride && 8 * height->pad_before > height->input &&
            product->window.axes[ULNA_WIDTH].output >= 2 * filter->gemm->mr &&
-           !filter->layout->pack_weights && !filter->blocks.format &&
-           !ulna_direct_finishes(product) && !filter->needs_row_sums &&
+           !filter->layout->pack_weights && !filter->gemm->runs_along_depth &&
+           !filter->blocks.format && !ulna_direct_finishes(product) && !filter->needs_row_sums &&
            !ulna_filter_keeps_zero_point(filter, product->operands.input);
 }
 

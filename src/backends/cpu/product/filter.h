@@ -72,9 +72,10 @@ size_t ulna_filter_measure_node(const ulna_cpu *cpu, const ulna_node *node);
 // Packing needs this much scratch memory for each of the pool's threads.
 int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *filter,
                                        const ulna_operands *operands);
-// Writes `sets * set_bytes` of `out_data`, from the tensors' present data.
+// Writes `sets * set_bytes` of `out_data`, from the tensors' present data. With a `model`, weights
+// in its file are evicted as they are read, so that large ones are not in memory twice.
 void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna_operands *operands,
-                      ulna_pool *pool, char *scratch, char *out_data);
+                      const ulna_model *model, ulna_pool *pool, char *scratch, char *out_data);
 
 // Whether the kernel multiplies a quantized input's stored values, so that its zero point comes off
 // through the bias, and is what pads it.
@@ -88,6 +89,11 @@ static inline bool ulna_filter_keeps_zero_point(const ulna_filter *filter,
 static inline int32_t ulna_filter_zero_point(const ulna_filter *filter, ulna_dtype dtype,
                                              int32_t zero_point) {
     return zero_point + (int32_t)(ulna_dtype_min(filter->layout->input) - ulna_dtype_min(dtype));
+}
+
+// Whether a strip is its columns one after another, not runs of k-groups.
+static inline bool ulna_filter_runs_along_depth(const ulna_filter *filter) {
+    return filter->gemm && filter->gemm->runs_along_depth;
 }
 
 // A GEMM on all of a filter's columns, which lacks its input and its store.

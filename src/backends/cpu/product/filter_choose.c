@@ -60,7 +60,7 @@ ulna_status ulna_filter_supports(const ulna_operands *operands, ulna_error *reas
 static bool has_zero_points(const ulna_tensor *weights) {
     const int32_t middle = weights->type.dtype == ULNA_UINT8 ? 128 : 0;
     const ulna_quantization *quantization = weights->type.quantization;
-    for (int64_t i = 0; i < quantization->count; i++) {
+    for (int64_t i = 0, count = ulna_varied_zero_points(quantization); i < count; i++) {
         if (quantization->zero_points[i] != middle) {
             return true;
         }

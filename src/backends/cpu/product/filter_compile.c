@@ -124,7 +124,7 @@ static ulna_status pack(const ulna_cpu *cpu, const ulna_operands *operands,
     if (!scratch) {
         return ULNA_OUT_OF_MEMORY;
     }
-    ulna_filter_pack(cpu, &filter, operands, context->pool, scratch, data);
+    ulna_filter_pack(cpu, &filter, operands, context->model, context->pool, scratch, data);
     ulna_memory_free(cpu->memory, scratch);
     filter.data = data;
     *out_filter = filter;

@@ -5,8 +5,12 @@
 // gathered.
 #include "backends/cpu/product/pack.h"
 
+#include "graph/model.h"
+
 enum {
-    COLUMN_BLOCK_ROWS = 64
+    // A file is mapped in steps smaller than those of a page fault, and evicted in larger ones.
+    FAULTED_BYTES = 16 << 10,
+    EVICTED_BYTES = 1 << 20,
 };
 
 // For a depthwise kernel, a group's inputs take the place of the depth's taps, and folded pixels
@@ -53,7 +57,7 @@ static source_order order_of(const ulna_filter *filter, const ulna_operands *ope
     if ((operands->input_stride == 1 || inputs == 1) && has_tap_stride(operands, inputs)) {
         return ROWS;
     }
-    if (operands->weights->type.dtype != ULNA_FLOAT32) {
+    if (operands->weights->type.dtype != ULNA_FLOAT32 || ulna_filter_runs_along_depth(filter)) {
         return SCATTERED;
     }
     if (operands->input_stride == taps && has_tap_stride(operands, 1)) {
@@ -105,7 +109,8 @@ static bool copy_columns(const pack_job *job, const strip_source *source, char *
     const ulna_operands *operands = job->operands;
     const ulna_type *type = &operands->weights->type;
     const int lanes = job->cpu->kernels.lanes;
-    bool can = job->convert && has_float_strips(job->filter) && !operands->is_blank &&
+    bool can = job->convert && has_float_strips(job->filter) &&
+               !ulna_filter_runs_along_depth(job->filter) && !operands->is_blank &&
                !operands->phase_outputs && operands->output_stride == 1 && source->columns == lanes;
     for (int c = 1; can && c < lanes; c++) {
         can = ulna_type_zero_point(type, source->first_channel + c) ==
@@ -152,51 +157,25 @@ static strip_source source_of(const pack_job *job, int64_t index) {
 }
 
 // Makes a strip of rows, and returns them with their stride.
-static const char *interleave_rows(const pack_job *job, const strip_source *source, char *scratch,
-                                   char *out_strip, int64_t *out_stride_bytes) {
+static const char *pack_rows(const pack_job *job, const strip_source *source, char *scratch,
+                             char *out_strip, int64_t *out_stride_bytes) {
     const ulna_filter *filter = job->filter;
-    const int64_t output_stride = job->operands->output_stride;
+    const int64_t bytes = row_bytes(filter);
     const bool is_in_file = job->order == ROWS && source->columns > 0;
     const char *rows = is_in_file ? source_rows(job, source) : scratch;
-    *out_stride_bytes = is_in_file ? output_stride * weight_bytes(filter) : row_bytes(filter);
+    *out_stride_bytes = is_in_file ? job->operands->output_stride * weight_bytes(filter) : bytes;
     if (!is_in_file) {
         ulna_pack_gather_rows(job, source, scratch);
     }
-    job->cpu->kernels.interleave(rows, *out_stride_bytes, source->columns,
-                                 row_bytes(filter) / lane_bytes(filter), lane_bytes(filter),
-                                 out_strip);
-    return rows;
-}
-
-// The spare lanes of a ragged strip then get other weights, which a saved packing must not have.
-static bool is_in_blocks(const pack_job *job, const strip_source *source) {
-    return job->order == COLUMNS &&
-           (source->columns == job->cpu->kernels.lanes || !job->operands->weights->is_constant);
-}
-
-// One strip takes only a part of a cache line from each row of a wide matrix. So all the strips of
-// a task take a few rows, and then the next few.
-static void copy_matrix(const pack_job *job, int64_t first_strip, int64_t end_strip) {
-    const ulna_operands *operands = job->operands;
-    const int lanes = job->cpu->kernels.lanes;
-    for (int64_t row = 0; row < operands->group_inputs; row += COLUMN_BLOCK_ROWS) {
-        for (int64_t index = first_strip; index < end_strip; index++) {
-            const strip_source source = source_of(job, index);
-            if (is_in_blocks(job, &source)) {
-                ulna_pack_convert(
-                    job, 0,
-                    source.first_weight + operands->first_weight + row * operands->input_stride,
-                    &(ulna_rows){
-                        .rows = ulna_min(COLUMN_BLOCK_ROWS, operands->group_inputs - row),
-                        .columns = source.columns,
-                        .source_stride_bytes = operands->input_stride * 4,
-                        .target =
-                            source.set + source.strip * job->filter->strip_bytes + row * lanes * 4,
-                        .target_stride_bytes = lanes * 4,
-                    });
-            }
+    if (ulna_filter_runs_along_depth(filter)) {
+        for (int c = 0; c < source->columns; c++) {
+            memcpy(out_strip + c * bytes, rows + c * *out_stride_bytes, bytes);
         }
+    } else {
+        job->cpu->kernels.interleave(rows, *out_stride_bytes, source->columns,
+                                     bytes / lane_bytes(filter), lane_bytes(filter), out_strip);
     }
+    return rows;
 }
 
 static void pack_strip(const pack_job *job, const strip_source *source, char *scratch) {
@@ -211,18 +190,39 @@ static void pack_strip(const pack_job *job, const strip_source *source, char *sc
         ulna_pack_blocks(job, source, scratch, target);
     } else if (job->order == TAPS_LAST && source->columns > 0) {
         transpose_taps(job, source, scratch, plain);
-    } else if (!is_in_blocks(job, source) && !copy_columns(job, source, plain)) {
-        rows = interleave_rows(job, source, scratch, plain, &stride_bytes);
+    } else if (!is_copied_from_matrix(job, source) && !copy_columns(job, source, plain)) {
+        rows = pack_rows(job, source, scratch, plain, &stride_bytes);
     }
     if (filter->layout->pack_weights) {
         filter->layout->pack_weights(plain, filter->segments, filter->k_groups, source->strip,
                                      source->set);
     }
-    const bool has_arrays = job->operands->bias || filter->scales_at < filter->row_sum_factors_at;
-    for (int c = 0; has_arrays && c < source->columns; c++) {
-        ulna_pack_column(job, source->set, source->strip * job->cpu->kernels.lanes + c,
-                         ulna_operands_channel(job->operands, source->first_channel + c),
-                         rows + c * stride_bytes);
+    ulna_pack_arrays(job, source, rows, stride_bytes);
+}
+
+// The bytes of the weights that are in memory.
+typedef struct window {
+    int64_t start;
+    int64_t end;
+} window;
+
+// Moves on to a strip and the next one.
+static void slide_window(const pack_job *job, const strip_source *source, window *mapped) {
+    const ulna_tensor *weights = job->operands->weights;
+    const int bits = ulna_dtype_bits(weights->type.dtype);
+    const int64_t start = source->first_weight * bits / 8;
+    const int64_t strip_bytes = job->cpu->kernels.lanes * job->operands->output_stride * bits / 8;
+    const int64_t end = ulna_min(start + 2 * strip_bytes, job->weights_bytes);
+    if (mapped->end < start) {
+        *mapped = (window){start, start};
+    }
+    for (; mapped->end < end; mapped->end += FAULTED_BYTES) {
+        map_page((const char *)weights->data + mapped->end);
+    }
+    if (start - mapped->start >= EVICTED_BYTES) {
+        ulna_model_evict(job->model, (const char *)weights->data + mapped->start,
+                         (size_t)(start - mapped->start));
+        mapped->start = start;
     }
 }
 
@@ -231,17 +231,27 @@ static void pack_part(const void *argument, int64_t index, int thread) {
     const int64_t strips = job->operands->sets * job->filter->set_strips;
     const int64_t first = ulna_part_start(strips, index, job->task_count);
     const int64_t end = ulna_part_start(strips, index + 1, job->task_count);
-    if (job->order == COLUMNS) {
-        copy_matrix(job, first, end);
+    for (int64_t strip = first; job->order == COLUMNS && strip < end;) {
+        const strip_source source = source_of(job, strip);
+        const int64_t count = ulna_min(end - strip, job->filter->set_strips - source.strip);
+        ulna_pack_matrix(job, source, count);
+        strip += count;
     }
+    const bool reads_in_order =
+        job->operands->output_stride >= ulna_operands_depth(job->operands) &&
+        !job->operands->phase_outputs;
+    window mapped = {0};
     for (int64_t strip = first; strip < end; strip++) {
         const strip_source source = source_of(job, strip);
+        if (job->model && reads_in_order) {
+            slide_window(job, &source, &mapped);
+        }
         pack_strip(job, &source, job->scratch + thread * job->thread_bytes);
     }
 }
 
 void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna_operands *operands,
-                      ulna_pool *pool, char *scratch, char *out_data) {
+                      const ulna_model *model, ulna_pool *pool, char *scratch, char *out_data) {
     for (int64_t set = 0; set < operands->sets; set++) {
         memset(out_data + set * filter->set_bytes + filter->bias_at, 0,
                filter->set_bytes - filter->bias_at);
@@ -252,6 +262,8 @@ void ulna_filter_pack(const ulna_cpu *cpu, const ulna_filter *filter, const ulna
         .cpu = cpu,
         .filter = filter,
         .operands = &packed,
+        .model = model,
+        .weights_bytes = (int64_t)ulna_tensor_bytes(operands->weights),
         .scratch = scratch,
         .thread_bytes = ulna_filter_pack_scratch_bytes(cpu, filter, operands),
         .data = out_data,

@@ -16,6 +16,8 @@ typedef struct pack_job {
     const ulna_cpu *cpu;
     const ulna_filter *filter;
     const ulna_operands *operands;
+    const ulna_model *model; // Whose file may have the weights; or NULL.
+    int64_t weights_bytes;
     char *scratch;
     int64_t thread_bytes; // Of `scratch`.
     char *data;
@@ -77,14 +79,29 @@ static inline const char *source_rows(const pack_job *job, const strip_source *s
            (source->first_weight + job->operands->first_weight) * job->source_bytes;
 }
 
+// Whether ulna_pack_matrix makes the strip. The spare lanes of a ragged one then get other weights,
+// which a saved packing must not have.
+static inline bool is_copied_from_matrix(const pack_job *job, const strip_source *source) {
+    return job->order == COLUMNS &&
+           (source->columns == job->cpu->kernels.lanes || !job->operands->weights->is_constant);
+}
+
+// Prefetching does not reach a page of a file until that is mapped.
+static inline void map_page(const char *address) {
+    (void)*(const volatile char *)address;
+}
+
+// Makes `count` strips of one set, from `first` on, of a matrix with a column for each channel.
+void ulna_pack_matrix(const pack_job *job, strip_source first, int64_t count);
 ulna_convert_kernel *ulna_pack_find_conversion(const pack_job *job);
 // Converts `rows`, which start at weight `index`, of `channel`, with that kernel.
 void ulna_pack_convert(const pack_job *job, int64_t channel, int64_t index, ulna_rows *rows);
 // Makes a row for each of a strip's columns.
 void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char *out_rows);
-// Fills a column's entries of the arrays of `set`. `row` has its weights, if the sums are integers.
-void ulna_pack_column(const pack_job *job, char *set, int64_t column, int64_t channel,
-                      const char *row);
+// Fills the entries of a strip's columns in the arrays of its set. If the sums are integers, `rows`
+// are those that the strip was made of.
+void ulna_pack_arrays(const pack_job *job, const strip_source *source, const char *rows,
+                      int64_t stride_bytes);
 // Makes a whole strip of block-quantized weights.
 void ulna_pack_blocks(const pack_job *job, const strip_source *source, char *scratch,
                       char *out_strip);

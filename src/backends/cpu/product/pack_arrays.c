@@ -2,15 +2,10 @@
 // makes that sum an output.
 #include "backends/cpu/product/pack.h"
 #include "backends/cpu/product/weight_sums.h"
-#include "base/half.h"
 
-static void put(char *set, int64_t array_at, int64_t column, uint32_t bits) {
-    memcpy(set + array_at + column * sizeof bits, &bits, sizeof bits);
-}
-
-static void put_float(char *set, int64_t array_at, int64_t column, float value) {
-    put(set, array_at, column, ulna_float_to_bits(value));
-}
+enum {
+    MAX_LANES = ULNA_ALIGNMENT / sizeof(float)
+};
 
 // What a packed weight must gain to be the weight less its zero point.
 static int32_t remaining_offset(const pack_job *job, int64_t channel) {
@@ -33,44 +28,80 @@ static int64_t sum_column(const pack_job *job, int64_t channel, const char *row)
 }
 
 // Sums in int32 may wrap on the way, since their true total fits.
-static void put_integer_bias(const pack_job *job, char *set, int64_t column, int64_t bias) {
-    const ulna_filter *filter = job->filter;
+static void put_integer_biases(const ulna_filter *filter, char *set, int64_t first,
+                               const int64_t *biases, int count) {
     if (filter->layout->sums == ULNA_FLOAT32) {
         // Both parts are exact in float32, so the whole sum is rounded only once.
-        put_float(set, filter->bias_at, column, (float)(bias & 0xFF));
-        put_float(set, filter->late_bias_at, column, (float)(bias & ~0xFF));
+        for (int c = 0; c < count; c++) {
+            ((float *)(set + filter->bias_at))[first + c] = (float)(biases[c] & 0xFF);
+            ((float *)(set + filter->late_bias_at))[first + c] = (float)(biases[c] & ~0xFF);
+        }
     } else if (filter->part_groups) {
-        const double wide = (double)bias;
-        memcpy(set + filter->wide_bias_at + column * sizeof wide, &wide, sizeof wide);
+        for (int c = 0; c < count; c++) {
+            ((double *)(set + filter->wide_bias_at))[first + c] = (double)biases[c];
+        }
     } else {
-        put(set, filter->bias_at, column, (uint32_t)bias);
+        for (int c = 0; c < count; c++) {
+            ((uint32_t *)(set + filter->bias_at))[first + c] = (uint32_t)biases[c];
+        }
     }
 }
 
-void ulna_pack_column(const pack_job *job, char *set, int64_t column, int64_t channel,
-                      const char *row) {
-    const ulna_filter *filter = job->filter;
+static void put_quantized(const pack_job *job, const strip_source *source, const int64_t *channels,
+                          const int64_t *sums) {
     const ulna_operands *operands = job->operands;
-    const ulna_type *input = &operands->input->type;
-    const ulna_type *weights = &operands->weights->type;
-    const bool needs_sum = job->keeps_zero_point && !operands->is_blank;
-    const int64_t column_sum = needs_sum ? sum_column(job, channel, row) : 0;
-    if (filter->needs_row_sums && !operands->is_blank) {
-        put(set, filter->row_sum_factors_at, column, (uint32_t)remaining_offset(job, channel));
+    const int64_t first = source->strip * job->cpu->kernels.lanes;
+    const float input_scale = ulna_type_scale(&operands->input->type, 0);
+    const float output_scale = ulna_type_scale(&operands->output->type, 0);
+    const ulna_type weights = operands->weights->type;
+    float *scales = (float *)(source->set + job->filter->scales_at) + first;
+    int64_t biases[MAX_LANES];
+    for (int c = 0; c < source->columns; c++) {
+        scales[c] =
+            ulna_combined_scale(input_scale, ulna_type_scale(&weights, channels[c]), output_scale);
+        biases[c] =
+            ulna_integer_bias(operands->bias, channels[c]) - sums[c] * job->input_zero_point;
     }
-    if (input->quantization) {
-        put_float(set, filter->scales_at, column,
-                  ulna_combined_scale(ulna_type_scale(input, 0), ulna_type_scale(weights, channel),
-                                      ulna_type_scale(&operands->output->type, 0)));
-        put_integer_bias(job, set, column,
-                         ulna_integer_bias(operands->bias, channel) -
-                             column_sum * job->input_zero_point);
-        return;
+    put_integer_biases(job->filter, source->set, first, biases, source->columns);
+}
+
+static void put_floats(const pack_job *job, const strip_source *source, const int64_t *channels,
+                       const int64_t *sums) {
+    const ulna_filter *filter = job->filter;
+    const ulna_tensor *bias = job->operands->bias;
+    const int64_t first = source->strip * job->cpu->kernels.lanes;
+    float *biases = (float *)(source->set + filter->bias_at) + first;
+    for (int c = 0; bias && c < source->columns; c++) {
+        if (bias->type.dtype == ULNA_FLOAT32) {
+            memcpy(biases + c, (const char *)bias->data + channels[c] * sizeof(float),
+                   sizeof(float));
+        } else {
+            biases[c] = (float)ulna_get_real(bias, channels[c]);
+        }
     }
-    put_float(set, filter->bias_at, column,
-              operands->bias ? (float)ulna_get_real(operands->bias, channel) : 0);
-    if (filter->is_dynamic) {
-        put_float(set, filter->scales_at, column, ulna_type_scale(weights, channel));
-        put(set, filter->column_sums_at, column, (uint32_t)column_sum);
+    for (int c = 0; filter->is_dynamic && c < source->columns; c++) {
+        ((float *)(source->set + filter->scales_at))[first + c] =
+            ulna_type_scale(&job->operands->weights->type, channels[c]);
+        ((uint32_t *)(source->set + filter->column_sums_at))[first + c] = (uint32_t)sums[c];
     }
+}
+
+void ulna_pack_arrays(const pack_job *job, const strip_source *source, const char *rows,
+                      int64_t stride_bytes) {
+    const ulna_operands *operands = job->operands;
+    const bool needs_sums = job->keeps_zero_point && !operands->is_blank;
+    int64_t channels[MAX_LANES];
+    int64_t sums[MAX_LANES];
+    for (int c = 0; c < source->columns; c++) {
+        channels[c] = ulna_operands_channel(operands, source->first_channel + c);
+        sums[c] = needs_sums ? sum_column(job, channels[c], rows + c * stride_bytes) : 0;
+    }
+    if (job->filter->needs_row_sums && !operands->is_blank) {
+        int32_t *factors = (int32_t *)(source->set + job->filter->row_sum_factors_at);
+        for (int c = 0; c < source->columns; c++) {
+            factors[source->strip * job->cpu->kernels.lanes + c] =
+                remaining_offset(job, channels[c]);
+        }
+    }
+    (operands->input->type.quantization ? put_quantized : put_floats)(job, source, channels, sums);
 }

@@ -20,8 +20,7 @@ static bool has_plain_floats(const ulna_product *product) {
     const ulna_filter *filter = &product->filter;
     return product->operands.input->type.dtype == ULNA_FLOAT32 &&
            product->store.kind == ULNA_STORE_CLAMPED && !filter->rounds_floats &&
-           filter->layout->weights == ULNA_FLOAT32 &&
-           (!filter->layout->pack_weights || (filter->gemm && filter->gemm->runs_along_depth)) &&
+           filter->layout->weights == ULNA_FLOAT32 && !filter->layout->pack_weights &&
            ulna_operands_depth(&product->operands) > 0;
 }
 
@@ -120,7 +119,7 @@ static ulna_status make_tables(ulna_planar *planar, ulna_arena *arena, ulna_erro
     const ulna_operands *operands = &product->operands;
     const ulna_filter *filter = &product->filter;
     const int lanes = product->cpu->kernels.lanes;
-    const bool has_dots = filter->gemm && filter->gemm->runs_along_depth;
+    const bool has_dots = ulna_filter_runs_along_depth(filter);
     planar->weight_stride_bytes = has_dots ? 4 : 4 * lanes;
     ULNA_TRY_NEW(planar->weight_offsets, arena, product->columns, error);
     for (int64_t c = 0; c < product->columns; c++) {

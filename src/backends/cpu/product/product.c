@@ -102,7 +102,7 @@ const char *ulna_product_pack_filter(const ulna_product *product, const ulna_run
         return product->filter.data;
     }
     char *scratch = context->scratch;
-    ulna_filter_pack(product->cpu, &product->filter, &product->operands, context->pool,
+    ulna_filter_pack(product->cpu, &product->filter, &product->operands, NULL, context->pool,
                      scratch + product->pack_scratch_at, scratch + product->packed_at);
     return scratch + product->packed_at;
 }

@@ -26,6 +26,9 @@ static bool keeps_weights(const ulna_cpu *cpu, const ulna_filter *filter,
                           const ulna_tensor *weights) {
     const ulna_operand_layout *layout = filter->layout;
     const ulna_dtype dtype = weights->type.dtype;
+    if (ulna_filter_runs_along_depth(filter)) {
+        return false;
+    }
     if (filter->blocks.format) {
         return filter->blocks.block_size * filter->blocks.format->bits % 8 == 0;
     }

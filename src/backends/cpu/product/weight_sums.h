@@ -23,11 +23,12 @@ static inline void ulna_weight_sums_add(ulna_weight_sums *sums, const uint8_t *w
     int64_t i = 0;
     for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
         uint16_t sum = 0;
-        int magnitude = 0;
+        uint16_t magnitude = 0;
         for (int j = 0; j < BLOCK; j++) {
             const uint8_t weight = weights[i + j] ^ flip;
             sum += weight;
-            magnitude += abs(weight - zero);
+            magnitude +=
+                (uint8_t)((weight > zero ? weight : zero) - (weight < zero ? weight : zero));
         }
         sums->sum += sum - BLOCK * zero;
         sums->magnitude += magnitude;

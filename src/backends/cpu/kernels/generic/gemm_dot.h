@@ -137,21 +137,8 @@ static void run_dots(const ulna_gemm *gemm) {
     }
 }
 
-// Each column's k-groups lie together.
-static void pack_dots(const char *plain, int64_t segments, int64_t k_groups, int64_t index,
-                      char *out_strips) {
-    const int64_t count = segments * k_groups;
-    for (int64_t k = 0; k < count; k++) {
-        for (int lane = 0; lane < LANES; lane++) {
-            memcpy(out_strips + ((index * LANES + lane) * count + k) * 4,
-                   plain + (k * LANES + lane) * 4, 4);
-        }
-    }
-}
-
 #define DOT_KERNEL(input_type, weight_type, sum_type, elements)                                    \
-    .layout = {LAYOUT_OF(input_type, weight_type, sum_type, elements), .strip_multiple = 1,        \
-               .pack_weights = pack_dots},                                                         \
+    .layout = {LAYOUT_OF(input_type, weight_type, sum_type, elements), .strip_multiple = 1},       \
     .mr = DOT_SUMS, .nr = LANES, .runs_along_depth = true, .run = run_dots
 
 #endif

@@ -1,5 +1,7 @@
 // The transpose at the heart of packing weights: from a row for each column to a strip of k-groups.
+#include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/generic/families.h"
+#include "base/memory.h"
 
 // Sixteen bytes, which every instruction set can shuffle freely.
 typedef int32_t quads __attribute__((vector_size(16)));
@@ -44,6 +46,11 @@ ULNA_INLINE void interleave_groups(const char *source, ptrdiff_t column_stride_b
         memset(strip, 0, k_groups * LANES * group_bytes);
     }
     for (int64_t k = 0; k < whole_groups; k += block_groups) {
+        // The processor does not foresee reads from so many short rows. The next strip's follow.
+        for (int line = 0; line < 16 * LANES; line += ULNA_ALIGNMENT) {
+            ulna_prefetch((uintptr_t)source + (column_stride_bytes + k * group_bytes) * LANES +
+                          line);
+        }
         for (int column = 0; column < whole_columns; column += 4) {
             transpose(source + column * column_stride_bytes + k * group_bytes, column_stride_bytes,
                       group_bytes, strip + (k * LANES + column) * group_bytes);
