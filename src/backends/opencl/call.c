@@ -5,14 +5,6 @@
 
 #include "base/arithmetic.h"
 
-// The arguments after the buffers.
-enum {
-    PLACES_ARGUMENT = ULNA_GPU_BUFFERS,
-    SCALARS_ARGUMENT,
-    PARAMETERS_ARGUMENT,
-    IMAGE_ARGUMENT,
-};
-
 static void *const no_buffer = NULL;
 static const size_t no_offset = 0;
 
@@ -80,16 +72,26 @@ static int count_scalars(const ulna_gpu_launch *launch) {
     return (int)ulna_max(launch->scalar_count, 1);
 }
 
-static ulna_status request_program(const ulna_gpu_launch *launch, ulna_gpu_program **out_program,
+static bool is_used(const ulna_gpu_binding *binding) {
+    return binding->buffer != &no_buffer;
+}
+
+static ulna_status request_program(const ulna_gpu_launch *launch, ulna_gpu_call *call,
                                    ulna_error *error) {
     ulna_gpu *gpu = launch->step->gpu;
     ulna_gpu_text source = launch->defines;
-    ulna_gpu_append(&source, "#define SCALARS %d\n#define GROUP %d\n#include \"%s.cl\"\n",
+    ulna_gpu_append(&source, "#define USED_BUFFERS(X)");
+    for (int slot = 0; slot < ULNA_GPU_BUFFERS; slot++) {
+        if (is_used(&call->bindings[slot])) {
+            ulna_gpu_append(&source, " X(%d)", slot);
+        }
+    }
+    ulna_gpu_append(&source, "\n#define SCALARS %d\n#define GROUP %d\n#include \"%s.cl\"\n",
                     count_scalars(launch), launch->group_size, launch->kernel);
     if (source.length >= sizeof source.text) {
         return ulna_fail(error, ULNA_LIMIT_EXCEEDED, "the kernel's defines are too long");
     }
-    return ulna_gpu_program_request(gpu, source.text, out_program, error);
+    return ulna_gpu_program_request(gpu, source.text, &call->program, error);
 }
 
 static ulna_status make_call(const ulna_gpu_launch *launch, const void *parameters, size_t bytes,
@@ -124,7 +126,7 @@ static ulna_status make_call(const ulna_gpu_launch *launch, const void *paramete
     if (launch->may_fault) {
         call->bindings[ULNA_GPU_INPUTS].buffer = (void *const *)&step->queue->fault;
     }
-    ULNA_TRY(request_program(launch, &call->program, error));
+    ULNA_TRY(request_program(launch, call, error));
     *out_call = call;
     return ULNA_OK;
 }
@@ -192,24 +194,26 @@ static bool is_bound(const ulna_gpu_queue *queue, const ulna_gpu_call *call) {
 
 static cl_int set_arguments(const ulna_opencl *cl, ulna_gpu_call *call) {
     cl_int code = CL_SUCCESS;
-    for (cl_uint slot = 0; slot < ULNA_GPU_BUFFERS && code == CL_SUCCESS; slot++) {
+    cl_uint index = 0;
+    for (int slot = 0; slot < ULNA_GPU_BUFFERS && code == CL_SUCCESS; slot++) {
         ulna_gpu_binding *binding = &call->bindings[slot];
         call->places.bytes[slot] = (int64_t)*binding->offset_bytes;
         binding->bound = *binding->buffer;
-        code = cl->SetKernelArg(call->kernel, slot, sizeof(cl_mem), binding->buffer);
+        if (is_used(binding)) {
+            code = cl->SetKernelArg(call->kernel, index++, sizeof(cl_mem), binding->buffer);
+        }
     }
     const struct {
-        cl_uint index;
         size_t bytes;
         const void *value;
     } values[] = {
-        {PLACES_ARGUMENT, sizeof call->places, &call->places},
-        {SCALARS_ARGUMENT, call->scalar_bytes, &call->scalars},
-        {PARAMETERS_ARGUMENT, call->parameter_bytes, call->parameters},
-        {IMAGE_ARGUMENT, sizeof(cl_mem), &call->image},
+        {sizeof call->places, &call->places},
+        {call->scalar_bytes, &call->scalars},
+        {call->parameter_bytes, call->parameters},
+        {sizeof(cl_mem), &call->image},
     };
     for (size_t i = 0; i < ULNA_COUNT_OF(values) - !call->image && code == CL_SUCCESS; i++) {
-        code = cl->SetKernelArg(call->kernel, values[i].index, values[i].bytes, values[i].value);
+        code = cl->SetKernelArg(call->kernel, index++, values[i].bytes, values[i].value);
     }
     return code;
 }

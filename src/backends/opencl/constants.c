@@ -14,7 +14,7 @@ typedef struct packing {
 } packing;
 
 static ulna_status run_packing(ulna_gpu_step *step, ulna_tensor *weights, ulna_error *error) {
-    ULNA_TRY(ulna_gpu_upload_constant(step->gpu, weights, error));
+    ULNA_TRY(ulna_gpu_upload_constant(step->gpu, step->node, weights, error));
     const ulna_status status = ulna_gpu_step_run(step, NULL, error);
     const ulna_status waited = ulna_gpu_queue_wait(step->queue, status == ULNA_OK ? error : NULL);
     return status == ULNA_OK ? waited : status;
@@ -74,7 +74,7 @@ static ulna_status upload_inputs(packing *job, ulna_error *error) {
         ulna_tensor *input = node->inputs[i];
         if (input && input->is_constant && !(i < 32 && skipped & ULNA_INPUT(i))) {
             if (!input->device_buffer) {
-                ULNA_TRY(ulna_gpu_upload_constant(job->gpu, input, error));
+                ULNA_TRY(ulna_gpu_upload_constant(job->gpu, node, input, error));
             }
             job->packed->inputs[i] = input;
         }

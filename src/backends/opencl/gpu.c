@@ -8,11 +8,11 @@
 #include "base/arithmetic.h"
 
 // Each buffer that a launch names costs the driver time, and less if the last launch named it too.
-// So small constants lie together in pools, which double in size.
+// So the constants of neighbouring nodes lie together in pools.
 enum {
     CACHE_LINE_BYTES = 128,
-    MIN_POOL_BYTES = 1 << 18,
-    MAX_POOL_BYTES = 1 << 23,
+    MIN_POOL_BYTES = 1 << 16,
+    MAX_POOL_BYTES = 1 << 26,
     MAX_POOLED_BYTES = MAX_POOL_BYTES / 4,
 };
 
@@ -98,10 +98,28 @@ ulna_status ulna_gpu_allocate_tensor(const ulna_gpu *gpu, ulna_tensor *tensor,
     return ULNA_OK;
 }
 
-static ulna_status add_pool(ulna_gpu *gpu, size_t least_bytes, ulna_error *error) {
-    const int64_t usual =
-        ulna_clip(2 * (int64_t)gpu->constant_pool.bytes, MIN_POOL_BYTES, MAX_POOL_BYTES);
-    const int64_t bytes = ulna_max(ulna_min(usual, gpu->device.max_buffer_bytes), least_bytes);
+// About what the constants of a node and of those after it will take, or else over `enough`.
+static int64_t expect_bytes(const ulna_node *node, int64_t enough) {
+    int64_t total = 0;
+    for (; node && total < enough; node = node->next) {
+        for (int i = 0; i < node->input_count; i++) {
+            const ulna_tensor *input = node->inputs[i];
+            if (input && input->is_constant && !input->device_buffer &&
+                ulna_tensor_bytes(input) <= MAX_POOLED_BYTES) {
+                const int64_t scales =
+                    ulna_tensor_scale_block(input) ? input->type.quantization->count : 0;
+                total += (int64_t)ulna_tensor_bytes(input) + 2 * scales + CACHE_LINE_BYTES;
+            }
+        }
+    }
+    return total;
+}
+
+static ulna_status add_pool(ulna_gpu *gpu, const ulna_node *node, size_t least_bytes,
+                            ulna_error *error) {
+    const int64_t most = ulna_min(MAX_POOL_BYTES, gpu->device.max_buffer_bytes);
+    const int64_t wanted = ulna_max(expect_bytes(node, most - MAX_POOLED_BYTES), MIN_POOL_BYTES);
+    const int64_t bytes = ulna_max(ulna_min(wanted, most), least_bytes);
     ulna_tensor pool = {.type.dtype = ULNA_UINT8, .shape = ULNA_SHAPE(bytes)};
     ULNA_TRY(ulna_gpu_allocate_tensor(gpu, &pool, &gpu->constants, &gpu->arena, error));
     gpu->constant_pool.buffer = pool.device_buffer;
@@ -110,13 +128,14 @@ static ulna_status add_pool(ulna_gpu *gpu, size_t least_bytes, ulna_error *error
     return ULNA_OK;
 }
 
-ulna_status ulna_gpu_upload_constant(ulna_gpu *gpu, ulna_tensor *tensor, ulna_error *error) {
+ulna_status ulna_gpu_upload_constant(ulna_gpu *gpu, const ulna_node *node, ulna_tensor *tensor,
+                                     ulna_error *error) {
     const size_t bytes = ulna_tensor_bytes(tensor);
     if (bytes == 0 || bytes > MAX_POOLED_BYTES) {
         return ulna_gpu_allocate_tensor(gpu, tensor, &gpu->constants, &gpu->arena, error);
     }
     if (gpu->constant_pool.used_bytes + bytes > gpu->constant_pool.bytes) {
-        ULNA_TRY(add_pool(gpu, bytes, error));
+        ULNA_TRY(add_pool(gpu, node, bytes, error));
     }
     tensor->device_buffer = gpu->constant_pool.buffer;
     tensor->device_offset_bytes = gpu->constant_pool.used_bytes;

@@ -22,7 +22,7 @@ typedef struct ulna_gpu {
         cl_mem buffer;
         size_t bytes;
         size_t used_bytes;
-    } constant_pool; // The one of those that small constants now go to.
+    } constant_pool; // The one of those that constants now go to.
 
     ulna_mutex lock; // Guards the rest.
     ulna_arena arena;
@@ -47,8 +47,10 @@ ulna_status ulna_gpu_allocate(const ulna_gpu *gpu, cl_mem_flags flags, size_t by
 // list whose links are in `arena`.
 ulna_status ulna_gpu_allocate_tensor(const ulna_gpu *gpu, ulna_tensor *tensor,
                                      ulna_gpu_owned **list, ulna_arena *arena, ulna_error *error);
-// The same for a constant of the compiled model, which may share its buffer with others.
-ulna_status ulna_gpu_upload_constant(ulna_gpu *gpu, ulna_tensor *tensor, ulna_error *error);
+// The same for a constant of the node that is being compiled, which may share its buffer with
+// others.
+ulna_status ulna_gpu_upload_constant(ulna_gpu *gpu, const ulna_node *node, ulna_tensor *tensor,
+                                     ulna_error *error);
 void ulna_gpu_release_all(const ulna_gpu *gpu, const ulna_gpu_owned *list);
 
 #endif

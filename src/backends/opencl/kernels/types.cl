@@ -128,15 +128,15 @@ INLINE float8 widen_f16(uint4 pairs) {
 // Every program has one kernel, which the host launches in one dimension.
 #define KERNEL(parameters_type)                                                                    \
     kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void run(                            \
-        global uchar *restrict buffer_0, global uchar *restrict buffer_1,                          \
-        global uchar *restrict buffer_2, global uchar *restrict buffer_3,                          \
-        global uchar *restrict buffer_4, global uchar *restrict buffer_5,                          \
-        global uchar *restrict buffer_6, global uchar *restrict buffer_7,                          \
-        global uchar *restrict buffer_8, global uchar *restrict buffer_9,                          \
-        global uchar *restrict buffer_10, global uchar *restrict buffer_11,                        \
-        const ulna_gpu_places places, const ulna_gpu_scalars scalars,                              \
-        LAST_PARAMETER(const parameters_type p))
-#define BUFFER(slot) (buffer_##slot + places.bytes[slot])
+        USED_BUFFERS(BUFFER_PARAMETER) const ulna_gpu_places places,                               \
+        const ulna_gpu_scalars scalars, LAST_PARAMETER(const parameters_type p))
+#define BUFFER_PARAMETER(slot) global uchar *restrict buffer_##slot,
+// Each argument makes a launch slower, so a buffer that is not used is one of these nulls.
+// clang-format off
+enum { buffer_0 = 0, buffer_1 = 0, buffer_2 = 0, buffer_3 = 0, buffer_4 = 0, buffer_5 = 0,
+       buffer_6 = 0, buffer_7 = 0, buffer_8 = 0, buffer_9 = 0, buffer_10 = 0, buffer_11 = 0 };
+// clang-format on
+#define BUFFER(slot) ((global uchar *)buffer_##slot + places.bytes[slot])
 // A kernel that has several passes cannot use its global id.
 #define PASS ((uint)get_global_offset(0))
 

@@ -127,7 +127,7 @@ static ulna_status add_tensors(const compression *job, ulna_arena *arena, ulna_a
     return ULNA_OK;
 }
 
-static ulna_status make_and_upload(ulna_gpu *gpu, const compression *job,
+static ulna_status make_and_upload(ulna_gpu *gpu, const ulna_node *node, const compression *job,
                                    const ulna_compile_context *context, ulna_arena *scratch,
                                    ulna_error *error) {
     ULNA_TRY(add_tensors(job, context->arena, scratch, error));
@@ -137,7 +137,7 @@ static ulna_status make_and_upload(ulna_gpu *gpu, const compression *job,
     ulna_tensor *const tensors[] = {made->words, made->scales, made->zero_points, made->code_book};
     for (size_t i = 0; i < ULNA_COUNT_OF(tensors); i++) {
         if (tensors[i]) {
-            ULNA_TRY(ulna_gpu_upload_constant(gpu, tensors[i], error));
+            ULNA_TRY(ulna_gpu_upload_constant(gpu, node, tensors[i], error));
             tensors[i]->data = NULL;
         }
     }
@@ -158,7 +158,7 @@ ulna_status ulna_gpu_compress(ulna_gpu *gpu, const ulna_node *node,
         .block = quantization->block_size ? quantization->block_size : job.form.inputs,
         .zero_point = quantization->zero_points[0] + (int32_t)ulna_weight_sign_bit(job.format)};
     ulna_arena scratch = {.memory = gpu->arena.memory};
-    const ulna_status status = make_and_upload(gpu, &job, context, &scratch, error);
+    const ulna_status status = make_and_upload(gpu, node, &job, context, &scratch, error);
     ulna_arena_clear(&scratch);
     *out_weights = job.made;
     return status;
