@@ -1,7 +1,7 @@
 // Reads weights that stay compressed, eight columns at a time. Buffer 2 has words of RUN codes that
-// are neighbours along the depth, as [depth / RUN, padded columns]. Buffer 3 has the SCALES, as
-// [blocks, padded columns], and with HAS_ZERO_POINTS buffer 4 has those likewise. With
-// HAS_CODE_BOOK, buffer 5 has the value of each code.
+// are neighbours along the depth, as [depth / RUN, padded columns]. After them come the SCALES, as
+// [blocks, padded columns]; with HAS_ZERO_POINTS, those likewise; and with HAS_CODE_BOOK, the value
+// of each code.
 
 #define RUN (32 / CODE_BITS)
 
@@ -12,14 +12,15 @@ typedef struct codes {
     tensor book;
 } codes;
 
-INLINE codes read_codes(const ulna_gpu_matvec *p, tensor words, tensor scales, tensor zero_points,
-                        tensor book, uint depth, uint column) {
+INLINE codes read_codes(const ulna_gpu_matvec *p, tensor words, uint depth, uint column) {
+    const tensor scales = words + (size_t)p->scales_at * 4;
+    const tensor zero_points = words + (size_t)p->zero_points_at * 4;
     const uint place = divide(depth, p->block) * p->padded_columns + column;
     const codes read = {
         AT(u32, 8, words, depth / RUN * p->padded_columns + column),
         EIGHT_FLOATS(SCALES, scales, place),
         HAS_ZERO_POINTS ? convert_float8(AT(i16, 8, zero_points, place)) : (float8)p->zero_point,
-        book,
+        words + (size_t)p->code_book_at * 4,
     };
     return read;
 }

@@ -9,8 +9,7 @@ KERNEL(ulna_gpu_expansion) {
         return;
     }
     const uint column = peel(&word, p.packets) * 8;
-    const codes from =
-        read_codes(&p.matrix, BUFFER(2), BUFFER(3), BUFFER(4), BUFFER(5), word * RUN, column);
+    const codes from = read_codes(&p.matrix, BUFFER(2), word * RUN, column);
     const epilogue ending = EPILOGUE;
     ULNA_UNROLL
     for (int k = 0; k < RUN; k++) {

@@ -13,7 +13,7 @@
 #include "codes.cl"
 
 typedef codes weights_run;
-#define READ_RUN(k, column) read_codes(&p, BUFFER(2), BUFFER(3), BUFFER(4), BUFFER(5), k, column)
+#define READ_RUN(k, column) read_codes(&p, BUFFER(2), k, column)
 
 INLINE float8 add_run(const weights_run *weights, const float *terms, float8 sums) {
     float8 unscaled_sums = 0;

@@ -154,7 +154,10 @@ typedef struct ulna_gpu_matvec {
     unsigned padded_columns;
     unsigned packets; // Of eight columns, in one group. A power of two.
     float epsilon;
-    float zero_point;       // Of compressed weights that all have the same.
+    float zero_point;   // Of compressed weights that all have the same.
+    unsigned scales_at; // Where their parts start, in words.
+    unsigned zero_points_at;
+    unsigned code_book_at;
     ulna_gpu_divisor block; // The depth that shares a scale.
     ulna_gpu_divisor rows;
 } ulna_gpu_matvec;

@@ -52,16 +52,18 @@ static uint32_t word_at(const compression *job, int64_t depth, int64_t column) {
 static void set_block(const compression *job, int64_t block, int64_t column, int64_t place) {
     const ulna_type *type = &job->stored->type;
     const ulna_gpu_compressed *made = job->made;
-    const int64_t index = job->is_depth_last ? column * made->scales->shape.dims[0] + block
-                                             : block * job->form.columns + column;
-    if (made->scales->type.dtype == ULNA_FLOAT16) {
-        ((uint16_t *)made->scales->data)[place] =
+    uint32_t *words = made->words.data;
+    const int64_t index = job->is_depth_last
+                              ? column * ulna_divide_up(job->form.inputs, made->block) + block
+                              : block * job->form.columns + column;
+    if (made->scale_dtype == ULNA_FLOAT16) {
+        ((uint16_t *)(words + made->scales_at))[place] =
             ulna_half_from_float(ulna_type_scale(type, index));
     } else {
-        ((float *)made->scales->data)[place] = ulna_type_scale(type, index);
+        ((float *)(words + made->scales_at))[place] = ulna_type_scale(type, index);
     }
-    if (made->zero_points) {
-        ((int16_t *)made->zero_points->data)[place] =
+    if (made->zero_points_at) {
+        ((int16_t *)(words + made->zero_points_at))[place] =
             (int16_t)(ulna_type_zero_point(type, index) + (int)ulna_weight_sign_bit(job->format));
     }
 }
@@ -78,7 +80,7 @@ static void compress_columns(const void *opaque_job, int64_t task, int thread) {
         for (int64_t column = first; column < end; column++) {
             const int64_t place =
                 job->form.is_for_tensor_cores ? ulna_gpu_interleave((unsigned)column) : column;
-            ((uint32_t *)job->made->words->data)[word * stride + place] =
+            ((uint32_t *)job->made->words.data)[word * stride + place] =
                 word_at(job, word * run, column);
             if (word * run == block * job->made->block) {
                 set_block(job, block, column, block * stride + place);
@@ -87,61 +89,31 @@ static void compress_columns(const void *opaque_job, int64_t task, int thread) {
     }
 }
 
-// The tensor is kept in `arena`, and its zeroed data in `scratch`.
-static ulna_status add_tensor(ulna_dtype dtype, ulna_shape shape, ulna_arena *arena,
-                              ulna_arena *scratch, ulna_tensor **out_tensor, ulna_error *error) {
-    ulna_tensor *tensor;
-    ULNA_TRY_NEW(tensor, arena, 1, error);
-    *tensor = (ulna_tensor){
-        .type.dtype = dtype, .shape = shape, .is_constant = true, .id = ULNA_GPU_PACKED_TENSOR};
-    tensor->data = ulna_arena_allocate(scratch, ulna_tensor_bytes(tensor), 1, error);
-    *out_tensor = tensor;
-    return tensor->data ? ULNA_OK : ULNA_OUT_OF_MEMORY;
-}
-
-static ulna_status add_tensors(const compression *job, ulna_arena *arena, ulna_arena *scratch,
-                               ulna_error *error) {
+static void lay_out(const compression *job) {
     const ulna_quantization *quantization = job->stored->type.quantization;
     bool are_halves = true;
-    bool have_one_zero_point = true;
-    for (int64_t i = 0; i < quantization->count; i++) {
+    for (int64_t i = 0; are_halves && i < quantization->count; i++) {
         const float scale = quantization->scales[i];
-        are_halves = are_halves && ulna_float_from_half(ulna_half_from_float(scale)) == scale;
-        have_one_zero_point &= quantization->zero_points[i] == quantization->zero_points[0];
+        are_halves = ulna_float_from_half(ulna_half_from_float(scale)) == scale;
     }
     ulna_gpu_compressed *made = job->made;
     const int64_t columns = job->form.padded_columns;
-    const ulna_shape words = ULNA_SHAPE(job->form.inputs * made->bits / 32, columns);
-    const ulna_shape blocks = ULNA_SHAPE(ulna_divide_up(job->form.inputs, made->block), columns);
-    ULNA_TRY(add_tensor(ULNA_UINT32, words, arena, scratch, &made->words, error));
-    ULNA_TRY(add_tensor(are_halves ? ULNA_FLOAT16 : ULNA_FLOAT32, blocks, arena, scratch,
-                        &made->scales, error));
-    if (!have_one_zero_point) {
-        ULNA_TRY(add_tensor(ULNA_INT16, blocks, arena, scratch, &made->zero_points, error));
+    const int64_t blocks = ulna_divide_up(job->form.inputs, made->block) * columns;
+    made->scale_dtype = are_halves ? ULNA_FLOAT16 : ULNA_FLOAT32;
+    made->scales_at = job->form.inputs * made->bits / 32 * columns;
+    int64_t end = made->scales_at + (are_halves ? blocks / 2 : blocks);
+    if (ulna_varied_zero_points(quantization) > 1) {
+        made->zero_points_at = end;
+        end += blocks / 2;
     }
     if (job->format->codebook) {
-        ULNA_TRY(add_tensor(ULNA_FLOAT32, ULNA_SHAPE(1 << made->bits), arena, scratch,
-                            &made->code_book, error));
-        memcpy(made->code_book->data, job->format->codebook, ulna_tensor_bytes(made->code_book));
+        made->code_book_at = end;
+        end += 1 << made->bits;
     }
-    return ULNA_OK;
-}
-
-static ulna_status make_and_upload(ulna_gpu *gpu, const ulna_node *node, const compression *job,
-                                   const ulna_compile_context *context, ulna_arena *scratch,
-                                   ulna_error *error) {
-    ULNA_TRY(add_tensors(job, context->arena, scratch, error));
-    ulna_pool_run(context->pool, compress_columns, job,
-                  ulna_divide_up(job->form.columns, COLUMNS_PER_TASK));
-    const ulna_gpu_compressed *made = job->made;
-    ulna_tensor *const tensors[] = {made->words, made->scales, made->zero_points, made->code_book};
-    for (size_t i = 0; i < ULNA_COUNT_OF(tensors); i++) {
-        if (tensors[i]) {
-            ULNA_TRY(ulna_gpu_upload_constant(gpu, node, tensors[i], error));
-            tensors[i]->data = NULL;
-        }
-    }
-    return ULNA_OK;
+    made->words = (ulna_tensor){.type.dtype = ULNA_UINT32,
+                                .shape = ULNA_SHAPE(end),
+                                .is_constant = true,
+                                .id = ULNA_GPU_PACKED_TENSOR};
 }
 
 ulna_status ulna_gpu_compress(ulna_gpu *gpu, const ulna_node *node,
@@ -157,31 +129,42 @@ ulna_status ulna_gpu_compress(ulna_gpu *gpu, const ulna_node *node,
         .bits = job.format->bits,
         .block = quantization->block_size ? quantization->block_size : job.form.inputs,
         .zero_point = quantization->zero_points[0] + (int32_t)ulna_weight_sign_bit(job.format)};
-    ulna_arena scratch = {.memory = gpu->arena.memory};
-    const ulna_status status = make_and_upload(gpu, node, &job, context, &scratch, error);
-    ulna_arena_clear(&scratch);
+    lay_out(&job);
+    ulna_tensor *words = &job.made->words;
+    uint32_t *data;
+    ULNA_TRY_ALLOCATE(data, gpu->arena.memory, ulna_tensor_count(words), error);
+    words->data = memset(data, 0, ulna_tensor_bytes(words));
+    ulna_pool_run(context->pool, compress_columns, &job,
+                  ulna_divide_up(job.form.columns, COLUMNS_PER_TASK));
+    if (job.format->codebook) {
+        memcpy(data + job.made->code_book_at, job.format->codebook,
+               sizeof(float) << job.made->bits);
+    }
+    const ulna_status status = ulna_gpu_upload_constant(gpu, node, words, error);
+    words->data = NULL;
+    ulna_memory_free(gpu->arena.memory, data);
     *out_weights = job.made;
     return status;
 }
 
 void ulna_gpu_bind_compressed(ulna_gpu_launch *launch, const ulna_gpu_compressed *weights,
                               ulna_gpu_matvec *parameters) {
-    launch->buffers[2] = weights->words;
-    launch->buffers[3] = weights->scales;
-    launch->buffers[4] = weights->zero_points;
-    launch->buffers[5] = weights->code_book;
+    launch->buffers[2] = &weights->words;
     ulna_gpu_define(launch, "CODE_BITS", weights->bits);
-    ulna_gpu_define_type(launch, "SCALES", weights->scales->type.dtype);
-    ulna_gpu_define(launch, "HAS_ZERO_POINTS", weights->zero_points != NULL);
-    ulna_gpu_define(launch, "HAS_CODE_BOOK", weights->code_book != NULL);
+    ulna_gpu_define_type(launch, "SCALES", weights->scale_dtype);
+    ulna_gpu_define(launch, "HAS_ZERO_POINTS", weights->zero_points_at != 0);
+    ulna_gpu_define(launch, "HAS_CODE_BOOK", weights->code_book_at != 0);
     parameters->block = ulna_gpu_divisor_of(weights->block);
     parameters->zero_point = (float)weights->zero_point;
+    parameters->scales_at = (unsigned)weights->scales_at;
+    parameters->zero_points_at = (unsigned)weights->zero_points_at;
+    parameters->code_book_at = (unsigned)weights->code_book_at;
 }
 
 void ulna_gpu_submit_expansion(ulna_gpu_step *step, const ulna_gpu_weights *form,
                                const ulna_tensor *packed) {
     const ulna_gpu_compressed *weights = ((const ulna_gpu_packed *)step->node->packed)->compressed;
-    ulna_gpu_expansion parameters = {.count = (unsigned)(ulna_tensor_count(weights->words) / 8),
+    ulna_gpu_expansion parameters = {.count = (unsigned)(weights->scales_at / 8),
                                      .packets = ulna_gpu_divisor_of(form->padded_columns / 8),
                                      .matrix.padded_columns = (unsigned)form->padded_columns};
     ulna_gpu_launch launch = ulna_gpu_launch_of(step, "expand", NULL);

@@ -8,11 +8,14 @@
 typedef struct ulna_gpu_compressed {
     int bits;
     int64_t block;      // The depth that shares a scale.
-    int32_t zero_point; // Unless there are `zero_points`. Codes count from the lowest value.
-    ulna_tensor *words;
-    ulna_tensor *scales;
-    ulna_tensor *zero_points; // May be NULL,
-    ulna_tensor *code_book;   // and so may this.
+    int32_t zero_point; // Unless each block has its own. Codes count from the lowest value.
+    ulna_dtype scale_dtype;
+    // All parts are in one tensor of words, since each buffer makes a launch slower. They start at
+    // these words, which are 0 for a part that is absent.
+    int64_t scales_at;
+    int64_t zero_points_at;
+    int64_t code_book_at;
+    ulna_tensor words;
 } ulna_gpu_compressed;
 
 bool ulna_gpu_can_compress(const ulna_gpu *gpu, const ulna_node *node);
