@@ -190,7 +190,7 @@ coverage: test-tools
 
 test-drivers: test-tools
 	$(call configure,develop,$(BUILD))
-	$(call compile,$(BUILD),--target harness_test)
+	$(call compile,$(BUILD),--target gpu_device_test harness_test)
 	tools/test-drivers $(BUILD) '$(DRIVERS)' $(HARNESS_FLAGS)
 
 test-drop-ins:

@@ -45,6 +45,10 @@ TEST(floor_div_is_exact_in_int32_on_every_run) {
     divisors[0] = 0;
     divisors[1] = -1;
     expect_from_one_kernel(session, (int32_t[]){0, 0, 0, 0, 7, -16777217, 16777217, INT32_MIN});
+    divisors[0] = -2;
+    divisors[1] = -3;
+    expect_from_one_kernel(session, (int32_t[]){3, -8388609, 8388608, 20000000, //
+                                                2, -5592406, 5592405, 20000000});
     ulna_session_free(session);
 }
 

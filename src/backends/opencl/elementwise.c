@@ -108,8 +108,9 @@ static void link_unary(ulna_gpu_epilogue *epilogue, const ulna_node *node) {
     const ulna_gpu_term x = ulna_gpu_element(epilogue, node->inputs[0]);
     const ulna_gpu_term alpha = ulna_gpu_real(epilogue, attrs->alpha);
     const bool is_float = ulna_dtype_is_float(type->dtype);
-    ulna_gpu_link(epilogue, is_float ? ULNA_FLOAT32 : ULNA_INT64, "%s_%s(%s, %s, %s)",
-                  is_float ? "real" : "integer", kind_name(node, attrs->kind), x.text, alpha.text,
+    ulna_gpu_link(epilogue, is_float ? ULNA_FLOAT32 : ULNA_INT64,
+                  is_float ? "real_%s(%s, %s, %s)" : "integer_%s(WIDEN(%s), %s, %s)",
+                  kind_name(node, attrs->kind), x.text, alpha.text,
                   ulna_gpu_real(epilogue, attrs->beta).text);
     ulna_gpu_link_result(epilogue, type, NULL);
 }
@@ -161,8 +162,9 @@ static void link_binary(ulna_gpu_epilogue *epilogue, const ulna_node *node) {
                       a.text, b.text);
     } else {
         const bool is_real = type->quantization || ulna_dtype_is_float(type->dtype);
-        ulna_gpu_link(epilogue, is_real ? ULNA_FLOAT32 : ULNA_INT64, "%s_%s(%s, %s)",
-                      is_real ? "real" : "integer", name, a.text, b.text);
+        ulna_gpu_link(epilogue, is_real ? ULNA_FLOAT32 : ULNA_INT64,
+                      is_real ? "real_%s(%s, %s)" : "integer_%s(WIDEN(%s), WIDEN(%s))", name,
+                      a.text, b.text);
     }
     ulna_gpu_link_result(epilogue, &node->outputs[0]->type, &attrs->clamp);
 }

@@ -12,7 +12,7 @@ KERNEL(ulna_gpu_append_sizes) {
     const long past = IN_PLACE ? LOAD(i64, BUFFER(4), 0) : p.past_slots;
     const long length = IN_PLACE ? LOAD(i64, BUFFER(4), 1) : p.output_slots;
     const long start =
-        HAS_STARTS ? LOAD(INDEXES, BUFFER(3), divide(lane, p.lanes_per_start)) : past;
+        HAS_STARTS ? WIDEN(LOAD(INDEXES, BUFFER(3), divide(lane, p.lanes_per_start))) : past;
     if (start < 0 || start > length - p.update_slots) {
         report_fault(BUFFER(5), p.layer, start, length);
         return;

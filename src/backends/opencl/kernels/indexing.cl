@@ -11,14 +11,12 @@ INLINE bool find_pick(const ulna_gpu_picks *p, tensor indexes, global uchar *fau
     ULNA_UNROLL
     for (int k = 0; k < COORDINATES; k++) {
         const long size = p->sizes[k];
-        const long given = LOAD(INDEXES, indexes, offsets.y * COORDINATES + k);
+        const long given = WIDEN(LOAD(INDEXES, indexes, offsets.y * COORDINATES + k));
         if (!CLAMPED && (given < -size || given >= size)) {
             report_fault(fault, p->layer, given, size);
             is_inside = false;
         }
-        const int narrow = given; // Rusticl 22 chooses wrongly by the sign of a long.
-        const uint index =
-            CLAMPED ? clamp(given, 0L, size) : narrow + (narrow < 0 ? p->sizes[k] : 0);
+        const uint index = CLAMPED ? clamp(given, 0L, size) : given + (given < 0 ? size : 0);
         *out_index += index * p->strides[k];
     }
     return is_inside;

@@ -261,7 +261,7 @@ KERNEL(ulna_gpu_recurrent) {
     s.inner = (global STORED(INNER) *)(s.gates + p.most_rows);
     s.partials = (global sum *)(s.gates + 2 * p.most_rows);
 
-    const long given_length = HAS_LENGTHS ? LOAD(LENGTHS, BUFFER(10), entry) : p.steps;
+    const long given_length = HAS_LENGTHS ? WIDEN(LOAD(LENGTHS, BUFFER(10), entry)) : p.steps;
     const uint length = given_length < 0 || given_length > p.steps ? 0 : given_length;
     if (length != given_length) {
         report_fault(BUFFER(5), p.layer, given_length, p.steps);

@@ -47,7 +47,7 @@ KERNEL(ulna_gpu_regions) {
     const uint channel = peel(&region, p.channels);
     const uint column = peel(&region, p.columns);
     const uint row = peel(&region, p.rows);
-    const long entry = LOAD(INDEXES, BUFFER(3), region);
+    const long entry = WIDEN(LOAD(INDEXES, BUFFER(3), region));
     if (entry < 0 || entry >= p.batch) {
         report_fault(BUFFER(5), p.layer, entry, p.batch);
         return;

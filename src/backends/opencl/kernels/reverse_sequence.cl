@@ -8,7 +8,7 @@ KERNEL(ulna_gpu_picks) {
         return;
     }
     const int2 place = offsets_of(&p.indexer, item);
-    const long length = LOAD(INDEXES, BUFFER(2), place.x);
+    const long length = WIDEN(LOAD(INDEXES, BUFFER(2), place.x));
     if (length < 0 || length > p.sizes[0]) {
         report_fault(BUFFER(5), p.layer, length, p.sizes[0]);
         return;

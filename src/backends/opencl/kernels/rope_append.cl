@@ -19,7 +19,8 @@ INLINE void append(const ulna_gpu_append_sizes *p, global uchar *cache, tensor e
     const uint turn = peel(&lane, p->turns);
     const long past = LOAD(i64, extent, 0);
     const long length = LOAD(i64, extent, 1);
-    const long start = HAS_STARTS ? LOAD(INDEXES, starts, divide(lane, p->lanes_per_start)) : past;
+    const long start =
+        HAS_STARTS ? WIDEN(LOAD(INDEXES, starts, divide(lane, p->lanes_per_start))) : past;
     if (start < 0 || start > length - p->update_slots) {
         report_fault(fault, p->layer, start, length);
         return;

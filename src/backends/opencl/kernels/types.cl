@@ -108,6 +108,9 @@ DEFINE_TYPE(i64, long, x, x)
 #define AT(type, count, base, index)                                                               \
     (*(global VECTOR(type, count) *)((global STORED(type) *)(base) + (index)))
 #define LOAD(type, base, index) DECODE(type, AT(type, 1, base, index))
+// An int or a long, as a long. After a plain cast, Rusticl 22 compares it with constants as
+// unsigned.
+#define WIDEN(x) (sizeof(x) == sizeof(long) ? (long)(x) : upsample((int)(x) >> 31, (uint)(x)))
 
 // A packet of eight elements of a float type, as a float8.
 #define EIGHT_FLOATS(type, base, index) PASTE(widen_, type)(AT(type, 8, base, index))
