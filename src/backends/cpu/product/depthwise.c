@@ -34,13 +34,13 @@ static void run_folded(const ulna_filter *filter, const char **inputs, ulna_dept
 
 // Gives the kernel the lines of the window that starts at `top`. One that takes them singly is
 // spared the padding before the first and after the last.
-static void filter_line(const depthwise_part *part, int64_t top, ulna_depthwise *line) {
+static void filter_line(const depthwise_part *part, int64_t top, const char *weights,
+                        ulna_depthwise *line) {
     const ulna_depthwise_step *step = part->step;
     const ulna_product *product = &step->depthwise;
     const ulna_window_axis *height = &product->window.axes[ULNA_HEIGHT];
     const char **inputs = (const char **)(part->scratch + step->lines_at);
     const int kr = product->filter.layout->kr;
-    const char *weights = line->weights;
     int64_t count = 0;
     int64_t first = -1;
     int64_t last = -1;
@@ -58,19 +58,19 @@ static void filter_line(const depthwise_part *part, int64_t top, ulna_depthwise 
         }
         line->lines = inputs;
         line->line_count = count;
+        line->weights = weights;
         line->padding = (int8_t)*step->padding;
     } else {
         line->lines = inputs + ulna_max(first, 0);
         line->line_count = last < 0 ? 0 : last + 1 - first;
-        line->weights +=
-            ulna_max(first, 0) * line->line_taps * product->cpu->kernels.lanes * sizeof(float);
+        line->weights = weights + ulna_max(first, 0) * line->line_taps *
+                                      product->cpu->kernels.lanes * sizeof(float);
     }
     if (product->filter.fold > 1) {
         run_folded(&product->filter, inputs + ulna_max(first, 0), *line);
     } else {
         product->filter.depthwise->run(line);
     }
-    line->weights = weights;
 }
 
 static void finish_line(const depthwise_part *part, const ulna_store *sums, ulna_store store) {
@@ -102,11 +102,12 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
         .stride = part->width.stride,
         .dilation = part->width.dilation,
         .pad_before = part->width.pad_before,
-        .weights = part->packed + ulna_quotient(part->first_channel, lanes) * filter->strip_bytes,
         .strip_stride_bytes = filter->strip_bytes,
         .late_bias = has_floats ? NULL : late_bias + part->first_channel,
     };
     ulna_product_store(product, band, part->packed, part->first_channel, &line.store);
+    const char *weights =
+        part->packed + ulna_quotient(part->first_channel, lanes) * filter->strip_bytes;
     ulna_store store;
     if (step->finishes) {
         store = line.store;
@@ -116,7 +117,7 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
     }
     for (int64_t i = 0; i < lines; i++) {
         (step->finishes ? &store : &line.store)->target = band->data + i * line_bytes;
-        filter_line(part, (first_line + i) * height->stride - height->pad_before, &line);
+        filter_line(part, (first_line + i) * height->stride - height->pad_before, weights, &line);
         if (step->finishes) {
             finish_line(part, &line.store, store);
         }

@@ -2,6 +2,7 @@
 #include "backends/cpu/product/direct.h"
 
 #include "backends/cpu/kernels/denormals.h"
+#include "backends/cpu/window_part.h"
 
 // A block whose input is ready for the kernel.
 typedef struct ready_block {
@@ -88,10 +89,8 @@ typedef struct tap_range {
 
 static tap_range inside_taps(const ulna_window_axis *height, int64_t line) {
     const int64_t top = line * height->stride - height->pad_before;
-    const int64_t first =
-        ulna_min(ulna_divide_up(ulna_max(-top, 0), height->dilation), height->taps - 1);
-    const int64_t end = ulna_divide_up(ulna_max(height->input - top, 0), height->dilation);
-    return (tap_range){first, ulna_clip(end, first + 1, height->taps)};
+    const int64_t first = ulna_min(ulna_taps_before(height, top, 0), height->taps - 1);
+    return (tap_range){first, ulna_max(ulna_taps_before(height, top, height->input), first + 1)};
 }
 
 // Leaves out the segments that are all padding for the line at `line`. Returns how many of `lines`

@@ -4,7 +4,7 @@
 #include "backends/cpu/channels_first.h"
 #include "backends/cpu/movement/move.h"
 #include "backends/cpu/reduction/reducer.h"
-#include "backends/cpu/reduction/window_part.h"
+#include "backends/cpu/window_part.h"
 #include "ops/pool.h"
 
 enum {

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/operators.h"
 #include "backends/cpu/reduction/reducer.h"
-#include "backends/cpu/reduction/window_part.h"
+#include "backends/cpu/window_part.h"
 #include "ops/checks.h"
 
 typedef struct pool_job {

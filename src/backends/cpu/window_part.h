@@ -1,6 +1,6 @@
-// The part of a pool's window that is not padding.
-#ifndef ULNA_BACKENDS_CPU_REDUCTION_WINDOW_PART_H
-#define ULNA_BACKENDS_CPU_REDUCTION_WINDOW_PART_H
+// The part of a window that is not padding.
+#ifndef ULNA_BACKENDS_CPU_WINDOW_PART_H
+#define ULNA_BACKENDS_CPU_WINDOW_PART_H
 
 #include "base/arithmetic.h"
 #include "ops/window.h"
