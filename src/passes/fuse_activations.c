@@ -1,5 +1,6 @@
 // Finds float activations that are written out: a square, hard sigmoid, and x times a gate of x,
 // which is swish, hard swish or either GELU. Parts of them may be in another float type.
+#include "ops/checks.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
@@ -228,7 +229,8 @@ const ulna_rule ulna_rule_fuse_activation = {"fuse_activation", .apply = fuse_ac
 
 static bool fuse_square(ulna_rewriter *rewriter, ulna_node *node) {
     double exponent;
-    return node->op == &ulna_op_binary && ulna_is_float(node->outputs[0]) &&
+    return node->op == &ulna_op_binary &&
+           ulna_type_kind(&node->outputs[0]->type) & (ULNA_FLOATS | ULNA_INTEGERS) &&
            ulna_match_binary(node->outputs[0], ULNA_BINARY_POW) &&
            ulna_match_scalar(node, 1, &exponent) && exponent == 2 &&
            ulna_rewrite_fuse(

@@ -1,16 +1,12 @@
 // Lays out a step's jobs and their memory, and runs them.
 #include "backends/cpu/jobs.h"
 
-// Threads and temporaries start on cache lines, and so do tasks that share a row of bytes.
-enum {
-    LINE_BYTES = 64
-};
-
 // With fewer items than this for each, tasks would be uneven.
 enum {
     MIN_TASK_ITEMS = 4
 };
 
+// Threads and temporaries start on cache lines, and so do tasks that share a row of bytes.
 typedef struct planned_job {
     ulna_job job;
     int64_t tasks;
@@ -41,9 +37,9 @@ static void run_task(const void *state, int64_t index, int thread) {
                         .columns = job->columns,
                         .scratch = planned->scratch + thread * job->scratch_bytes};
     if (planned->splits_columns) {
-        const int64_t grains = job->columns / LINE_BYTES;
-        const int64_t end = ulna_part_start(grains, index + 1, planned->tasks) * LINE_BYTES;
-        share.first_column = ulna_part_start(grains, index, planned->tasks) * LINE_BYTES;
+        const int64_t grains = job->columns / ULNA_LINE_BYTES;
+        const int64_t end = ulna_part_start(grains, index + 1, planned->tasks) * ULNA_LINE_BYTES;
+        share.first_column = ulna_part_start(grains, index, planned->tasks) * ULNA_LINE_BYTES;
         share.columns = (index + 1 < planned->tasks ? end : job->columns) - share.first_column;
     } else if (planned->tasks > 1) {
         share.first = ulna_part_start(job->items, index, planned->tasks);
@@ -107,11 +103,11 @@ ulna_status ulna_jobs_add(ulna_jobs *jobs, const ulna_job *job, ulna_error *erro
         }
     }
     const int64_t tasks = ulna_cpu_task_count(job->cycles, jobs->context->threads);
-    const int64_t grains = job->columns / LINE_BYTES;
+    const int64_t grains = job->columns / ULNA_LINE_BYTES;
     const bool has_few_items = job->items < MIN_TASK_ITEMS * tasks;
     planned.splits_columns = tasks > 1 && has_few_items && grains > job->items;
     planned.tasks = ulna_min(tasks, planned.splits_columns ? grains : job->items);
-    planned.job.scratch_bytes = ulna_round_up(job->scratch_bytes, LINE_BYTES);
+    planned.job.scratch_bytes = ulna_round_up(job->scratch_bytes, ULNA_LINE_BYTES);
     schedule->thread_bytes = ulna_max(schedule->thread_bytes, planned.job.scratch_bytes);
     ULNA_TRY_APPEND(schedule->jobs, schedule->job_count, planned, jobs->arena, error);
     return ULNA_OK;
@@ -125,7 +121,7 @@ ulna_status ulna_jobs_temporary(ulna_jobs *jobs, const ulna_type *type, const ul
     **out_tensor = (ulna_tensor){.type = *type, .shape = *shape};
     const temporary added = {*out_tensor, schedule->shared_bytes, NULL};
     const int64_t bytes = ulna_shape_count(shape) * ulna_element_bytes(*out_tensor);
-    schedule->shared_bytes += ulna_round_up(ulna_max(bytes, 1), LINE_BYTES);
+    schedule->shared_bytes += ulna_round_up(ulna_max(bytes, 1), ULNA_LINE_BYTES);
     ULNA_TRY_APPEND(schedule->temporaries, schedule->temporary_count, added, jobs->arena, error);
     return ULNA_OK;
 }

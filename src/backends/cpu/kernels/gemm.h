@@ -59,9 +59,10 @@ typedef struct ulna_gemm {
     const int32_t *row_sum_factors;
     bool accumulates; // Sums start from those in the target, which has whole vectors, not the bias.
     ulna_store store;
-    // Hints. The first says that the float32 target and addend are not likely to be in cache. The
-    // second, unless it is empty, is prefetched along the way in place of weights, which are.
-    bool prefetches_results;
+    // Hints. Unless the first is 0, the float32 target and addend are not likely to be in cache,
+    // and are prefetched that many rows ahead. The second, unless it is empty, is prefetched along
+    // the way in place of weights, which are.
+    int64_t rows_ahead;
     ulna_prefetch_range ahead;
 } ulna_gemm;
 

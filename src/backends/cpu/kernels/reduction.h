@@ -60,6 +60,8 @@ typedef struct ulna_running_sums {
     const char *source;
     char *target;
     ptrdiff_t stride_bytes; // Of both. It may be negative.
+    int64_t planes;         // Each has sums of its own.
+    ptrdiff_t plane_bytes;
 } ulna_running_sums;
 
 typedef struct ulna_reduction_kernels {

@@ -15,7 +15,8 @@ typedef struct ulna_gemm_kernel ulna_gemm_kernel;
 typedef struct ulna_depthwise_kernel ulna_depthwise_kernel;
 
 enum {
-    ULNA_MAX_GEMMS = 16
+    ULNA_MAX_GEMMS = 16,
+    ULNA_LINE_BYTES = 64, // Of the cache.
 };
 
 typedef struct ulna_kernels {

@@ -17,6 +17,7 @@ typedef struct ulna_unpacked_gemm {
     const ptrdiff_t *depth_offsets;
     // ULNA_STORE_CLAMPED, but its bias is by row. Some results are stored twice, so the addend may
     // not be the target.
+    bool prefetches_results; // They are not likely to be in cache.
     ulna_store store;
 } ulna_unpacked_gemm;
 

@@ -17,7 +17,6 @@
 
 enum {
     VECTOR_BYTES = 16,
-    LINE_BYTES = 64,
     LONG_RUN_BYTES = 256,
     ROWS_FOR_A_SHUFFLE = 160 // Planning one takes as long as copying this many short runs.
 };
@@ -122,7 +121,7 @@ static void fill(const ulna_kernels *kernels, const ulna_move *move, const char 
         copy_runs(&rows, bytes, (const char *)&pattern, target);
         return;
     }
-    if (bytes < VECTOR_BYTES || (bytes < LINE_BYTES && rows.source_stride_bytes != 0)) {
+    if (bytes < VECTOR_BYTES || (bytes < ULNA_LINE_BYTES && rows.source_stride_bytes != 0)) {
         move_spaced(kernels, move, source, target);
         return;
     }

@@ -152,7 +152,7 @@ static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block,
     }
     ready.gemm.rows = ready.block.rows = lines * pixels;
     ready.gemm.scratch = scratch + direct->kernel_scratch_at;
-    ready.gemm.prefetches_results = direct->prefetches_results;
+    ready.gemm.rows_ahead = direct->rows_ahead;
     if (run->ahead.bytes) {
         ready.gemm.ahead = run->ahead;
     } else if (direct->ahead_row_bytes) {

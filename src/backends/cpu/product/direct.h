@@ -44,7 +44,7 @@ typedef struct ulna_direct {
     int64_t row_parts;
     int64_t column_parts;
     int64_t ranges_at;
-    bool prefetches_results;
+    int64_t rows_ahead;      // For ulna_gemm.
     int64_t ahead_row_bytes; // A block prefetches this much of the next one's input for each row.
     int64_t halo_bytes;      // How far a window reaches past the input that lies under its output.
 } ulna_direct;

@@ -4,6 +4,7 @@
 enum {
     MIN_PART_ROWS = 96,   // Enough to hide the fetching of the next weights.
     MAX_BLOCK_ROWS = 384, // Few enough to keep tables small.
+    SHALLOW_K_GROUPS = 32,
 };
 
 static bool reads_padding(const ulna_window *window) {
@@ -153,9 +154,14 @@ static void plan_prefetches(ulna_direct *direct) {
     const ulna_tensor *input = product->operands.input;
     const ulna_window_axis *axes = product->window.axes;
     const ulna_window_axis *height = &axes[ULNA_HEIGHT];
-    direct->prefetches_results = product->store.kind == ULNA_STORE_CLAMPED &&
-                                 product->columns * 4 > ULNA_ALIGNMENT && product->result &&
-                                 ulna_is_uncached(product->cpu, product->result);
+    if (product->store.kind == ULNA_STORE_CLAMPED && product->columns * 4 > ULNA_ALIGNMENT &&
+        product->result && ulna_is_uncached(product->cpu, product->result)) {
+        // A shallow tile is over before the next one's results could come.
+        const bool is_brief =
+            product->filter.segments * product->filter.k_groups <= SHALLOW_K_GROUPS &&
+            direct->block_rows * product->columns * 4 <= product->cpu->l2_bytes / 4;
+        direct->rows_ahead = is_brief ? direct->block_rows : product->filter.gemm->mr;
+    }
     if (ulna_is_uncached(product->cpu, input) &&
         product->filter.set_bytes <= product->cpu->l2_bytes / 2 && product->operands.groups == 1 &&
         !direct->entry_rows && height->taps >= height->stride) {

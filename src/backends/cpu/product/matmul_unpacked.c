@@ -219,10 +219,12 @@ ulna_status ulna_unpacked_matmul_plan(const ulna_direct *direct, const ulna_node
         depth_offsets[k] = k * (step->copy_stride_bytes ? step->copy_stride_bytes
                                                         : 4 * product->operands.input_stride);
     }
-    step->gemm = (ulna_unpacked_gemm){.depth = sizes.depth,
-                                      .row_offsets = step->row_offsets,
-                                      .depth_stride_bytes = 4 * sizes.a_depth_stride,
-                                      .depth_offsets = depth_offsets};
+    step->gemm =
+        (ulna_unpacked_gemm){.depth = sizes.depth,
+                             .row_offsets = step->row_offsets,
+                             .depth_stride_bytes = 4 * sizes.a_depth_stride,
+                             .depth_offsets = depth_offsets,
+                             .prefetches_results = ulna_is_uncached(product->cpu, product->result)};
     *out_step = (ulna_step_spec){
         .run = run,
         .state = step,

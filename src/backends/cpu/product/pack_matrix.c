@@ -17,10 +17,10 @@ typedef struct cursor {
 } cursor;
 
 static void prefetch_along(cursor *source, uintptr_t target, int64_t bytes) {
-    for (int64_t done = 0; done < bytes; done += ULNA_ALIGNMENT) {
+    for (int64_t done = 0; done < bytes; done += ULNA_LINE_BYTES) {
         ulna_prefetch(target + done);
         ulna_prefetch((uintptr_t)source->row + source->at_bytes);
-        source->at_bytes += ULNA_ALIGNMENT;
+        source->at_bytes += ULNA_LINE_BYTES;
         if (source->at_bytes >= source->width_bytes) {
             source->row += source->stride_bytes;
             source->at_bytes = 0;

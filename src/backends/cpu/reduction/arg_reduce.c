@@ -34,26 +34,41 @@ typedef struct argmax_job {
     ulna_pipeline to_output;
 } argmax_job;
 
+// Takes lanes from `lane` on, and returns how many: neighbours, or else those of several outer
+// positions, if each has few.
+static int64_t lay_side_by_side(const argmax_job *job, int64_t lane, int64_t end,
+                                char *out_values) {
+    const ulna_lanes lanes = job->lanes;
+    const int bytes = job->element_bytes;
+    const char *source =
+        (const char *)job->node->inputs[0]->data + ulna_lane_index(lanes, lane, 0) * bytes;
+    const int64_t most = ulna_min(end - lane, ULNA_ARGMAX_COLUMNS);
+    ulna_move move = {bytes,
+                      {lanes.size, lanes.inner * bytes, ULNA_ARGMAX_COLUMNS * bytes},
+                      {ulna_min(most, lanes.inner - lane % lanes.inner), bytes, bytes}};
+    if (lanes.inner >= MIN_SIDE_BY_SIDE || move.columns.size < lanes.inner) {
+        ulna_move_run(job->kernels, &move, source, out_values);
+        return move.columns.size;
+    }
+    move.columns =
+        (ulna_move_axis){most / lanes.inner, lanes.size * lanes.inner * bytes, lanes.inner * bytes};
+    for (int64_t i = 0; i < lanes.inner; i++) {
+        ulna_move_run(job->kernels, &move, source + i * bytes, out_values + i * bytes);
+    }
+    return move.columns.size * lanes.inner;
+}
+
 // Many short lanes, as a segmentation has, are laid side by side for a vector kernel.
 static void find_side_by_side(const void *state, const ulna_share *share) {
     const argmax_job *job = state;
-    const ulna_lanes lanes = job->lanes;
     const ulna_tensor *output = job->node->outputs[0];
-    const int bytes = job->element_bytes;
     ulna_argmax argmax = job->argmax;
     argmax.values = share->scratch;
-    ulna_move move = {bytes,
-                      {lanes.size, lanes.inner * bytes, ULNA_ARGMAX_COLUMNS * bytes},
-                      {0, (lanes.inner == 1 ? lanes.size : 1) * bytes, bytes}};
-    for (int64_t lane = share->first; lane < share->end; lane += move.columns.size) {
-        const int64_t alike = lanes.inner == 1 ? INT64_MAX : lanes.inner - lane % lanes.inner;
-        move.columns.size = ulna_min(ulna_min(alike, share->end - lane), ULNA_ARGMAX_COLUMNS);
-        const char *x = job->node->inputs[0]->data;
-        ulna_move_run(job->kernels, &move, x + ulna_lane_index(lanes, lane, 0) * bytes,
-                      share->scratch);
+    for (int64_t lane = share->first, count; lane < share->end; lane += count) {
+        count = lay_side_by_side(job, lane, share->end, share->scratch);
         uint32_t positions[ULNA_ARGMAX_COLUMNS];
         job->kernel(&argmax, positions);
-        ulna_pipeline_run_dense(&job->to_output, positions, move.columns.size,
+        ulna_pipeline_run_dense(&job->to_output, positions, count,
                                 (char *)output->data + lane * ulna_element_bytes(output));
     }
 }
@@ -63,7 +78,9 @@ static ulna_status add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *
     const ulna_tensor *x = node->inputs[0];
     const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->axis, attrs->axis);
     const int bytes = ulna_element_bytes(x);
-    const bool is_suited = (lanes.inner == 1 ? lanes.outer : lanes.inner) >= MIN_SIDE_BY_SIDE;
+    const bool is_suited =
+        lanes.inner >= MIN_SIDE_BY_SIDE ||
+        (lanes.outer >= MIN_SIDE_BY_SIDE && (lanes.inner == 1 || lanes.size <= 32));
     if (!is_suited || lanes.size > ULNA_ARGMAX_MAX_ROWS ||
         (bytes > 1 && x->type.dtype != ULNA_FLOAT32)) {
         const ulna_ranking ranking = {attrs->axis, attrs->is_min, find_best, .cycles = 0.5};

@@ -96,7 +96,7 @@ static void cumulate_columns(const cumulate_job *job, int64_t first, int64_t col
     }
 }
 
-static void sum_columns(const cumulate_job *job, int64_t first, int64_t columns) {
+static void sum_columns(const cumulate_job *job, int64_t first, int64_t columns, int64_t planes) {
     const ulna_cumulate_attrs *attrs = job->node->attrs;
     const ulna_tensor *output = job->node->outputs[0];
     const ulna_lanes lanes = job->lanes;
@@ -107,9 +107,13 @@ static void sum_columns(const cumulate_job *job, int64_t first, int64_t columns)
                               columns,
                               (const char *)job->node->inputs[0]->data + offset,
                               (char *)output->data + offset,
-                              (attrs->reverse ? -lanes.inner : lanes.inner) * bytes};
+                              (attrs->reverse ? -lanes.inner : lanes.inner) * bytes,
+                              planes,
+                              lanes.size * lanes.inner * bytes};
     if (attrs->exclusive) {
-        memset(sums.target, 0, columns * bytes);
+        for (int64_t plane = 0; plane < planes; plane++) {
+            memset(sums.target + plane * sums.plane_bytes, 0, columns * bytes);
+        }
         sums.target += sums.rows > 0 ? sums.stride_bytes : 0;
     }
     job->fold.kernels->running_sums(&sums);
@@ -121,11 +125,17 @@ static void cumulate_lanes(const void *state, const ulna_share *share) {
     const bool has_kernel = !((const ulna_cumulate_attrs *)job->node->attrs)->is_product &&
                             job->fold.widening.source_bytes >= 4;
     const int64_t most_columns = has_kernel ? ULNA_RUNNING_SUM_COLUMNS : MAX_TILE_COLUMNS;
-    for (int64_t outer = share->first; outer < share->end; outer++) {
+    const int64_t planes =
+        has_kernel && share->columns <= most_columns ? share->end - share->first : 1;
+    for (int64_t outer = share->first; outer < share->end; outer += planes) {
         const int64_t first = outer * job->lanes.size * job->lanes.inner + share->first_column;
         for (int64_t column = 0; column < share->columns; column += most_columns) {
-            (has_kernel ? sum_columns : cumulate_columns)(
-                job, first + column, ulna_min(most_columns, share->columns - column));
+            const int64_t columns = ulna_min(most_columns, share->columns - column);
+            if (has_kernel) {
+                sum_columns(job, first + column, columns, planes);
+            } else {
+                cumulate_columns(job, first + column, columns);
+            }
         }
     }
 }

@@ -167,7 +167,7 @@ ulna_status ulna_planar_pool_try(const ulna_cpu *cpu, const ulna_planar_nodes *n
     const int64_t channels = ulna_tensor_dim(pool->inputs[0], -1);
     const int lanes = cpu->kernels.lanes;
     const bool has_long_lines =
-        ulna_min(width->input, width->output) >= (channels < lanes ? 1 : 3) * lanes;
+        ulna_min(width->input, width->output) >= (channels < lanes ? 1 : 2) * lanes;
     const bool pays = (nodes->first != pool || channels == 1) && has_long_lines &&
                       attrs->kind != ULNA_POOL_L2 && !attrs->clamp.enabled &&
                       4 * width->input <= cpu->l1_bytes && is_plain(&window.axes[ULNA_DEPTH]) &&

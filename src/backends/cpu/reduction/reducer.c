@@ -6,7 +6,9 @@
 
 // A fold pays for each row that it starts, so it wants longer ones than a kernel does.
 enum {
-    FOLD_WIDTH = 64
+    FOLD_WIDTH = 64,
+    TRANSPOSED_BYTES = 16 << 10,
+    MIN_TRANSPOSED_RUNS = 16,
 };
 
 // Fills in the reducer's settings. Returns ULNA_REDUCTION_KINDS if no kernel serves.
@@ -108,12 +110,62 @@ static void run_at_every_element(const ulna_reducer *reducer, const ulna_reducti
     }
 }
 
+// Whether each window is one dense run, so short that a fold would spend its time starting rows.
+static bool has_short_runs(const ulna_reducer *reducer, const ulna_reduction *reduction) {
+    const int64_t run_bytes = reduction->taps * reducer->input_bytes;
+    return !reducer->kernel && reduction->columns == 1 && reduction->lines == 1 &&
+           reduction->tap_bytes == reducer->input_bytes &&
+           reduction->source_stride_bytes >= run_bytes &&
+           reduction->target_stride_bytes == reducer->output_bytes &&
+           reduction->outputs >= MIN_TRANSPOSED_RUNS &&
+           run_bytes <= TRANSPOSED_BYTES / MIN_TRANSPOSED_RUNS;
+}
+
+// A block of those is transposed, to be the columns of one window.
+static void run_side_by_side(const ulna_reducer *reducer, const ulna_reduction *reduction) {
+    _Alignas(64) char block[TRANSPOSED_BYTES];
+    const ulna_fold *fold = &reducer->fold;
+    const int bytes = reducer->input_bytes;
+    const int64_t most_outputs =
+        TRANSPOSED_BYTES / (reduction->taps * bytes) & -MIN_TRANSPOSED_RUNS;
+    const char *source = reduction->source + *reduction->line_offsets;
+    ulna_reduction down = {.outputs = 1,
+                           .source = block,
+                           .line_offsets = &(ptrdiff_t){0},
+                           .lines = 1,
+                           .divisor = reduction->divisor};
+    for (int64_t output = 0; output < reduction->outputs; output += most_outputs) {
+        down.columns = ulna_min(most_outputs, reduction->outputs - output);
+        down.taps = reduction->taps;
+        down.tap_bytes = down.columns * bytes;
+        down.target = reduction->target + output * reducer->output_bytes;
+        const ulna_move move = {bytes,
+                                {down.taps, bytes, down.tap_bytes},
+                                {down.columns, reduction->source_stride_bytes, bytes}};
+        ulna_move_run(fold->kernels, &move, source + output * reduction->source_stride_bytes,
+                      block);
+        while (down.taps > 1 && fold->widening.length == 0) {
+            const int64_t half = down.taps / 2;
+            down.taps -= half;
+            const ulna_map map = {1,
+                                  half * down.columns,
+                                  block,
+                                  0,
+                                  {{.data = block}, {.data = block + down.taps * down.tap_bytes}}};
+            fold->combine.kernel(&map, &fold->combine.settings);
+        }
+        ulna_fold_run(fold, &down);
+    }
+}
+
 void ulna_reducer_run(const ulna_reducer *reducer, ulna_reduction *reduction) {
     reduction->divisor = reducer->spec.kind == ULNA_REDUCE_MEAN ? reduction->divisor : 1;
     const int64_t columns = reduction->columns;
     const bool is_ragged = columns % reducer->width != 0 && reduction->outputs > 1;
     if (reduction->lines == 0 || reduction->taps == 0) {
         store_empty(reducer, reduction);
+    } else if (has_short_runs(reducer, reduction)) {
+        run_side_by_side(reducer, reduction);
     } else if (is_ragged && reduction->source_stride_bytes == columns * reducer->input_bytes &&
                reduction->target_stride_bytes == columns * reducer->output_bytes) {
         ulna_reduction row = *reduction;

@@ -87,7 +87,7 @@ ULNA_INLINE ulna_attention_operand from_token(ulna_attention_operand operand, in
 ULNA_INLINE void prefetch_token(const ulna_attention_operand *operand, ulna_dtype dtype,
                                 int64_t token, int64_t column, int64_t end) {
     const uintptr_t start = (uintptr_t)operand->data + token * operand->token_stride_bytes;
-    for (; column < ulna_min(end, operand->size); column += LINE_BYTES / lane_bytes(dtype)) {
+    for (; column < ulna_min(end, operand->size); column += ULNA_LINE_BYTES / lane_bytes(dtype)) {
         ulna_prefetch(start + column * lane_bytes(dtype));
     }
 }

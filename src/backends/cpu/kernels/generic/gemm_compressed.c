@@ -172,8 +172,8 @@ ULNA_INLINE void add_halves(ulna_dtype stored, int64_t depth, row_tile *tile) {
         ULNA_UNROLL
         for (int s = 0; s < ROW_STRIPS; s++) {
             const char *weights = tile->weights + s * tile->strip_stride_bytes;
-            if ((k * LANES * 2) % LINE_BYTES == 0) {
-                prefetch_stream((uintptr_t)weights, LINE_BYTES);
+            if ((k * LANES * 2) % ULNA_LINE_BYTES == 0) {
+                prefetch_stream((uintptr_t)weights, ULNA_LINE_BYTES);
             }
             tile->sums[s] = vf32_fma((vf32)load_lanes(stored, weights, LANES),
                                      vf32_splat(tile->input[k]), tile->sums[s]);

@@ -185,7 +185,7 @@ ULNA_INLINE void multiply_row(weight_form form, const ulna_gemm *gemm, int64_t r
     ULNA_UNROLL
     for (int v = 0; v < ROW_VECTORS; v++) {
         totals[v] = (vi32)load_bias(gemm, column + v * gap);
-        ulna_prefetch((uintptr_t)gemm->store.bias + (column + v * gap) * 4 + LINE_BYTES);
+        ulna_prefetch((uintptr_t)gemm->store.bias + (column + v * gap) * 4 + ULNA_LINE_BYTES);
     }
     group_cursor at = first_group(gemm, column);
     const input_group *input = input_row(gemm, row);
@@ -316,7 +316,8 @@ ULNA_INLINE void multiply_panel(weight_form form, const ulna_gemm *gemm, int64_t
     const int64_t panel_bytes = TILE_VECTORS * gemm->strip_stride_bytes;
     ulna_prefetch_range step = {
         (uintptr_t)first_group(gemm, column).block + panel_bytes,
-        ulna_min(ulna_divide_up(panel_bytes, steps * ulna_divide_up(rows, TILE_ROWS)), LINE_BYTES)};
+        ulna_min(ulna_divide_up(panel_bytes, steps * ulna_divide_up(rows, TILE_ROWS)),
+                 ULNA_LINE_BYTES)};
     for (int64_t row = 0; row < rows; row += TILE_ROWS, step.start += steps * step.bytes) {
         multiply_panel_rows(form, gemm, row, column, step);
     }

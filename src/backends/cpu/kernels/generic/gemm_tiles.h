@@ -18,7 +18,6 @@
 
 enum {
     ROW_VECTORS = 8, // A single row takes a wide tile, so as to have enough sums in flight.
-    CACHE_LINE_BYTES = 64,
     STREAMED_BYTES = 128 << 10 // This many bytes of weights are likely to come from memory.
 };
 
@@ -97,18 +96,6 @@ typedef struct tile_run {
     ptrdiff_t ahead_bytes;
 } tile_run;
 
-ULNA_INLINE void prefetch_tile(const char *data, ptrdiff_t stride_bytes, int rows, int vectors,
-                               int64_t row, int64_t column) {
-    ptrdiff_t at = row * stride_bytes + column * 4;
-    ULNA_UNROLL
-    for (int r = 0; r < rows; r++, advance(&at, stride_bytes)) {
-        ULNA_UNROLL
-        for (int line = 0; line < vectors * LANES * 4; line += CACHE_LINE_BYTES) {
-            ulna_prefetch((uintptr_t)data + at + line);
-        }
-    }
-}
-
 // A tile takes a line or so from each of its rows, which is no pattern that a processor predicts.
 ULNA_INLINE void prefetch_results(const ulna_store *store, int rows, int vectors, int64_t row,
                                   int64_t column) {
@@ -127,8 +114,8 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, int rows, int v
     tile.ahead_bytes = run->ahead_bytes;
     tile.is_tuned = is_tuned;
     for (int64_t row = run->row; row < run->end_row; row += rows) {
-        if (SUMS_ARE_FLOATS && rows > 3 && gemm->prefetches_results) {
-            prefetch_results(&gemm->store, rows, vectors, row + rows, column);
+        if (SUMS_ARE_FLOATS && rows > 3 && gemm->rows_ahead) {
+            prefetch_results(&gemm->store, rows, vectors, row + gemm->rows_ahead, column);
         }
         tile_sums sums;
         start_sums(gemm, rows, vectors, row, column, sums);
@@ -251,7 +238,7 @@ ULNA_INLINE void run_panels(const ulna_gemm *gemm, const tile_table tiles) {
             const int64_t k_groups = ulna_max(count * gemm->segments * gemm->k_groups, 1);
             run.ahead = gemm->ahead.start + strip * share_bytes;
             run.ahead_bytes =
-                ulna_min(ulna_divide_up(vectors * share_bytes, k_groups), CACHE_LINE_BYTES);
+                ulna_min(ulna_divide_up(vectors * share_bytes, k_groups), ULNA_LINE_BYTES);
         }
         tiles[vectors][rows](gemm, &run);
         if (run.row < gemm->rows) {

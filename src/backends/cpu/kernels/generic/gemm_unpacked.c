@@ -94,6 +94,10 @@ ULNA_INLINE void run_tiles(const ulna_unpacked_gemm *gemm, int rows, int vectors
             for (int v = 0; v < vectors; v++) {
                 at.columns_bytes[v] = 4 * ulna_min(column + v * LANES, gemm->columns - lanes);
             }
+            if (rows > 3 && gemm->prefetches_results) {
+                prefetch_tile(gemm->store.target, gemm->store.stride_bytes, rows, vectors,
+                              row + rows, column);
+            }
             tile_sums sums;
             add_products(gemm, &at, rows, vectors, sums);
             store_sums(&gemm->store, &at, rows, vectors, sums);

@@ -1,7 +1,6 @@
 // The transpose at the heart of packing weights: from a row for each column to a strip of k-groups.
 #include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/generic/families.h"
-#include "base/memory.h"
 
 // Sixteen bytes, which every instruction set can shuffle freely.
 typedef int32_t quads __attribute__((vector_size(16)));
@@ -47,7 +46,7 @@ ULNA_INLINE void interleave_groups(const char *source, ptrdiff_t column_stride_b
     }
     for (int64_t k = 0; k < whole_groups; k += block_groups) {
         // The processor does not foresee reads from so many short rows. The next strip's follow.
-        for (int line = 0; line < 16 * LANES; line += ULNA_ALIGNMENT) {
+        for (int line = 0; line < 16 * LANES; line += ULNA_LINE_BYTES) {
             ulna_prefetch((uintptr_t)source + (column_stride_bytes + k * group_bytes) * LANES +
                           line);
         }

@@ -93,7 +93,6 @@ ULNA_INLINE void transpose_tile(int bytes, const char *source, ptrdiff_t source_
 ULNA_INLINE void transpose_tiles(int bytes, const ulna_move *move, const char *source,
                                  char *target) {
     enum {
-        LINE_BYTES = 64,
         ALIASED_BYTES = 1024
     };
     const ulna_move_axis down = move->rows;
@@ -102,7 +101,7 @@ ULNA_INLINE void transpose_tiles(int bytes, const ulna_move *move, const char *s
     const int width = VECTOR_BYTES / bytes;
     const bool goes_across = down.target_stride_bytes % ALIASED_BYTES == 0 &&
                              across.source_stride_bytes % ALIASED_BYTES != 0;
-    const int band = goes_across ? height : LINE_BYTES / bytes;
+    const int band = goes_across ? height : ULNA_LINE_BYTES / bytes;
     for (int64_t top = 0; top < down.size; top += band) {
         const int64_t bottom = ulna_min(top + band, down.size);
         for (int64_t next = 0; next < across.size; next += width) {

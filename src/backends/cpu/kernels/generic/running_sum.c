@@ -5,7 +5,8 @@
 // Wide rows are taken a few at a time, so that memory is read nearly in order.
 enum {
     BLOCK_ROWS = 8,
-    NARROW_BLOCK_ROWS = 32
+    NARROW_BLOCK_ROWS = 32,
+    ALIASED_BYTES = 4096, // Rows that are a multiple of this apart compete for the cache's sets.
 };
 
 ULNA_INLINE int bytes_of(ulna_dtype dtype) {
@@ -78,9 +79,10 @@ ULNA_INLINE void sum_columns(ulna_dtype dtype, ulna_running_sums sums) {
     } else {
         vi32 totals[ULNA_RUNNING_SUM_COLUMNS / LANES_64][2];
         const int64_t row_bytes = sums.columns * bytes_of(dtype);
-        const int64_t block = row_bytes <= VECTOR_BYTES       ? sums.rows
-                              : row_bytes <= 4 * VECTOR_BYTES ? NARROW_BLOCK_ROWS
-                                                              : BLOCK_ROWS;
+        const int64_t block = row_bytes <= VECTOR_BYTES                ? sums.rows
+                              : row_bytes <= 4 * VECTOR_BYTES          ? NARROW_BLOCK_ROWS
+                              : sums.stride_bytes % ALIASED_BYTES == 0 ? BLOCK_ROWS / 4
+                                                                       : BLOCK_ROWS;
         memset(totals, 0, ulna_divide_up(row_bytes, VECTOR_BYTES) * sizeof totals[0]);
         for (int64_t row = 0; row < sums.rows; row += block) {
             for (int64_t at = 0; at < row_bytes; at += VECTOR_BYTES) {
@@ -95,15 +97,23 @@ ULNA_INLINE void sum_columns(ulna_dtype dtype, ulna_running_sums sums) {
     }
 }
 
+ULNA_INLINE void sum_planes(ulna_dtype dtype, ulna_running_sums sums) {
+    for (; sums.planes > 0; sums.planes--) {
+        sum_columns(dtype, sums);
+        sums.source += sums.plane_bytes;
+        sums.target += sums.plane_bytes;
+    }
+}
+
 static void running_sums(const ulna_running_sums *sums) {
     if (sums->dtype == ULNA_FLOAT32) {
-        sum_columns(ULNA_FLOAT32, *sums);
+        sum_planes(ULNA_FLOAT32, *sums);
     } else if (sums->dtype == ULNA_FLOAT64) {
-        sum_columns(ULNA_FLOAT64, *sums);
+        sum_planes(ULNA_FLOAT64, *sums);
     } else if (ulna_dtype_bits(sums->dtype) == 32) {
-        sum_columns(ULNA_INT32, *sums);
+        sum_planes(ULNA_INT32, *sums);
     } else {
-        sum_columns(ULNA_INT64, *sums);
+        sum_planes(ULNA_INT64, *sums);
     }
 }
 

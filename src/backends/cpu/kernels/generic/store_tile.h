@@ -220,4 +220,16 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
     }
 }
 
+ULNA_INLINE void prefetch_tile(const char *data, ptrdiff_t stride_bytes, int rows, int vectors,
+                               int64_t row, int64_t column) {
+    ptrdiff_t at = row * stride_bytes + column * 4;
+    ULNA_UNROLL
+    for (int r = 0; r < rows; r++, advance(&at, stride_bytes)) {
+        ULNA_UNROLL
+        for (int line = 0; line < vectors * LANES * 4; line += ULNA_LINE_BYTES) {
+            ulna_prefetch((uintptr_t)data + at + line);
+        }
+    }
+}
+
 #endif
