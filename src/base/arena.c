@@ -81,7 +81,7 @@ void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_e
         return NULL;
     }
     const size_t alignment = bytes >= ULNA_ALIGNMENT ? ULNA_ALIGNMENT : SMALL_ALIGNMENT;
-    size_t padding = -(uintptr_t)arena->next % alignment;
+    size_t padding = -(uintptr_t)arena->next & (alignment - 1);
     if (!arena->next || padding + bytes > arena->left_bytes) {
         const size_t block_bytes =
             (size_t)ulna_clip((int64_t)arena->total_bytes / 2, MIN_BLOCK_BYTES, MAX_BLOCK_BYTES);

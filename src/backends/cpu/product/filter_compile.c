@@ -1,5 +1,7 @@
 // Gives a filter its data when a model is compiled: from the model's file if that has it, and else
 // by packing.
+#include <string.h>
+
 #include "backends/cpu/product/conv.h"
 #include "backends/cpu/product/short_floats.h"
 #include "base/hash.h"
@@ -12,8 +14,10 @@ enum {
 };
 
 enum {
-    MIN_SLAB_BYTES = 32 << 10,  // Below this, the arena's own blocks serve as well.
-    MIN_PART_BYTES = 256 << 10, // Of a slab, for a thread to fault in.
+    MIN_SLAB_BYTES = 32 << 10, // Below this, the arena's own blocks serve as well.
+    MAX_CACHED_SLAB_BYTES = 2 << 20,
+    MIN_PREFAULTED_BYTES = 64 << 10,
+    MIN_PART_BYTES = 256 << 10, // For a thread to fault in.
     SAMPLE_WEIGHTS = 1024,      // From which a filter's size is guessed.
 };
 
@@ -74,40 +78,47 @@ size_t ulna_filter_measure_node(const ulna_cpu *cpu, const ulna_node *node) {
                : 0;
 }
 
-typedef struct slab_job {
-    const ulna_arena *arena;
+typedef struct prefault_job {
+    const ulna_memory *memory;
+    char *start;
+    int64_t bytes;
     int64_t parts;
-} slab_job;
+} prefault_job;
 
 static void prefault_part(const void *argument, int64_t index, int thread) {
     (void)thread;
-    const slab_job *job = argument;
-    const int64_t bytes = (int64_t)job->arena->left_bytes;
-    const int64_t start = ulna_part_start(bytes, index, job->parts);
-    ulna_memory_prefault(job->arena->memory, job->arena->next + start,
-                         (size_t)(ulna_part_start(bytes, index + 1, job->parts) - start));
+    const prefault_job *job = argument;
+    const int64_t start = ulna_part_start(job->bytes, index, job->parts);
+    ulna_memory_prefault(job->memory, job->start + start,
+                         (size_t)(ulna_part_start(job->bytes, index + 1, job->parts) - start));
 }
 
-// Page faults are most of the time that packing takes, so filters share a slab, which gets its
-// pages all at once. If there is no memory for that, the filter may still fit alone.
-static void reserve_slab(const ulna_compile_context *context, size_t bytes) {
+static void prefault(const ulna_compile_context *context, char *start, int64_t bytes) {
+    const int64_t parts = ulna_clip(bytes / MIN_PART_BYTES, 1, ulna_pool_threads(context->pool));
+    ulna_pool_run(context->pool, prefault_part,
+                  &(prefault_job){context->arena->memory, start, bytes, parts}, parts);
+}
+
+// Page faults are most of the time that packing takes, so filters share a slab. A small one gets
+// its pages all at once, and a large one as it fills, so that they are still in the cache when they
+// are written. If there is no memory for a slab, the filter may still fit alone.
+static char *take_room(const ulna_filter *filter, const ulna_operands *operands,
+                       const ulna_compile_context *context, ulna_error *error) {
     ulna_arena *arena = context->arena;
+    const size_t bytes = (size_t)(operands->sets * filter->set_bytes);
     const size_t slab_bytes = context->expected_bytes;
     if (slab_bytes >= MIN_SLAB_BYTES && bytes < slab_bytes &&
         arena->left_bytes < bytes + ULNA_ALIGNMENT &&
-        ulna_arena_reserve(arena, bytes, slab_bytes, NULL) == ULNA_OK) {
-        const int threads = ulna_pool_threads(context->pool);
-        const slab_job job = {arena, ulna_clip((int64_t)slab_bytes / MIN_PART_BYTES, 1, threads)};
-        ulna_pool_run(context->pool, prefault_part, &job, job.parts);
+        ulna_arena_reserve(arena, bytes, slab_bytes, NULL) == ULNA_OK &&
+        slab_bytes <= MAX_CACHED_SLAB_BYTES) {
+        prefault(context, arena->next, (int64_t)arena->left_bytes);
     }
-}
-
-static char *take_room(const ulna_filter *filter, const ulna_operands *operands,
-                       const ulna_compile_context *context, ulna_error *error) {
-    reserve_slab(context, (size_t)(operands->sets * filter->set_bytes));
+    char *room = ulna_arena_take(arena, operands->sets, filter->set_bytes, error);
+    if (room && bytes >= MIN_PREFAULTED_BYTES) {
+        prefault(context, room, (int64_t)bytes);
+    }
     // Packing skips some padding, which must not take stale memory into a file.
-    return (context->packer ? ulna_arena_allocate : ulna_arena_take)(context->arena, operands->sets,
-                                                                     filter->set_bytes, error);
+    return room && context->packer ? memset(room, 0, bytes) : room;
 }
 
 static ulna_status pack(const ulna_cpu *cpu, const ulna_operands *operands,
