@@ -40,7 +40,7 @@ const uint8_t *ulna_flat_range(ulna_flat_buffer *buffer, uint64_t offset, uint64
     return buffer->bytes + offset;
 }
 
-static uint64_t load(ulna_flat_buffer *buffer, uint64_t offset, size_t size) {
+static inline uint64_t load(ulna_flat_buffer *buffer, uint64_t offset, size_t size) {
     const uint8_t *bytes = ulna_flat_range(buffer, offset, size);
     return bytes ? ulna_little_endian(bytes, size) : 0;
 }
@@ -67,7 +67,7 @@ ulna_flat_table ulna_flat_root(ulna_flat_buffer *buffer) {
 }
 
 // 0 if the field is absent.
-static size_t find(ulna_flat_table table, int field) {
+static inline size_t find(ulna_flat_table table, int field) {
     if ((size_t)field >= table.field_count) {
         return 0;
     }
@@ -164,9 +164,10 @@ const char *ulna_flat_text(ulna_flat_table table, int field) {
 }
 
 int64_t ulna_flat_integer_at(ulna_flat_vector vector, int32_t index) {
-    const uint64_t bits =
-        ulna_little_endian(vector.bytes + (size_t)index * vector.item_bytes, vector.item_bytes);
-    return vector.item_bytes == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
+    const uint8_t *item = vector.bytes + (size_t)index * vector.item_bytes;
+    return vector.item_bytes == sizeof(int32_t)
+               ? (int32_t)ulna_little_endian(item, sizeof(int32_t))
+               : (int64_t)ulna_little_endian(item, vector.item_bytes);
 }
 
 ulna_flat_table ulna_flat_table_at(ulna_flat_vector vector, int32_t index) {

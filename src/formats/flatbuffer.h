@@ -5,6 +5,8 @@
 #ifndef ULNA_FORMATS_FLATBUFFER_H
 #define ULNA_FORMATS_FLATBUFFER_H
 
+#include <string.h>
+
 #include "base/error.h"
 
 typedef struct ulna_flat_buffer {
@@ -66,9 +68,7 @@ ulna_flat_table ulna_flat_table_at(ulna_flat_vector vector, int32_t index);
 // An unsigned little-endian integer of up to 8 bytes.
 static inline uint64_t ulna_little_endian(const uint8_t *bytes, size_t size) {
     uint64_t value = 0;
-    for (size_t i = 0; i < size; i++) {
-        value |= (uint64_t)bytes[i] << 8 * i;
-    }
+    memcpy(&value, bytes, size);
     return value;
 }
 

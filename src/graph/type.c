@@ -148,10 +148,11 @@ ulna_status ulna_type_check(const ulna_type *type, const ulna_shape *shape, ulna
         return ulna_fail(error, ULNA_INVALID_MODEL, "%s cannot be quantized", facts.name);
     }
     ULNA_TRY(check_scale_count(quantization, shape, error));
+    // A channel or block of weights may be all zero, or have its sign in the scale.
+    const float below = quantization->count == 1 ? 0 : -INFINITY;
     for (int64_t i = 0; i < quantization->count; i++) {
-        // A channel or block of weights may be all zero, or have its sign in the scale.
         const float scale = quantization->scales[i];
-        if (!isfinite(scale) || (quantization->count == 1 && scale <= 0)) {
+        if (!(scale > below && scale < INFINITY)) {
             return ulna_fail(error, ULNA_INVALID_MODEL, "%g cannot be a scale", scale);
         }
     }

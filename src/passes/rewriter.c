@@ -268,6 +268,12 @@ static void find_sensitive(ulna_rewriter *rewriter) {
     }
 }
 
+static bool may_offer(const ulna_optimizer *optimizer, const ulna_rule *rule, const ulna_node *node,
+                      bool is_sensitive) {
+    return may_rewrite(optimizer, rule) && !(is_sensitive && rule->changes_rounding) &&
+           (!optimizer->is_filtering || optimizer->backend_filter(optimizer->context, rule, node));
+}
+
 static bool visit(ulna_optimizer *optimizer, ulna_rewriter *rewriter, ulna_node *node,
                   ulna_active_rule *rules) {
     ulna_builder *builder = &rewriter->builder;
@@ -280,14 +286,14 @@ static bool visit(ulna_optimizer *optimizer, ulna_rewriter *rewriter, ulna_node 
         update_shape(builder, node);
     }
     const bool is_sensitive = has_sensitive_output(rewriter, node);
+    const int32_t first_new_tensor = builder->graph->tensor_count;
+    const bool takes_any = !is_sensitive && !optimizer->is_filtering &&
+                           optimizer->rewrite_count < optimizer->max_rewrites;
     for (; rules->rule && builder->status == ULNA_OK; rules++) {
         const ulna_rule *rule = rules->rule;
         const double start = trace_start(optimizer);
-        const int32_t first_new_tensor = builder->graph->tensor_count;
         rewriter->active = rules;
-        if (!may_rewrite(optimizer, rule) || (is_sensitive && rule->changes_rounding) ||
-            (optimizer->is_filtering &&
-             !optimizer->backend_filter(optimizer->context, rule, node)) ||
+        if (!(takes_any || may_offer(optimizer, rule, node, is_sensitive)) ||
             !rule->apply(rewriter, node)) {
             continue;
         }

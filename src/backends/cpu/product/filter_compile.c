@@ -71,11 +71,12 @@ size_t ulna_filter_measure_node(const ulna_cpu *cpu, const ulna_node *node) {
         return 0;
     }
     ulna_operands operands = (is_matmul ? ulna_matmul_operands : ulna_conv_operands)(node);
+    const bool is_constant = ulna_operands_are_constant(&operands);
+    operands.bias = NULL; // Reading it would hardly change the size.
     operands.properties = &(uint32_t){ULNA_HAS_SMALL_WEIGHTS |
                                       ulna_find_short_floats(cpu, &operands, SAMPLE_WEIGHTS)};
-    return ulna_operands_are_constant(&operands)
-               ? (size_t)(operands.sets * ulna_filter_describe(cpu, &operands).set_bytes)
-               : 0;
+    return is_constant ? (size_t)(operands.sets * ulna_filter_describe(cpu, &operands).set_bytes)
+                       : 0;
 }
 
 typedef struct prefault_job {

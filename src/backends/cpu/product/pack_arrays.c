@@ -53,12 +53,16 @@ static void put_quantized(const pack_job *job, const strip_source *source, const
     const int64_t first = source->strip * job->cpu->kernels.lanes;
     const float input_scale = ulna_type_scale(&operands->input->type, 0);
     const float output_scale = ulna_type_scale(&operands->output->type, 0);
-    const ulna_type weights = operands->weights->type;
+    const ulna_quantization weights = *operands->weights->type.quantization;
+    const int64_t scale_stride = weights.count > 1;
+    const int columns = source->columns;
     float *scales = (float *)(source->set + job->filter->scales_at) + first;
+    for (int c = 0; c < columns; c++) {
+        scales[c] = ulna_combined_scale(input_scale, weights.scales[channels[c] * scale_stride],
+                                        output_scale);
+    }
     int64_t biases[MAX_LANES];
-    for (int c = 0; c < source->columns; c++) {
-        scales[c] =
-            ulna_combined_scale(input_scale, ulna_type_scale(&weights, channels[c]), output_scale);
+    for (int c = 0; c < columns; c++) {
         biases[c] =
             ulna_integer_bias(operands->bias, channels[c]) - sums[c] * job->input_zero_point;
     }
