@@ -15,9 +15,9 @@ typedef struct ulna_unpacked_gemm {
     ptrdiff_t depth_stride_bytes;
     const char *right;
     const ptrdiff_t *depth_offsets;
+    bool prefetches_results; // They are not likely to be in cache.
     // ULNA_STORE_CLAMPED, but its bias is by row. Some results are stored twice, so the addend may
     // not be the target.
-    bool prefetches_results; // They are not likely to be in cache.
     ulna_store store;
 } ulna_unpacked_gemm;
 
