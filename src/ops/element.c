@@ -89,6 +89,8 @@ int64_t ulna_get_integer(const ulna_tensor *tensor, int64_t index) {
         return value.i32;
     case ULNA_UINT32:
         return value.u32;
+    case ULNA_INT64:
+        return value.i64;
     default:
         break;
     }
@@ -130,7 +132,7 @@ int64_t ulna_get_centered(const ulna_tensor *tensor, int64_t index) {
     return get_centered(tensor, index, 0);
 }
 
-double ulna_get_real(const ulna_tensor *tensor, int64_t index) {
+static __attribute__((noinline)) double get_any_real(const ulna_tensor *tensor, int64_t index) {
     if (tensor->type.quantization) {
         const int64_t channel = ulna_scale_index(tensor, index);
         const ulna_weight_format *format = ulna_weight_format_of(tensor->type.dtype);
@@ -141,7 +143,6 @@ double ulna_get_real(const ulna_tensor *tensor, int64_t index) {
         return value * ulna_type_scale(&tensor->type, channel);
     }
     switch (tensor->type.dtype) {
-    case ULNA_FLOAT32:
     case ULNA_COMPLEX64:
         return load(tensor, index).f32;
     case ULNA_FLOAT16:
@@ -155,6 +156,16 @@ double ulna_get_real(const ulna_tensor *tensor, int64_t index) {
     default:
         return (double)ulna_get_integer(tensor, index);
     }
+}
+
+// Folding a model's constants is mostly this, on float32.
+double ulna_get_real(const ulna_tensor *tensor, int64_t index) {
+    if (tensor->type.dtype != ULNA_FLOAT32) {
+        return get_any_real(tensor, index);
+    }
+    float value;
+    memcpy(&value, (const char *)tensor->data + index * sizeof value, sizeof value);
+    return value;
 }
 
 // An inexact result gets an odd last bit, so that converting it to fewer bits rounds only once.
@@ -192,6 +203,8 @@ void ulna_set_real(ulna_tensor *tensor, int64_t index, double value) {
     element rounded = {.i64 = 0};
     switch (type->dtype) {
     case ULNA_FLOAT32:
+        memcpy((char *)tensor->data + index * sizeof(float), &(float){(float)value}, sizeof(float));
+        return;
     case ULNA_COMPLEX64:
         rounded.f32 = (float)value;
         break;
@@ -265,8 +278,10 @@ ulna_tensor *ulna_build_scalar(ulna_builder *builder, const ulna_type *type, dou
 int64_t ulna_strided_offset(const ulna_shape *shape, const int64_t *strides, int64_t index) {
     int64_t offset = 0;
     for (int axis = shape->rank - 1; axis >= 0 && index; axis--) {
-        offset += index % shape->dims[axis] * strides[axis];
-        index /= shape->dims[axis];
+        const int64_t size = shape->dims[axis];
+        const int64_t outer = size == 1 ? index : index < size ? 0 : index / size;
+        offset += (index - outer * size) * strides[axis];
+        index = outer;
     }
     return offset;
 }
