@@ -21,6 +21,10 @@ static bool is_byte(const ulna_tensor *tensor) {
            !ulna_has_many_scales(tensor);
 }
 
+static bool maps_elements(const ulna_node *node) {
+    return node && (node->op->flags & ULNA_OP_ELEMENTWISE || node->op == &ulna_op_lookup);
+}
+
 static int index_of(const expression *found, const ulna_node *node) {
     for (int i = 0; i < found->node_count; i++) {
         if (found->nodes[i] == node) {
@@ -30,30 +34,19 @@ static int index_of(const expression *found, const ulna_node *node) {
     return -1;
 }
 
-static bool has_one_variable(const ulna_node *node) {
-    int variables = 0;
-    for (int i = 0; i < node->input_count; i++) {
-        const ulna_tensor *input = node->inputs[i];
-        if (input->is_constant && node->op != &ulna_op_lookup && ulna_tensor_count(input) != 1) {
-            return false;
-        }
-        variables += !input->is_constant && (i == 0 || input != node->inputs[0]);
-    }
-    return variables == 1;
-}
-
 static bool collect_node(expression *found, const ulna_node *node, int depth);
 
+// A byte is the variable, unless only this expression reads it and it can be followed further back.
 static bool collect_input(expression *found, ulna_tensor *input, int depth) {
     const ulna_node *producer = input->producer;
-    const bool is_elementwise = producer && producer->op->flags & ULNA_OP_ELEMENTWISE;
-    if (is_byte(input) &&
-        !(is_elementwise && ulna_is_private(input) && has_one_variable(producer) &&
-          is_byte(producer->inputs[producer->inputs[0]->is_constant]))) {
-        found->variable = found->variable ? found->variable : input;
-        return found->variable == input;
+    const expression before = *found;
+    if (maps_elements(producer) && (!is_byte(input) || ulna_is_private(input)) &&
+        collect_node(found, producer, depth + 1)) {
+        return true;
     }
-    return is_elementwise && collect_node(found, producer, depth + 1);
+    *found = before;
+    found->variable = found->variable ? found->variable : input;
+    return is_byte(input) && found->variable == input;
 }
 
 static bool collect_node(expression *found, const ulna_node *node, int depth) {
@@ -115,9 +108,8 @@ static ulna_tensor *build_table(ulna_builder *builder, const expression *found) 
 
 static bool compose_lookup(ulna_rewriter *rewriter, ulna_node *node) {
     expression found = {0};
-    if (!(node->op->flags & ULNA_OP_ELEMENTWISE) || !is_byte(node->outputs[0]) ||
-        !collect_node(&found, node, 0) || found.node_count < 2 || !found.variable ||
-        found.variable->shape.rank == ULNA_UNKNOWN ||
+    if (!maps_elements(node) || !is_byte(node->outputs[0]) || !collect_node(&found, node, 0) ||
+        found.node_count < 2 || !found.variable || found.variable->shape.rank == ULNA_UNKNOWN ||
         found.variable->shape.rank != node->outputs[0]->shape.rank) {
         return false;
     }

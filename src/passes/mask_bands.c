@@ -293,10 +293,8 @@ static ulna_tensor *evaluate(evaluation *self, ulna_tensor *tensor, placement at
     ulna_tensor *value =
         node && node->op == &ulna_op_binary ? compare_positions(self, node, at) : NULL;
     if (node && !value) {
-        const bool is_elementwise =
-            node->op->flags & ULNA_OP_ELEMENTWISE && node->op != &ulna_op_lookup;
-        value = is_elementwise ? evaluate_elementwise(self, node, at)
-                               : evaluate_movement(self, node, at);
+        value = node->op->flags & ULNA_OP_ELEMENTWISE ? evaluate_elementwise(self, node, at)
+                                                      : evaluate_movement(self, node, at);
     }
     if (is_scalar(value)) {
         return value;

@@ -108,6 +108,15 @@ TEST(a_chain_in_one_variable_is_one_table_with_the_same_bits) {
                                         sketch_input(Q8(0.05F, 0), ULNA_SHAPE(1000))));
 }
 
+TEST(a_table_grows_by_each_operator_that_reads_it_or_its_variable) {
+    sketch_begin();
+    ulna_tensor *x = sketch_input(Q8(0.05F, 10), ULNA_SHAPE(1000));
+    ulna_tensor *erf = CONVERT(UNARY(ERF, BINARY(DIV, REAL(x), SCALAR(1.414))), Q8(0.008F, 0));
+    ulna_tensor *gate = CONVERT(BINARY(ADD, REAL(erf), SCALAR(1)), Q8(0.008F, -128));
+    ulna_tensor *gated = CONVERT(BINARY(MUL, REAL(x), REAL(gate)), Q8(0.05F, -120));
+    assert_becomes("lookup", CONVERT(BINARY(MUL, REAL(gated), SCALAR(0.5)), Q8(0.03F, -120)));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_convolution_between_conversions_and_transposes_is_quantized),
@@ -120,6 +129,7 @@ int main(void) {
         cmocka_unit_test(weights_under_a_float_operator_stay_quantized),
         cmocka_unit_test(dequantized_weights_do_not_make_a_matmul_round_its_input),
         cmocka_unit_test(a_chain_in_one_variable_is_one_table_with_the_same_bits),
+        cmocka_unit_test(a_table_grows_by_each_operator_that_reads_it_or_its_variable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
