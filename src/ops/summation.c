@@ -1,8 +1,6 @@
 // Sums of products in every combination of types that ops/product.h allows.
 #include "ops/summation.h"
 
-#include <stdlib.h>
-
 #include "base/arithmetic.h"
 #include "graph/weight_format.h"
 #include "ops/checks.h"

@@ -21,10 +21,6 @@ static bool is_byte(const ulna_tensor *tensor) {
            !ulna_has_many_scales(tensor);
 }
 
-static bool maps_elements(const ulna_node *node) {
-    return node && (node->op->flags & ULNA_OP_ELEMENTWISE || node->op == &ulna_op_lookup);
-}
-
 static int index_of(const expression *found, const ulna_node *node) {
     for (int i = 0; i < found->node_count; i++) {
         if (found->nodes[i] == node) {
@@ -40,7 +36,7 @@ static bool collect_node(expression *found, const ulna_node *node, int depth);
 static bool collect_input(expression *found, ulna_tensor *input, int depth) {
     const ulna_node *producer = input->producer;
     const expression before = *found;
-    if (maps_elements(producer) && (!is_byte(input) || ulna_is_private(input)) &&
+    if (ulna_maps_elements(producer) && (!is_byte(input) || ulna_is_private(input)) &&
         collect_node(found, producer, depth + 1)) {
         return true;
     }
@@ -108,7 +104,7 @@ static ulna_tensor *build_table(ulna_builder *builder, const expression *found) 
 
 static bool compose_lookup(ulna_rewriter *rewriter, ulna_node *node) {
     expression found = {0};
-    if (!maps_elements(node) || !is_byte(node->outputs[0]) || !collect_node(&found, node, 0) ||
+    if (!ulna_maps_elements(node) || !is_byte(node->outputs[0]) || !collect_node(&found, node, 0) ||
         found.node_count < 2 || !found.variable || found.variable->shape.rank == ULNA_UNKNOWN ||
         found.variable->shape.rank != node->outputs[0]->shape.rank) {
         return false;

@@ -1,5 +1,5 @@
-// Finds float activations that are written out: a square, hard sigmoid, and x times a gate of x,
-// which is swish, hard swish or either GELU. Parts of them may be in another float type.
+// Finds activations that are written out: a square, and in floats hard sigmoid and x times a gate
+// of x, which is swish, hard swish or either GELU. Parts of them may be in another float type.
 #include "ops/checks.h"
 #include "passes/match.h"
 #include "passes/rules.h"

@@ -14,6 +14,11 @@ bool ulna_is_private(const ulna_tensor *tensor);
 // shape: its producer may be changed to suit that reader.
 ulna_node *ulna_value_reader(const ulna_tensor *tensor);
 
+// Whether the node is elementwise or a lookup, which is so but for its table.
+static inline bool ulna_maps_elements(const ulna_node *node) {
+    return node && (node->op->flags & ULNA_OP_ELEMENTWISE || node->op == &ulna_op_lookup);
+}
+
 // The constant that the tensor is, or is a few unfolded nodes away from.
 const ulna_tensor *ulna_match_fixed(const ulna_tensor *tensor);
 static inline bool ulna_is_fixed(const ulna_tensor *tensor) {

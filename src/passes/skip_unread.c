@@ -165,7 +165,7 @@ static bool works_along(const ulna_node *node, int axis) {
     if (node->op == &ulna_op_softmax) {
         return axis != ulna_axis_from_start(((const ulna_softmax_attrs *)node->attrs)->axis, rank);
     }
-    return node->op->flags & ULNA_OP_ELEMENTWISE || node->op == &ulna_op_lookup;
+    return ulna_maps_elements(node);
 }
 
 // The inputs that have the output's axes, or broadcast to them, come first.

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_cases import assert_close, fixed, one_node, run
+from onnx_cases import fixed, one_node, run
 
 
 def small_numbers(shape, dtype):
@@ -13,7 +13,8 @@ def small_numbers(shape, dtype):
 def check(operator, operands, expected, **settings):
     case = one_node(operator, operands, **settings)
     for threads in ("1", "3"):
-        assert_close(run(*case, "-b", "cpu", "-t", threads), [expected], tolerance=0)
+        (result,) = run(*case, "-b", "cpu", "-t", threads)
+        np.testing.assert_array_equal(result, expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])

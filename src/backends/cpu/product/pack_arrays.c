@@ -53,13 +53,12 @@ static void put_quantized(const pack_job *job, const strip_source *source, const
     const int64_t first = source->strip * job->cpu->kernels.lanes;
     const float input_scale = ulna_type_scale(&operands->input->type, 0);
     const float output_scale = ulna_type_scale(&operands->output->type, 0);
-    const ulna_quantization weights = *operands->weights->type.quantization;
-    const int64_t scale_stride = weights.count > 1;
+    const ulna_type *weights = &operands->weights->type;
     const int columns = source->columns;
     float *scales = (float *)(source->set + job->filter->scales_at) + first;
     for (int c = 0; c < columns; c++) {
-        scales[c] = ulna_combined_scale(input_scale, weights.scales[channels[c] * scale_stride],
-                                        output_scale);
+        scales[c] =
+            ulna_combined_scale(input_scale, ulna_type_scale(weights, channels[c]), output_scale);
     }
     int64_t biases[MAX_LANES];
     for (int c = 0; c < columns; c++) {
@@ -76,12 +75,7 @@ static void put_floats(const pack_job *job, const strip_source *source, const in
     const int64_t first = source->strip * job->cpu->kernels.lanes;
     float *biases = (float *)(source->set + filter->bias_at) + first;
     for (int c = 0; bias && c < source->columns; c++) {
-        if (bias->type.dtype == ULNA_FLOAT32) {
-            memcpy(biases + c, (const char *)bias->data + channels[c] * sizeof(float),
-                   sizeof(float));
-        } else {
-            biases[c] = (float)ulna_get_real(bias, channels[c]);
-        }
+        biases[c] = (float)ulna_get_real(bias, channels[c]);
     }
     for (int c = 0; filter->is_dynamic && c < source->columns; c++) {
         ((float *)(source->set + filter->scales_at))[first + c] =

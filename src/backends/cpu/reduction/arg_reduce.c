@@ -6,7 +6,8 @@
 #include "backends/cpu/reduction/reducer.h"
 
 enum {
-    MIN_SIDE_BY_SIDE = 8
+    MIN_SIDE_BY_SIDE = 8,
+    MAX_SHORT_LANE = 32, // For laying those of several outer positions side by side.
 };
 
 static void find_best(const ulna_ranker *ranker, const ulna_ranked_row *row, int64_t lane,
@@ -80,7 +81,7 @@ static ulna_status add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *
     const int bytes = ulna_element_bytes(x);
     const bool is_suited =
         lanes.inner >= MIN_SIDE_BY_SIDE ||
-        (lanes.outer >= MIN_SIDE_BY_SIDE && (lanes.inner == 1 || lanes.size <= 32));
+        (lanes.outer >= MIN_SIDE_BY_SIDE && (lanes.inner == 1 || lanes.size <= MAX_SHORT_LANE));
     if (!is_suited || lanes.size > ULNA_ARGMAX_MAX_ROWS ||
         (bytes > 1 && x->type.dtype != ULNA_FLOAT32)) {
         const ulna_ranking ranking = {attrs->axis, attrs->is_min, find_best, .cycles = 0.5};
