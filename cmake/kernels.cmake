@@ -47,7 +47,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set_target_properties(kernels_avx512bw PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   endif()
   ulna_kernel_set(avx512 BASE avx512bw FEATURES AVX512_VNNI FLAGS -mavx512vnni
-    FILES x86/gemm_u8_i8.c x86/gemm_q8_vnni.c)
+    FILES x86/gemm_u8_i8.c x86/gemm_q8_vnni.c x86/depthwise_vnni.c)
   ulna_kernel_set(avx512vbmi UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_VBMI
     FLAGS -mavx512vbmi FILES x86/look_up_vbmi.c)
   ulna_kernel_set(avx512bf16 UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_BF16

@@ -26,7 +26,7 @@ typedef struct gemm_case {
 } gemm_case;
 
 typedef struct depthwise_case {
-    const ulna_kernels *kernels;
+    const ulna_depthwise_kernel *kernel;
     ulna_depthwise line;
 } depthwise_case;
 
@@ -109,7 +109,7 @@ static void time_gemms(const bench *all) {
 static double run_depthwise(const void *argument) {
     const depthwise_case *one = argument;
     const ulna_depthwise *line = &one->line;
-    one->kernels->depthwise->run(line);
+    one->kernel->run(line);
     return 2.0 * (double)(line->pixels * line->channels * line->line_count * line->line_taps);
 }
 
@@ -117,26 +117,31 @@ static void time_depthwise(const bench *all, int64_t taps, int64_t stride, int64
                            int64_t channels) {
     printf("%" PRId64 "x%" PRId64 "/%" PRId64 " %4" PRId64 " x %4" PRId64 "     ", taps, taps,
            stride, pixels, channels);
-    const char *lines[5 + 1];
-    for (int i = 0; i < taps; i++) {
-        lines[i] = all->input + i * pixels * stride * channels * 4;
-    }
-    for (int is_float = 1; is_float >= 0; is_float--) {
-        const depthwise_case one = {&all->kernels,
-                                    {.pixels = pixels,
-                                     .channels = channels,
-                                     .lines = lines,
-                                     .line_count = taps,
-                                     .input_pixels = pixels * stride,
-                                     .pixel_bytes = channels * 4,
-                                     .line_taps = taps,
-                                     .stride = stride,
-                                     .dilation = 1,
-                                     .pad_before = taps / 2,
-                                     .weights = all->weights,
-                                     .strip_stride_bytes = taps * taps * all->kernels.lanes * 4,
-                                     .late_bias = is_float ? NULL : (const float *)all->weights,
-                                     .store = store_for(all, is_float, channels)}};
+    const ulna_depthwise_kernel *const kernels[] = {all->kernels.depthwise, all->kernels.depthwise,
+                                                    all->kernels.int8_depthwise};
+    for (int k = 0; k < 3 && kernels[k]; k++) {
+        const ulna_operand_layout *layout = &kernels[k]->layout;
+        const int64_t pixel_bytes = channels * layout->k_group_bytes / layout->kr;
+        const char *lines[8 + 1];
+        for (int i = 0; i < 8; i++) {
+            lines[i] = all->input + i % taps * pixels * stride * pixel_bytes;
+        }
+        const depthwise_case one = {
+            kernels[k],
+            {.pixels = pixels,
+             .channels = channels,
+             .lines = lines,
+             .line_count = taps,
+             .input_pixels = pixels * stride,
+             .pixel_bytes = pixel_bytes,
+             .line_taps = taps,
+             .stride = stride,
+             .dilation = 1,
+             .pad_before = taps / 2,
+             .weights = all->weights,
+             .strip_stride_bytes = taps * ulna_divide_up(taps, layout->kr) * all->kernels.lanes * 4,
+             .late_bias = k == 1 ? (const float *)all->weights : NULL,
+             .store = store_for(all, k == 0, channels)}};
         const double rate = best_rate(run_depthwise, &one);
         printf(" %8.1f %3.0f%%", rate / 1e9, 100 * rate / all->limits.float_operations);
     }
@@ -149,7 +154,7 @@ int main(void) {
                  .output = make_operand(OPERAND_BYTES)};
     all.limits = measure_machine(&all.kernels);
     time_gemms(&all);
-    printf("\n%-22s %13s %13s\n", "Depthwise line, GOP/s", "to f32", "to 8 bits");
+    printf("\n%-22s %13s %13s %13s\n", "Depthwise line, GOP/s", "f32", "f32 to 8 bits", "8 bits");
     for (int64_t taps = 3; taps <= 5; taps += 2) {
         for (int64_t stride = 1; stride <= 2; stride++) {
             time_depthwise(&all, taps, stride, 56, 144);

@@ -102,6 +102,8 @@ static __attribute__((noinline, unused)) __m128i emulate_low_bytes(emulated *vec
     ((emulated *)emulate_masked_copy(&(emulated){0}, source, mask))->integers
 #undef _mm_mask_storeu_epi8
 #define _mm_mask_storeu_epi8(target, mask, x) emulate_masked_copy(target, (__m128i[]){x}, mask)
+#undef _mm256_mask_storeu_epi8
+#define _mm256_mask_storeu_epi8(target, mask, x) emulate_masked_copy(target, (__m256i[]){x}, mask)
 #undef _mm512_castsi512_si128
 #define _mm512_castsi512_si128(x) ((emulated){x}).quarters[0]
 #undef _mm512_mask_storeu_epi8

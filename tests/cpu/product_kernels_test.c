@@ -80,8 +80,8 @@ KERNEL_TEST(a_depthwise_line_reads_no_padding) {
     }
 }
 
-static int32_t plain_depthwise_bytes(const ulna_depthwise *line, int lanes, int64_t pixel,
-                                     int64_t channel) {
+static int32_t plain_depthwise_bytes(const ulna_depthwise *line, int lanes, bool is_signed,
+                                     int64_t pixel, int64_t channel) {
     const int8_t *weights =
         (const int8_t *)line->weights + channel / lanes * line->strip_stride_bytes;
     int32_t sum = ((const int32_t *)line->store.bias)[channel];
@@ -90,8 +90,9 @@ static int32_t plain_depthwise_bytes(const ulna_depthwise *line, int lanes, int6
             const int64_t x = pixel * line->stride + tap * line->dilation - line->pad_before;
             const bool is_inside = x >= 0 && x < line->input_pixels;
             const int64_t k_group = y / 4 * line->line_taps + tap;
-            sum += (is_inside ? (int8_t)line->lines[y][x * line->pixel_bytes + channel]
-                              : line->padding) *
+            const uint8_t input =
+                is_inside ? line->lines[y][x * line->pixel_bytes + channel] : line->padding;
+            sum += (is_signed ? (int8_t)input : input) *
                    weights[(k_group * lanes + channel % lanes) * 4 + y % 4];
         }
     }
@@ -100,15 +101,23 @@ static int32_t plain_depthwise_bytes(const ulna_depthwise *line, int lanes, int6
 
 KERNEL_TEST(a_depthwise_line_of_bytes_takes_the_zero_point_for_padding) {
     const int lanes = bed->kernels.lanes;
-    const int64_t channels = test_random_int(&bed->random, 1, 3) * 2 * lanes;
+    const int64_t pixel_bytes = test_random_int(&bed->random, 1, 3) * 2 * lanes;
+    const int64_t channels =
+        pixel_bytes - (size % 3 ? 0 : test_random_int(&bed->random, 1, lanes - 1));
     const int64_t taps = 2 * test_random_int(&bed->random, 1, 3) + 1;
-    const int64_t stride = test_random_int(&bed->random, 1, 2);
+    const int64_t stride = test_random_int(&bed->random, 1, 3);
     const int64_t dilation = size % 5 ? 1 : 2;
     const char *lines[8 + 1];
     for (int i = 0; i < 8; i++) {
-        lines[i] = test_bed_bytes(bed, size * channels);
+        lines[i] = test_bed_bytes(bed, size * pixel_bytes);
     }
-    int32_t *bias = test_bed_bytes(bed, channels * 4);
+    // The lines that fill up the last group have no weight.
+    int8_t *weights = test_bed_bytes(bed, pixel_bytes * taps * 8);
+    for (int64_t i = 0; i < pixel_bytes * taps * 8; i++) {
+        const int64_t y = i / (4 * lanes * taps) % 2 * 4 + i % 4;
+        weights[i] = (int8_t)(y < taps ? weights[i] : 0);
+    }
+    int32_t *bias = test_bed_bytes(bed, pixel_bytes * 4);
     for (int64_t i = 0; i < channels; i++) {
         bias[i] %= 10000;
     }
@@ -116,28 +125,29 @@ KERNEL_TEST(a_depthwise_line_of_bytes_takes_the_zero_point_for_padding) {
         .pixels = ulna_divide_up(size, stride),
         .channels = channels,
         .lines = lines,
-        .line_count = taps > 3 ? 8 : 4,
+        .line_count = taps,
         .input_pixels = size,
-        .pixel_bytes = channels,
+        .pixel_bytes = pixel_bytes,
         .line_taps = taps,
         .stride = stride,
         .dilation = dilation,
         .pad_before = taps / 2 * dilation,
-        .weights = test_bed_bytes(bed, channels * taps * 8),
+        .weights = (const char *)weights,
         .strip_stride_bytes = taps * 8 * lanes,
         .padding = -77,
         .store = {.kind = ULNA_STORE_QUANTIZED,
                   .target = test_bed_bytes(bed, ulna_divide_up(size, stride) * channels),
                   .stride_bytes = channels,
                   .bias = bias,
-                  .scales = test_bed_floats(bed, channels, 0.001F, 0.003F),
+                  .scales = test_bed_floats(bed, pixel_bytes, 0.001F, 0.003F),
                   .rounding = {5, -128, 127}},
     };
-    if (bed->kernels.int8_depthwise) {
-        bed->kernels.int8_depthwise->run(&line);
+    const ulna_depthwise_kernel *kernel = bed->kernels.int8_depthwise;
+    if (kernel && kernel->suits(channels, taps, taps, dilation == 1)) {
+        kernel->run(&line);
         for (int64_t i = 0; i < line.pixels * channels; i++) {
-            const float sum =
-                (float)plain_depthwise_bytes(&line, lanes, i / channels, i % channels);
+            const float sum = (float)plain_depthwise_bytes(
+                &line, lanes, kernel->layout.input == ULNA_INT8, i / channels, i % channels);
             assert_int_equal(
                 (int8_t)line.store.target[i],
                 ulna_round(sum * line.store.scales[i % channels], line.store.rounding));

@@ -16,7 +16,8 @@ typedef struct ulna_rows {
     float scale;        // For quantizing.
 } ulna_rows;
 
-// It may write up to a vector past each row of the target.
+// It may write up to a vector past each row of the target; but from bytes to bytes, not past the
+// last.
 typedef void ulna_convert_kernel(const ulna_rows *rows);
 
 enum {

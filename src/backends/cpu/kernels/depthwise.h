@@ -9,9 +9,9 @@
 typedef struct ulna_depthwise {
     int64_t pixels;
     int64_t channels;
-    // For float32, those lines of the window that are inside the input. For int8, all of them, with
-    // lines of padding among them and up to a multiple of `kr`. There is room for one more, which a
-    // kernel may read but does not follow.
+    // For float32, those lines of the window that are inside the input. For bytes, all of them,
+    // with lines of padding among them; more of those follow, up to a multiple of `kr`. There is
+    // room for one more, which a kernel may read but does not follow.
     const char *const *lines;
     int64_t line_count;
     int64_t input_pixels;
@@ -24,7 +24,7 @@ typedef struct ulna_depthwise {
     const char *weights;
     ptrdiff_t strip_stride_bytes;
     const float *late_bias; // If not NULL, added to the finished float32 sums.
-    int8_t padding;         // For an input of int8: its zero point.
+    int8_t padding;         // For an input of bytes: its zero point.
     ulna_store store;       // A kernel with int32 sums takes only ULNA_STORE_QUANTIZED.
 } ulna_depthwise;
 
@@ -32,6 +32,8 @@ struct ulna_depthwise_kernel {
     const char *name;
     ulna_operand_layout layout;
     bool stores_int32; // It needs the late bias, and takes only ULNA_STORE_SUMS.
+    // For a kernel on bytes, which need not take every window: whether it is the one for this.
+    bool (*suits)(int64_t channels, int64_t lines, int64_t line_taps, bool taps_touch);
     void (*run)(const ulna_depthwise *line);
 };
 

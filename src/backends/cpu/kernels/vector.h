@@ -61,6 +61,13 @@ enum {
     MASKS = false
 };
 #define vi32_store_first_few vi32_store_first
+
+// Stores `quarters` quarters of a vector, from `first` on; with masks, only `bytes` of them.
+ULNA_INLINE void vi32_store_quarters(void *target, vi32 vector, int first, int quarters,
+                                     int bytes) {
+    (void)bytes;
+    memcpy(target, (const char *)&vector + first * LANES, quarters * LANES);
+}
 #endif
 
 ULNA_INLINE vf32 vf32_load(const void *source) {

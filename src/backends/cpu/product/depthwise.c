@@ -53,11 +53,11 @@ static void filter_line(const depthwise_part *part, int64_t top, const char *wei
         }
     }
     if (kr > 1) {
-        for (; count % kr; count++) {
-            inputs[count] = step->padding;
-        }
         line->lines = inputs;
         line->line_count = count;
+        for (; count & (kr - 1); count++) {
+            inputs[count] = step->padding;
+        }
         line->weights = weights;
         line->padding = (int8_t)*step->padding;
     } else {

@@ -40,6 +40,23 @@ ulna_node *ulna_depthwise_follower(const ulna_product *product, const ulna_plan_
     return ulna_operands_planes(&operands) == 1 && operands.group_outputs == 1 ? next : NULL;
 }
 
+// A tensor that never leaves the step is rounded straight to the form that `reader` wants.
+static void hand_over(ulna_product *writer, ulna_product *reader) {
+    ulna_store *store = &writer->store;
+    ulna_filter *filter = &reader->filter;
+    if (store->kind != ULNA_STORE_QUANTIZED || writer->epilogue.stage_count > 0) {
+        return;
+    }
+    if (filter->depthwise && filter->layout->input == ULNA_FLOAT32) {
+        store->kind = ULNA_STORE_CENTRED;
+    } else if (ulna_dtype_bits(filter->layout->input) == 8) {
+        const int32_t shift = ulna_filter_zero_point(filter, reader->operands.input->type.dtype, 0);
+        store->rounding = (ulna_rounding){store->rounding.zero_point + shift,
+                                          store->rounding.min + shift, store->rounding.max + shift};
+        filter->flip = 0;
+    }
+}
+
 static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_bytes,
                                 const ulna_plan_context *context, ulna_error *error) {
     const ulna_cpu *cpu = step->depthwise.cpu;
@@ -50,6 +67,7 @@ static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_b
     ulna_product project;
     ULNA_TRY(ulna_conv_product(cpu, next, context, &project, error));
     if (can_join(&project) && ulna_window_is_pointwise(&project.window)) {
+        hand_over(&step->depthwise, &project);
         return ulna_conv_direct(&project, context->arena, &step->project, error);
     }
     return ULNA_OK;
@@ -132,7 +150,7 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
     const int64_t planes = ulna_operands_planes(operands);
     const bool spreads = ulna_operands_need_spreading(operands);
     const bool converts =
-        filter->rounds_floats || operands->input->type.dtype != filter->layout->input;
+        filter->rounds_floats || !ulna_filter_reads_stored(filter, operands->input->type.dtype);
     step->has_ring = step->expand || converts || spreads || depthwise->columns % lanes != 0;
     const bool pads_channels = step->has_ring && filter->fold == 1;
     step->finishes = depthwise->output_bytes == 2 ||
@@ -165,7 +183,8 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
                                                           operands->group_inputs * 4);
     } else if (converts && step->expand &&
                step->expand->product.store.kind == ULNA_STORE_QUANTIZED) {
-        step->staged_at = ulna_scratch_reserve(bytes, plane_bytes / 4);
+        step->staged_at =
+            ulna_scratch_reserve(bytes, step->ring_lines * line_pixels * step->slice_channels);
     }
     if (step->finishes) {
         step->sums_at = ulna_scratch_reserve(bytes, step->piece_pixels * step->slice_channels * 4);
@@ -193,11 +212,13 @@ static void plan_prefetches(ulna_depthwise_step *step) {
 static ulna_status make_tables(ulna_depthwise_step *step, ulna_arena *arena, ulna_error *error) {
     const ulna_product *depthwise = &step->depthwise;
     const ulna_operands *operands = &depthwise->operands;
-    const bool takes_bytes = depthwise->filter.layout->input == ULNA_INT8;
+    const bool takes_bytes = ulna_dtype_bits(depthwise->filter.layout->input) == 8;
     if (takes_bytes || ulna_operands_planes(operands) > 1) {
         ULNA_TRY_NEW(step->padding, arena, step->line_bytes + 1, error);
-        memset(step->padding, takes_bytes ? ulna_type_zero_point(&operands->input->type, 0) : 0,
-               step->line_bytes + 1);
+        const ulna_type *type = &operands->input->type;
+        const int32_t zero_point =
+            ulna_filter_zero_point(&depthwise->filter, type->dtype, ulna_type_zero_point(type, 0));
+        memset(step->padding, takes_bytes ? zero_point : 0, step->line_bytes + 1);
     }
     if (ulna_operands_need_spreading(operands)) {
         const int64_t count = depthwise->filter.set_strips * depthwise->cpu->kernels.lanes;
@@ -231,10 +252,7 @@ ulna_status ulna_depthwise_plan(const ulna_product *expand, const ulna_product *
     step->depthwise = *depthwise;
     if (expand) {
         ULNA_TRY(ulna_conv_direct(expand, context->arena, &step->expand, error));
-        if (expand->store.kind == ULNA_STORE_QUANTIZED && expand->epilogue.stage_count == 0 &&
-            depthwise->filter.layout->input == ULNA_FLOAT32) {
-            step->expand->product.store.kind = ULNA_STORE_CENTRED;
-        }
+        hand_over(&step->expand->product, &step->depthwise);
     }
     int64_t scratch_bytes;
     ULNA_TRY(ulna_depthwise_lay_out(step, context, &scratch_bytes, error));

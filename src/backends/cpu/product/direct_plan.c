@@ -21,7 +21,7 @@ static bool reads_padding(const ulna_window *window) {
 // A segment must fill its k-groups, since a kernel may not read past the input.
 static bool is_in_kernel_form(const ulna_product *product) {
     const ulna_filter *filter = &product->filter;
-    return product->operands.input->type.dtype == filter->layout->input &&
+    return ulna_filter_reads_stored(filter, product->operands.input->type.dtype) &&
            !filter->needs_row_sums &&
            filter->segment_taps * product->operands.group_inputs % filter->layout->kr == 0;
 }

@@ -91,6 +91,13 @@ static inline int32_t ulna_filter_zero_point(const ulna_filter *filter, ulna_dty
     return zero_point + (int32_t)(ulna_dtype_min(filter->layout->input) - ulna_dtype_min(dtype));
 }
 
+// Whether the kernel reads an input of `dtype` as it is stored.
+static inline bool ulna_filter_reads_stored(const ulna_filter *filter, ulna_dtype dtype) {
+    const ulna_dtype wanted = filter->layout->input;
+    return ulna_dtype_bits(dtype) == 8 && ulna_dtype_bits(wanted) == 8 ? !filter->flip
+                                                                       : dtype == wanted;
+}
+
 // Whether a strip is its columns one after another, not runs of k-groups.
 static inline bool ulna_filter_runs_along_depth(const ulna_filter *filter) {
     return filter->gemm && filter->gemm->runs_along_depth;

@@ -125,11 +125,12 @@ static const ulna_depthwise_kernel *find_depthwise(const needs *product) {
         ulna_operands_depth(operands) > MAX_DEPTHWISE_TAPS) {
         return product->has_wide_sums ? NULL : kernels->int32_depthwise;
     }
-    // Dot products pay from three lines up, and take the bytes as they are stored.
     const ulna_depthwise_kernel *dot = kernels->int8_depthwise;
-    const bool suits_dot = dot && product->input == dot->layout.input &&
-                           operands->groups % (dot->layout.strip_multiple * kernels->lanes) == 0 &&
-                           operands->taps[ULNA_HEIGHT] >= 3 && operands->taps[ULNA_DEPTH] == 1 &&
+    const bool suits_dot = dot &&
+                           dot->suits(operands->groups, operands->taps[ULNA_HEIGHT],
+                                      operands->taps[ULNA_WIDTH], operands->taps_touch) &&
+                           fold_of(operands, kernels->lanes) == 1 &&
+                           operands->taps[ULNA_DEPTH] == 1 &&
                            !ulna_operands_need_spreading(operands) && !product->has_zero_points &&
                            !product->has_wide_sums;
     return suits_dot ? dot : kernels->depthwise;

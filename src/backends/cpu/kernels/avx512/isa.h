@@ -40,6 +40,25 @@ ULNA_INLINE void vi32_store_first_few(void *target, vi32 vector, int bytes) {
                          _mm512_castsi512_si128((__m512i)vector));
 }
 
+ULNA_INLINE void vi32_store_quarters(void *target, vi32 vector, int first, int quarters,
+                                     int bytes) {
+    const __m512i all = (__m512i)vector;
+    const uint64_t mask = UINT64_MAX >> (64 - bytes);
+    if (quarters == 4) {
+        _mm512_mask_storeu_epi8(target, mask, all);
+    } else if (quarters == 2) {
+        _mm256_mask_storeu_epi8(target, (uint32_t)mask,
+                                first ? _mm512_extracti64x4_epi64(all, 1)
+                                      : _mm512_castsi512_si256(all));
+    } else {
+        _mm_mask_storeu_epi8(target, (uint16_t)mask,
+                             first == 0   ? _mm512_castsi512_si128(all)
+                             : first == 1 ? _mm512_extracti32x4_epi32(all, 1)
+                             : first == 2 ? _mm512_extracti32x4_epi32(all, 2)
+                                          : _mm512_extracti32x4_epi32(all, 3));
+    }
+}
+
 ULNA_INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 c) {
     return _mm512_fmadd_ps(a, b, c);
 }

@@ -48,6 +48,8 @@ ULNA_INLINE void convert_rows(const ulna_rows *original, ulna_dtype from, ulna_d
     const int64_t whole = rows.columns - rows.columns % width;
     const char *end =
         rows.source + (rows.rows - 1) * rows.source_stride_bytes + rows.columns * source_bytes;
+    const char *target_end =
+        rows.target + (rows.rows - 1) * rows.target_stride_bytes + rows.columns * target_bytes;
     for (int64_t row = 0; row < rows.rows; row++) {
         const char *source = rows.source + row * rows.source_stride_bytes;
         char *target = rows.target + row * rows.target_stride_bytes;
@@ -62,7 +64,13 @@ ULNA_INLINE void convert_rows(const ulna_rows *original, ulna_dtype from, ulna_d
                 last = vi32_load_first(rest, (int)(rows.columns - whole) * source_bytes);
                 rest = (const char *)&last;
             }
-            convert(&rows, from, to, rest, target + whole * target_bytes);
+            char *target_rest = target + whole * target_bytes;
+            if (source_bytes == 1 && target_bytes == 1 && target_end - target_rest < width) {
+                convert(&rows, from, to, rest, (char *)&last);
+                vi32_store_first(target_rest, last, (int)(rows.columns - whole));
+            } else {
+                convert(&rows, from, to, rest, target_rest);
+            }
         }
     }
 }

@@ -140,43 +140,50 @@ ULNA_INLINE void store_rows(const ulna_store *original, ulna_store_kind kind, bo
     for (int v = 0; v < vectors; v++) {
         scales[v] = load_scales(&store, kind, column + v * LANES);
     }
-    const int element_bytes = kind == ULNA_STORE_QUANTIZED ? 1 : 4;
-    ptrdiff_t at = row * store.stride_bytes + column * element_bytes;
+    ptrdiff_t at = row * store.stride_bytes + column * 4;
     ULNA_UNROLL
     for (int r = 0; r < rows; r++, advance(&at, store.stride_bytes)) {
         ULNA_UNROLL
         for (int v = 0; v < vectors; v++) {
             store_result(&store, kind, is_float, sums[r][v], scales[v],
-                         store.target + at + v * LANES * element_bytes,
-                         lanes_of(v, vectors, last_lanes));
+                         store.target + at + v * sizeof(vi32), lanes_of(v, vectors, last_lanes));
         }
     }
 }
 
+// Rounds four vectors at a time. Only with masks may the last of a row have fewer than LANES.
 ULNA_INLINE void store_bytes(const ulna_store *original, bool is_float, tile_sums sums, int rows,
-                             int vectors, int64_t row, int64_t column) {
+                             int vectors, int64_t row, int64_t column, int64_t last_lanes) {
     const ulna_store store = *original;
-    const int count = rows * vectors;
+    const int width = MASKS && vectors == 3 ? 4 : vectors;
+    // Neighbours in a row are stored together.
+    const int together = width % 4 == 0 ? 4 : width % 2 == 0 ? 2 : 1;
+    const int count = rows * width;
+    vf32 scales[MAX_TILE_VECTORS];
+    ULNA_UNROLL
+    for (int v = 0; v < vectors; v++) {
+        scales[v] = vf32_load(store.scales + column + v * LANES);
+    }
     ptrdiff_t at = row * store.stride_bytes + column;
     ULNA_UNROLL
     for (int first = 0; first < count; first += 4) {
         vf32 scaled[4];
         ULNA_UNROLL
         for (int i = first; i < first + 4; i++) {
-            const int used = i < count ? i : first;
-            const vi32 sum = sums[used / vectors][used % vectors];
-            scaled[i - first] = (is_float ? (vf32)sum : vf32_from_int(sum)) *
-                                vf32_load(store.scales + column + used % vectors * LANES);
+            const int used = i < count && i % width < vectors ? i : first;
+            const vi32 sum = sums[used / width][used % width];
+            scaled[i - first] = (is_float ? (vf32)sum : vf32_from_int(sum)) * scales[used % width];
         }
         const vi32 bytes = vi32_round_to_bytes(scaled, store.rounding);
-        // Neighbours in a row are stored together.
-        const int together = vectors % 4 == 0 ? 4 : vectors % 2 == 0 ? 2 : 1;
         const int end = first + 4 < count ? first + 4 : count;
         ULNA_UNROLL
         for (int i = first; i < end; i += together) {
-            memcpy(store.target + at + i % vectors * LANES,
-                   (const char *)&bytes + (i - first) * LANES, together * LANES);
-            if ((i + together) % vectors == 0) {
+            const int v = i % width;
+            const bool ends_row = v + together == width;
+            vi32_store_quarters(store.target + at + v * LANES, bytes, i - first, together,
+                                ends_row ? (vectors - 1 - v) * LANES + (int)last_lanes
+                                         : together * LANES);
+            if (ends_row) {
                 advance(&at, store.stride_bytes);
             }
         }
@@ -204,12 +211,7 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
         }
         store_ragged(store, is_float, spilled, rows, vectors, row, column, columns);
     } else if (abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_QUANTIZED) {
-        if (MASKS) {
-            store_rows(store, ULNA_STORE_QUANTIZED, is_float, sums, rows, vectors, row, column,
-                       last);
-        } else {
-            store_bytes(store, is_float, sums, rows, vectors, row, column);
-        }
+        store_bytes(store, is_float, sums, rows, vectors, row, column, last);
     } else if (abilities & STORES_QUANTIZED && !is_float && store->kind == ULNA_STORE_CENTRED) {
         store_rows(store, ULNA_STORE_CENTRED, false, sums, rows, vectors, row, column, last);
     } else {

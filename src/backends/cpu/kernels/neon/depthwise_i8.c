@@ -149,13 +149,21 @@ ULNA_INLINE void run_pixels(const ulna_depthwise *line, int64_t first, int pixel
             }
             group.weights += (taps ? taps : line->line_taps) * sizeof(vi32);
         }
-        store_bytes(&line->store, false, sums, pixels, VECTORS, first, channel);
+        store_bytes(&line->store, false, sums, pixels, VECTORS, first, channel, LANES);
     }
+}
+
+// Dot products pay from three lines up.
+static bool suits(int64_t channels, int64_t lines, int64_t line_taps, bool taps_touch) {
+    (void)line_taps;
+    (void)taps_touch;
+    return lines >= 3 && channels % (VECTORS * LANES) == 0;
 }
 
 static const ulna_depthwise_kernel KERNEL = {
     .name = "i8",
     .layout = {LAYOUT_OF(ULNA_INT8, ULNA_INT8, ULNA_INT32, LINES), .strip_multiple = VECTORS},
+    .suits = suits,
     .run = depthwise,
 };
 
