@@ -41,7 +41,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   ulna_kernel_set(avxvnni BASE avx2 FEATURES AVX_VNNI FLAGS -mavxvnni
     FILES x86/gemm_u8_i8.c x86/gemm_q8_vnni.c)
   ulna_kernel_set(avx512bw VECTORS avx512 FEATURES AVX2 FMA F16C AVX512F AVX512BW AVX512DQ AVX512VL
-    FLAGS -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl FILES x86/gemm_q8_pairs.c)
+    FLAGS -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl
+    FILES x86/gemm_q8_pairs.c x86/winograd_fused.c)
   if(TARGET kernels_avx512bw)
     # clang-tidy sees the same files in avx2, and this vector layer in the sets that add to it.
     set_target_properties(kernels_avx512bw PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -191,7 +191,7 @@ KERNEL_TEST(integer_winograd_is_exact_at_the_extremes_of_8_bits) {
     }
     int16_t inputs[POINTS][2 * LANES];
     int16_t weights[POINTS][2 * LANES];
-    kernels->input(pointers, 4, (char *)inputs, sizeof *inputs);
+    kernels->input(pointers, 4, (char *)inputs, sizeof *inputs, 0);
     kernels->weights((const char *)taps, sizeof *taps, false, 1, (char *)weights, sizeof *weights);
     int32_t sums[POINTS][LANES] = {0};
     for (int i = 0; i < POINTS; i++) {

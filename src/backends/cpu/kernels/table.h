@@ -11,6 +11,7 @@ struct ulna_map;
 struct ulna_map_settings;
 struct ulna_running_sums;
 struct ulna_unpacked_kernel;
+struct ulna_winograd_fused;
 typedef struct ulna_gemm_kernel ulna_gemm_kernel;
 typedef struct ulna_depthwise_kernel ulna_depthwise_kernel;
 
@@ -63,7 +64,8 @@ typedef struct ulna_kernels {
                        int64_t k_groups, int group_bytes, char *out_strip);
 
     // From here on, instruction sets differ in what they have.
-    const ulna_depthwise_kernel *int8_depthwise; // May be NULL.
+    const ulna_depthwise_kernel *int8_depthwise;                   // May be NULL.
+    void (*fused_winograd)(const struct ulna_winograd_fused *job); // Likewise.
     const ulna_gemm_kernel *gemms[ULNA_MAX_GEMMS];
     int gemm_count;
 } ulna_kernels;

@@ -9,6 +9,7 @@ enum {
     ULNA_WINOGRAD_OUTPUTS = 4,
     ULNA_WINOGRAD_INPUTS = 6,
     ULNA_WINOGRAD_POINTS = 36,
+    ULNA_WINOGRAD_GROUP_TILES = 4,
     ULNA_WINOGRAD_MAX_STRIPS = 5 // That `output` takes at once.
 };
 
@@ -24,7 +25,7 @@ typedef struct ulna_winograd_kernels {
     const ulna_gemm_kernel *gemm; // It multiplies what they make.
     // One tile's `bytes` of channels, from 36 pixels to 36 points.
     void (*input)(const char *const *pixels, int64_t bytes, char *out_points,
-                  ptrdiff_t point_stride_bytes);
+                  ptrdiff_t point_stride_bytes, ptrdiff_t vector_stride_bytes);
     // `k_groups` of a strip of each of 9 taps, to a strip at each point. The taps are of the GEMM's
     // type or, if `is_compressed`, of half its width: float16 or int8.
     void (*weights)(const char *taps, ptrdiff_t tap_stride_bytes, bool is_compressed,
@@ -39,5 +40,17 @@ typedef struct ulna_winograd_kernels {
                    const ulna_store *store, int64_t first_row, int64_t line_rows, int lines,
                    int pixels);
 } ulna_winograd_kernels;
+
+// The sums at all 36 points, for one strip of float32 taps and some groups of tiles.
+typedef struct ulna_winograd_fused {
+    const char *taps;
+    ptrdiff_t tap_stride_bytes;
+    int64_t channels;
+    int64_t groups;
+    const float *inputs; // As [vector of channels][group][point][tile][lane].
+    char *sums;
+    ptrdiff_t point_stride_bytes;
+    ptrdiff_t tile_stride_bytes;
+} ulna_winograd_fused;
 
 #endif

@@ -73,8 +73,17 @@ static void find_lines(const winograd_step *step, const tile_run *run, int64_t f
     }
 }
 
+// Where the transformed input of a block's tile number `index` starts.
+static int64_t tile_offset(const winograd_step *step, int64_t index) {
+    if (!step->fused_groups) {
+        return index * step->tile_bytes;
+    }
+    return index / GROUP_TILES * POINTS * step->input_point_bytes +
+           index % GROUP_TILES * vector_bytes(step);
+}
+
 static void transform_input(const winograd_step *step, int64_t tile, int64_t end, char *scratch) {
-    char *points = scratch + step->inputs_at;
+    int64_t index = 0;
     const ulna_window_axis *width = &step->product.window.axes[ULNA_WIDTH];
     while (tile < end) {
         const tile_run run = find_run(step, tile, end);
@@ -83,7 +92,7 @@ static void transform_input(const winograd_step *step, int64_t tile, int64_t end
         const char *lines[SIDE];
         find_lines(step, &run, first, ulna_min(left + run.tiles * OUTPUTS + 2, width->input),
                    scratch + step->staged_at, lines);
-        for (int64_t t = 0; t < run.tiles; t++, points += step->tile_bytes) {
+        for (int64_t t = 0; t < run.tiles; t++, index++) {
             const char *pixels[POINTS];
             for (int j = 0; j < SIDE; j++) {
                 const int64_t x = left + t * OUTPUTS + j;
@@ -93,7 +102,9 @@ static void transform_input(const winograd_step *step, int64_t tile, int64_t end
                         is_inside ? lines[i] + (x - first) * step->k_groups * 4 : step->zeros;
                 }
             }
-            step->kernels->input(pixels, step->k_groups * 4, points, step->input_point_bytes);
+            step->kernels->input(pixels, step->k_groups * 4,
+                                 scratch + step->inputs_at + tile_offset(step, index),
+                                 step->input_point_bytes, step->input_vector_bytes);
         }
         tile += run.tiles;
     }
@@ -134,6 +145,24 @@ static void prefetch_weights(const winograd_run *run, int64_t panel, int64_t fir
             ulna_prefetch((uintptr_t)taps + at);
             __asm__ volatile(""); // GCC drops a loop that does nothing but prefetch.
         }
+    }
+}
+
+static void multiply_fused(const winograd_run *run, int64_t panel, char *scratch) {
+    const winograd_step *step = run->step;
+    const int64_t strip_bytes = step->product.filter.strip_bytes;
+    for (int64_t i = 0; i < panel_strips(step, panel); i++) {
+        const char *strip = run->packed + (panel * step->panel_strips + i) * strip_bytes;
+        step->product.cpu->kernels.fused_winograd(&(ulna_winograd_fused){
+            .taps = strip,
+            .tap_stride_bytes = step->tap_bytes,
+            .channels = step->k_groups,
+            .groups = step->fused_groups,
+            .inputs = (const float *)(scratch + step->inputs_at),
+            .sums = scratch + step->sums_at + i * vector_bytes(step),
+            .point_stride_bytes = step->sum_point_bytes,
+            .tile_stride_bytes = step->panel_strips * vector_bytes(step),
+        });
     }
 }
 
@@ -330,7 +359,11 @@ static void compute_part(const void *job, int64_t index, int thread) {
     const int64_t first_panel = ulna_part_start(step->panels, part, step->column_parts);
     const int64_t end_panel = ulna_part_start(step->panels, part + 1, step->column_parts);
     for (int64_t panel = first_panel; panel < end_panel; panel++) {
-        multiply_panel(run, end - tile, panel, lines, scratch);
+        if (step->fused_groups) {
+            multiply_fused(run, panel, scratch);
+        } else {
+            multiply_panel(run, end - tile, panel, lines, scratch);
+        }
         store_panel(run, tile, end, panel, scratch);
     }
     ulna_denormals_restore(flushed);

@@ -3,8 +3,8 @@
 // A task transforms the input of a block of tiles, and computes some panels of its columns. The
 // transformed weights are four times the size of the packed ones, so they are not kept: making them
 // anew costs less than fetching them from memory would. A thread holds all of them for a run if
-// they are small, and else makes a piece at a time. Threads share no transforms, since reading
-// another core's results is slower than repeating its work.
+// they are small, and else makes a piece at a time; or, for a few tiles, only in registers. Threads
+// share no transforms, since reading another core's results is slower than repeating its work.
 //
 // In floats, a tile's outputs share their rounding errors and their NaNs. Where the output
 // transform finds that this would show, as beside a no-data value, the direct algorithm makes the
@@ -19,7 +19,8 @@ enum {
     POINTS = ULNA_WINOGRAD_POINTS,
     SIDE = ULNA_WINOGRAD_INPUTS,
     OUTPUTS = ULNA_WINOGRAD_OUTPUTS,
-    TAPS = 3 * 3
+    TAPS = 3 * 3,
+    GROUP_TILES = ULNA_WINOGRAD_GROUP_TILES
 };
 
 // The most tiles whose input is staged at once.
@@ -32,6 +33,7 @@ typedef struct winograd_step {
     const ulna_winograd_kernels *kernels;
     ulna_direct *direct; // For floats. It has no epilogue.
     bool holds_weights;
+    int64_t fused_groups; // Of tiles, if one kernel both transforms and multiplies. Otherwise 0.
     bool is_staged;
     int64_t tiles_across;
     int64_t tiles_down;
@@ -47,9 +49,10 @@ typedef struct winograd_step {
     int64_t column_parts;
 
     // Transformed inputs are [point][tile][channel], weights [panel][point][strip][k-group], and
-    // sums [point][tile][column of a panel].
+    // sums [point][tile][column of a panel]. The fused kernel has its own order of inputs.
     int64_t tile_bytes;
     int64_t input_point_bytes;
+    int64_t input_vector_bytes;
     int64_t weight_point_bytes;
     int64_t sum_point_bytes;
     ptrdiff_t *row_offsets;

@@ -4,6 +4,7 @@
 // Bounds on the transformed input and weights that a thread holds.
 enum {
     MAX_BLOCK_TILES = 72,
+    MAX_FUSED_TILES = 16,
     MAX_HELD_BYTES = 4 << 20
 };
 // What transforming one vector costs, in cycles.
@@ -11,7 +12,8 @@ enum {
     INPUT_CYCLES = 130,
     OUTPUT_CYCLES = 160,
     WEIGHT_CYCLES = 80,
-    TILE_CYCLES = 100 // For each tile, whatever its channels.
+    FUSED_WEIGHT_CYCLES = 30, // For each group of tiles.
+    TILE_CYCLES = 100         // For each tile, whatever its channels.
 };
 
 // The estimate must come under this share of the direct algorithm's.
@@ -51,9 +53,15 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
     const int64_t rows = kernels->float_gemm->mr;
     const int64_t most_held =
         step.tiles > MAX_BLOCK_TILES ? ulna_min(8 * l2_bytes, MAX_HELD_BYTES) : l2_bytes / 2;
-    step.holds_weights = weight_bytes <= most_held && step.tiles >= helpers * rows;
+    const bool fuses = kernels->fused_winograd && product->filter.layout->weights == ULNA_FLOAT32 &&
+                       step.tiles <= MAX_FUSED_TILES;
+    step.holds_weights = !fuses && weight_bytes <= most_held && step.tiles >= helpers * rows;
     step.column_parts = 1;
-    if (step.holds_weights) {
+    if (fuses) {
+        step.fused_groups = ulna_divide_up(step.tiles, GROUP_TILES);
+        step.blocks = 1;
+        step.column_parts = ulna_min(step.panels, tasks);
+    } else if (step.holds_weights) {
         const int64_t fitting = l2_bytes / 2 / (POINTS * step.tile_bytes + panel_group_bytes);
         const int64_t most = ulna_clip(fitting - fitting % rows, 3 * rows, 6 * rows);
         step.blocks =
@@ -65,7 +73,8 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
         step.blocks = ulna_divide_up(step.tiles, MAX_BLOCK_TILES);
         step.column_parts = ulna_min(step.panels, tasks);
     }
-    step.block_tiles = ulna_divide_up(step.tiles, step.blocks);
+    step.block_tiles =
+        fuses ? step.fused_groups * GROUP_TILES : ulna_divide_up(step.tiles, step.blocks);
     return step;
 }
 
@@ -82,19 +91,29 @@ bool ulna_winograd_pays(const ulna_product *product, int threads) {
     const double tile_cycles =
         (weights * step.kernels->gemm->cost + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
         (double)step.tile_bytes / (double)vector_bytes(&step) * INPUT_CYCLES + TILE_CYCLES;
-    const double cycles = (double)step.tiles * tile_cycles +
-                          weights * WEIGHT_CYCLES * (double)(step.holds_weights ? 1 : step.blocks);
+    const double weight_cycles =
+        step.fused_groups ? FUSED_WEIGHT_CYCLES * (double)step.fused_groups
+                          : WEIGHT_CYCLES * (double)(step.holds_weights ? 1 : step.blocks);
+    const double cycles =
+        (double)(step.fused_groups ? step.block_tiles : step.tiles) * tile_cycles +
+        weights * weight_cycles;
     return cycles < WORTHWHILE * ulna_product_cycles(product);
 }
 
 static int64_t lay_out_scratch(winograd_step *step, int threads) {
     const int64_t row_bytes = step->panel_strips * vector_bytes(step);
     step->input_point_bytes = ulna_odd_lines(step->block_tiles * step->tile_bytes);
+    step->input_vector_bytes = vector_bytes(step);
+    const int64_t input_bytes = POINTS * step->input_point_bytes;
+    if (step->fused_groups) {
+        step->input_point_bytes = GROUP_TILES * vector_bytes(step);
+        step->input_vector_bytes = step->fused_groups * POINTS * step->input_point_bytes;
+    }
     step->weight_point_bytes = ulna_odd_lines(step->piece_groups * row_bytes);
     step->sum_point_bytes = ulna_odd_lines(step->block_tiles * row_bytes);
 
     const int64_t panels = step->holds_weights ? step->panels : 1;
-    step->inputs_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->input_point_bytes);
+    step->inputs_at = ulna_scratch_reserve(&step->thread_bytes, input_bytes);
     step->weights_at =
         ulna_scratch_reserve(&step->thread_bytes, panels * POINTS * step->weight_point_bytes);
     step->sums_at = ulna_scratch_reserve(&step->thread_bytes, POINTS * step->sum_point_bytes);

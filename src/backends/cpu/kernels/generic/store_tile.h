@@ -2,8 +2,8 @@
 #ifndef ULNA_KERNELS_GENERIC_STORE_TILE_H
 #define ULNA_KERNELS_GENERIC_STORE_TILE_H
 
+#include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/generic/families.h"
-#include "backends/cpu/kernels/store.h"
 
 enum {
     MAX_TILE_ROWS = 8,

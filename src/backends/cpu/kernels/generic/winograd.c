@@ -84,8 +84,9 @@ ULNA_INLINE void store_points(const vi32 line[INPUTS], char *points, ptrdiff_t *
 }
 
 ULNA_INLINE void input_tile(bool is_float, const char *const *pixels, int64_t bytes, char *points,
-                            ptrdiff_t point_stride_bytes) {
-    for (int64_t offset = 0; offset < bytes; offset += sizeof(vi32)) {
+                            ptrdiff_t point_stride_bytes, ptrdiff_t vector_stride_bytes) {
+    for (int64_t offset = 0; offset < bytes;
+         offset += sizeof(vi32), points += vector_stride_bytes) {
         vi32 columns[INPUTS][INPUTS];
         vi32 in[INPUTS];
         vi32 out[INPUTS];
@@ -96,7 +97,7 @@ ULNA_INLINE void input_tile(bool is_float, const char *const *pixels, int64_t by
             }
             transform_inputs(is_float, in, columns[x]);
         }
-        ptrdiff_t at = offset;
+        ptrdiff_t at = 0;
         for (int y = 0; y < INPUTS; y++) {
             ULNA_UNROLL
             for (int x = 0; x < INPUTS; x++) {
@@ -247,8 +248,8 @@ ULNA_INLINE bool output_tile(bool is_float, const char *points, ptrdiff_t point_
 
 #define DEFINE_TRANSFORMS(name, is_float)                                                          \
     static void input_##name(const char *const *pixels, int64_t bytes, char *out_points,           \
-                             ptrdiff_t point_stride_bytes) {                                       \
-        input_tile(is_float, pixels, bytes, out_points, point_stride_bytes);                       \
+                             ptrdiff_t point_stride_bytes, ptrdiff_t vector_stride_bytes) {        \
+        input_tile(is_float, pixels, bytes, out_points, point_stride_bytes, vector_stride_bytes);  \
     }                                                                                              \
     static void weights_##name(const char *taps, ptrdiff_t tap_stride_bytes, bool is_compressed,   \
                                int64_t k_groups, char *out_points, ptrdiff_t point_stride_bytes) { \
