@@ -52,6 +52,9 @@ void ulna_ranking_fill(ulna_ranking *heap, const ulna_score_line *given, float t
     const uint8_t flip = scores.type.dtype == ULNA_INT8 ? 0x80 : 0;
     const float scale = has_bytes ? ulna_type_scale(&scores.type, 0) : 0;
     const int32_t zero_point = has_bytes ? ulna_type_zero_point(&scores.type, 0) + flip : 0;
+    const float least = or_equal               ? threshold
+                        : threshold < INFINITY ? nextafterf(threshold, INFINITY)
+                                               : NAN;
     ulna_candidate *next = heap->items;
     const bool has_floats = scores.type.dtype == ULNA_FLOAT32;
     for (int32_t i = 0; has_floats && i < line.count; i++) {
@@ -59,7 +62,7 @@ void ulna_ranking_fill(ulna_ranking *heap, const ulna_score_line *given, float t
         memcpy(&score, (const char *)scores.data + (line.first + i * line.stride) * 4, 4);
         next->score = score;
         next->position = i;
-        next += (score > threshold) | (or_equal & (score == threshold));
+        next += score >= least;
     }
     for (int32_t i = 0; !has_floats && i < line.count; i++) {
         const int64_t index = line.first + i * line.stride;
@@ -68,7 +71,7 @@ void ulna_ranking_fill(ulna_ranking *heap, const ulna_score_line *given, float t
                       : ulna_get_float(line.scores, index);
         next->score = score;
         next->position = i;
-        next += (score > threshold) | (or_equal & (score == threshold));
+        next += score >= least;
     }
     heap->count = next - heap->items;
     for (ulna_candidate *item = heap->items; item < next; item++) {

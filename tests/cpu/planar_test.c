@@ -29,7 +29,7 @@ KERNEL_TEST(an_unpacked_gemm_keeps_within_its_matrices) {
                               (const char *)addend, 4 * size,       -1,       .max = 2};
     bed->kernels.choose_unpacked_gemm(rows, size, depth)
         .run(&(ulna_unpacked_gemm){rows, size, depth, (const char *)left, row_offsets, 4 * rows,
-                                   (const char *)right, depth_offsets, true, store});
+                                   (const char *)right, depth_offsets, true, .store = store});
     for (int64_t i = 0; i < rows * size; i++) {
         double sum = (double)bias[i / size] + addend[i];
         for (int64_t k = 0; k < depth; k++) {

@@ -1,6 +1,6 @@
 // Turns a run of elementwise nodes into a chain.
 #include "backends/cpu/elementwise/chain.h"
-#include "backends/cpu/elementwise/lowering.h"
+#include "backends/cpu/elementwise/quantizing.h"
 #include "backends/cpu/elementwise/spread.h"
 
 // Ragged rows shorter than this are slow to take one by one, so an operand with one value for each
@@ -146,7 +146,7 @@ static ulna_status add_widening(chain_builder *builder, const ulna_pipeline *wid
 }
 
 // `place` is where `carried` is, and becomes where the node's result is.
-static ulna_status add_node(chain_builder *builder, const ulna_node *node,
+static ulna_status add_node(chain_builder *builder, ulna_tensor *const *inputs,
                             const ulna_lowering *lowering, const ulna_tensor *carried,
                             ulna_place *place, ulna_error *error) {
     ulna_place operands[ULNA_MAP_OPERANDS];
@@ -154,8 +154,8 @@ static ulna_status add_node(chain_builder *builder, const ulna_node *node,
     builder->kept_buffers = builder->busy_buffers;
     for (int i = 0; i < lowering->operand_count; i++) {
         operands[i] = *place;
-        if (node->inputs[i] != carried) {
-            ULNA_TRY(place_tensor(builder, node->inputs[i], &operands[i], error));
+        if (inputs[i] != carried) {
+            ULNA_TRY(place_tensor(builder, inputs[i], &operands[i], error));
         }
         ULNA_TRY(add_widening(builder, &lowering->widenings[i], &operands[i], error));
     }
@@ -186,8 +186,14 @@ ulna_status ulna_chain_plan(const ulna_cpu *cpu, const ulna_node *first, const u
                         .element_bytes = carried ? ulna_element_bytes(carried) : 0};
     for (const ulna_node *node = first; node != last->next; node = node->next) {
         ulna_lowering lowering;
-        ulna_lowering_for(cpu, node, &lowering);
-        ULNA_TRY(add_node(&builder, node, &lowering, carried, &place, error));
+        ulna_tensor *operands[ULNA_MAP_OPERANDS];
+        const ulna_node *joined = ulna_match_quantizing(cpu, node, last, &lowering, operands);
+        if (!joined) {
+            ulna_lowering_for(cpu, node, &lowering);
+        }
+        ULNA_TRY(add_node(&builder, joined ? operands : node->inputs, &lowering, carried, &place,
+                          error));
+        node = joined ? joined : node;
         carried = node->outputs[0];
     }
     // Only the last stage writes the block, so the block may be the memory of any whole operand.

@@ -63,6 +63,8 @@ static ulna_status add_one_way(ulna_jobs *jobs, ulna_tensor *source, ulna_tensor
     const ulna_unary_attrs rounding = {.kind = ULNA_UNARY_ROUND};
     const ulna_link scale = {&ulna_op_binary, &scaling, &operands[0], floats};
     const ulna_link shift = {&ulna_op_binary, &shifting, &operands[1], floats};
+    // For bytes, the four nodes together have a kernel.
+    const bool rounds_first = !dequantizes && (!is_symmetric || ulna_dtype_bits(to.dtype) == 8);
     const struct {
         bool is_needed;
         ulna_link link;
@@ -70,8 +72,8 @@ static ulna_status add_one_way(ulna_jobs *jobs, ulna_tensor *source, ulna_tensor
         {from.dtype != ULNA_FLOAT32, {&ulna_op_convert, .type = floats}},
         {dequantizes && !is_symmetric, shift},
         {true, scale},
-        {!dequantizes && !is_symmetric, {&ulna_op_unary, &rounding, .type = floats}},
-        {!dequantizes && !is_symmetric, shift},
+        {rounds_first, {&ulna_op_unary, &rounding, .type = floats}},
+        {rounds_first, shift},
         {to.dtype != ULNA_FLOAT32, {&ulna_op_convert, .type = to}},
     };
     ulna_link links[ULNA_COUNT_OF(parts)];

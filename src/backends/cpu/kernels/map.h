@@ -6,6 +6,7 @@
 
 enum {
     ULNA_MAP_OPERANDS = 3,
+    ULNA_MIN_FOLDED_ROW = 32,
     ULNA_UNARY_KINDS = ULNA_UNARY_NOT + 1,
     ULNA_BINARY_KINDS = ULNA_BINARY_GREATER_EQUAL + 1,
     ULNA_DTYPE_LIMIT = ULNA_COMPLEX64 + 1,
@@ -80,6 +81,8 @@ typedef struct ulna_binary_kernels {
 typedef struct ulna_double_kernels {
     ulna_map_kernel *unary;
     ulna_map_kernel *binary;
+    // The sum, maximum or minimum of each row, which has at least ULNA_MIN_FOLDED_ROW elements.
+    ulna_map_kernel *fold_rows;
 } ulna_double_kernels;
 
 // On integers of 8, 32 or 64 bits and on bool, by `kind` and `dtype`.
@@ -104,6 +107,9 @@ typedef struct ulna_cast_kernels {
     // From integers of 64 bits. Like to_floats from float64, it rounds so that a later conversion
     // to `output_dtype` does not round twice.
     ulna_map_kernel *to_doubles;
+    // On three operands of float32: round(x / scale) + zero_point, to bytes from `min` to `max`.
+    // NaN becomes `alpha`. The sum is rounded if `kind` is ULNA_UNARY_ROUND, and else truncated.
+    ulna_map_kernel *quantize_by;
 } ulna_cast_kernels;
 
 // ulna_gate_sigmoid and ulna_gate_tanh, on one row.

@@ -43,6 +43,7 @@ typedef struct ulna_candidate {
 } ulna_candidate;
 
 enum {
+    ULNA_MAX_SHORT_ROW = 256,
     ULNA_ARGMAX_COLUMNS = 128,
     ULNA_ARGMAX_MAX_ROWS = 256
 };
@@ -69,6 +70,9 @@ typedef struct ulna_ranking_kernels {
     int64_t (*collect)(const ulna_ranked_row *row, int64_t key, ulna_candidate *out_found);
     // The largest key first, and ties in order. The time grows with the square of the count.
     void (*sort_few)(const ulna_candidate *items, int count, ulna_candidate *out_sorted);
+    // The positions of the first `count` elements of a short row of 4-byte elements, in order. The
+    // time grows with the product of the counts.
+    void (*pick_first)(const ulna_ranked_row *row, int64_t count, ulna_candidate *out_first);
     ulna_argmax_kernel *best_float;
     ulna_argmax_kernel *best_byte;
 } ulna_ranking_kernels;

@@ -3,9 +3,11 @@
 
 #include "backends/cpu/jobs.h"
 #include "backends/cpu/operators.h"
+#include "backends/cpu/pipeline.h"
 #include "ops/indexing.h"
 
 enum {
+    RANGE_BLOCK = 512,
     FLAG_BLOCK = 1024
 };
 
@@ -14,6 +16,7 @@ typedef struct list_job {
     const ulna_node *node;
     ulna_tensor *wide;
     ulna_tensor *flags; // For nonzero: its input as bool.
+    ulna_mapper add;    // For range: of int64.
 } list_job;
 
 // Runs the job on the output itself if that has the wide type, else on a temporary.
@@ -33,24 +36,33 @@ static ulna_status add_list(ulna_jobs *jobs, list_job *state, const ulna_job *jo
                                      error);
 }
 
+// After the first block, a kernel makes each from that.
+static void count_integers(const list_job *job, const ulna_share *share) {
+    const uint64_t increment = ulna_get_integer(job->node->inputs[2], 0);
+    const uint64_t first = ulna_get_integer(job->node->inputs[0], 0) + share->first * increment;
+    const int64_t count = share->end - share->first;
+    uint64_t *values = (uint64_t *)job->wide->data + share->first;
+    for (int64_t i = 0; i < ulna_min(count, RANGE_BLOCK); i++) {
+        values[i] = first + i * increment;
+    }
+    for (int64_t i = RANGE_BLOCK; i < count; i += RANGE_BLOCK) {
+        const uint64_t offset = i * increment;
+        job->add.kernel(
+            &(ulna_map){1,
+                        ulna_min(count - i, RANGE_BLOCK),
+                        (char *)(values + i),
+                        0,
+                        {{.data = (const char *)values}, {(const char *)&offset, 0, true}}},
+            &job->add.settings);
+    }
+}
+
 static void count_up(const void *state, const ulna_share *share) {
     const list_job *job = state;
     ulna_tensor *const *inputs = job->node->inputs;
     const int64_t end = share->end;
     if (job->wide->type.dtype == ULNA_INT64) {
-        const uint64_t increment = ulna_get_integer(inputs[2], 0);
-        const uint64_t first = ulna_get_integer(inputs[0], 0) + share->first * increment;
-        typedef uint64_t two_integers __attribute__((vector_size(16)));
-        two_integers pair = {first, first + increment};
-        uint64_t *values = job->wide->data;
-        int64_t i = share->first;
-#pragma GCC unroll 4
-        for (; i + 2 <= end; i += 2, pair += 2 * increment) {
-            memcpy(values + i, &pair, sizeof pair);
-        }
-        if (i < end) {
-            values[i] = pair[0];
-        }
+        count_integers(job, share);
         return;
     }
     const double start = ulna_get_real(inputs[0], 0);
@@ -75,7 +87,8 @@ static void count_up(const void *state, const ulna_share *share) {
 }
 
 static ulna_status add_range(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
-    list_job state = {.node = node};
+    list_job state = {.node = node,
+                      .add = ulna_cpu_binary_mapper(jobs->cpu, ULNA_BINARY_ADD, ULNA_INT64)};
     const int64_t count = node->outputs[0]->shape.dims[0];
     return add_list(
         jobs, &state,

@@ -65,41 +65,98 @@ static void sample_points(const void *state, const ulna_share *share) {
     }
 }
 
-// Adds the pixels that the taps of the axes from `axis` on reach.
-static void add_doubles(const ulna_tensor *x, const ulna_taps *taps, int axis, int64_t pixel,
-                        double weight, double *sums) {
-    const int64_t channels = ulna_tensor_dim(x, -1);
-    for (int i = 0; i < taps->count; i++) {
-        const int64_t next = pixel * x->shape.dims[axis] + taps->positions[i];
-        const double share = weight * taps->weights[i];
-        if (axis + 2 < x->shape.rank) {
-            add_doubles(x, taps + 1, axis + 1, next, share, sums);
-            continue;
+// The pixels that one point reads.
+typedef struct double_taps {
+    int count;
+    int64_t pixels[ULNA_MAX_SAMPLE_TAPS];
+    double weights[ULNA_MAX_SAMPLE_TAPS];
+} double_taps;
+
+// The usual point is inside a picture, and is interpolated linearly.
+static inline bool find_usual_taps(const ulna_tensor *x, const double point[2],
+                                   double_taps *out_taps) {
+    const int64_t *sizes = x->shape.dims + 1;
+    if (!(point[0] >= 0 && point[0] < (double)(sizes[0] - 1) && point[1] >= 0 &&
+          point[1] < (double)(sizes[1] - 1))) {
+        return false;
+    }
+    const int64_t line = (int64_t)point[0];
+    const int64_t column = (int64_t)point[1];
+    const double down = point[0] - (double)line;
+    const double across = point[1] - (double)column;
+    out_taps->count = 4;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        out_taps->pixels[i] = (line + i / 2) * sizes[1] + column + i % 2;
+        out_taps->weights[i] = (i / 2 ? down : 1 - down) * (i % 2 ? across : 1 - across);
+    }
+    return down > 0 && across > 0;
+}
+
+static void find_any_taps(const ulna_node *node, int64_t point, double_taps *out_taps) {
+    const ulna_shape *shape = &node->inputs[0]->shape;
+    const int axes = shape->rank - 2;
+    out_taps->count = 1;
+    out_taps->pixels[0] = 0;
+    out_taps->weights[0] = 1;
+    for (int axis = 0; axis < axes; axis++) {
+        const int64_t size = shape->dims[1 + axis];
+        const ulna_taps taps = ulna_sample_taps(
+            node->attrs, ulna_get_real(node->inputs[1], point * axes + axis), size);
+        const int before = out_taps->count;
+        // Going backwards, no tap is overwritten before it has been split.
+        for (int i = before * taps.count - 1; i >= 0; i--) {
+            out_taps->pixels[i] =
+                out_taps->pixels[i / taps.count] * size + taps.positions[i % taps.count];
+            out_taps->weights[i] = out_taps->weights[i / taps.count] * taps.weights[i % taps.count];
         }
-        for (int64_t c = 0; c < channels && share != 0; c++) {
+        out_taps->count *= taps.count;
+    }
+}
+
+// A pixel of no weight is not read.
+static inline void blend_doubles(const double_taps *taps, int count, bool may_skip,
+                                 const char *source, int64_t channels, double *out_sums) {
+    for (int64_t c = 0; c < channels; c++) {
+        double sum = 0;
+#pragma GCC unroll 4
+        for (int tap = 0; tap < count; tap++) {
             double value;
-            memcpy(&value, (const char *)x->data + (next * channels + c) * 8, sizeof value);
-            sums[c] += share * value;
+            memcpy(&value, source + (taps->pixels[tap] * channels + c) * 8, sizeof value);
+            sum += may_skip && taps->weights[tap] == 0 ? 0 : taps->weights[tap] * value;
         }
+        out_sums[c] = sum;
     }
 }
 
 static void sample_doubles(const void *state, const ulna_share *share) {
-    const ulna_node *node = ((const sample_job *)state)->node;
+    const sample_job *job = state;
+    const ulna_node *node = job->node;
     const ulna_tensor *x = node->inputs[0];
     const ulna_tensor *points = node->inputs[1];
-    const int axes = x->shape.rank - 2;
     const int64_t channels = ulna_tensor_dim(x, -1);
     const int64_t entry_points = ulna_shape_product(&points->shape, 1, points->shape.rank - 1);
-    double *sums = (double *)node->outputs[0]->data + share->first * channels;
-    memset(sums, 0, (share->end - share->first) * channels * sizeof *sums);
-    for (int64_t point = share->first; point < share->end; point++, sums += channels) {
-        ulna_taps taps[3] = {0};
-        for (int axis = 0; axis < axes; axis++) {
-            taps[axis] = ulna_sample_taps(node->attrs, ulna_get_real(points, point * axes + axis),
-                                          x->shape.dims[1 + axis]);
+    const bool may_be_usual = x->shape.rank == 4 && points->type.dtype == ULNA_FLOAT64 &&
+                              ((const ulna_sample_attrs *)node->attrs)->mode == ULNA_RESIZE_LINEAR;
+    for (int64_t point = share->first; point < share->end; point++) {
+        const char *source =
+            job->entry_bytes
+                ? (const char *)x->data + ulna_quotient(point, entry_points) * job->entry_bytes
+                : NULL;
+        double *sums = (double *)node->outputs[0]->data + point * channels;
+        double coordinates[2] = {-1, -1};
+        if (may_be_usual) {
+            memcpy(coordinates, (const char *)points->data + point * sizeof coordinates,
+                   sizeof coordinates);
         }
-        add_doubles(x, taps, 1, ulna_quotient(point, entry_points), 1, sums);
+        double_taps usual;
+        if (find_usual_taps(x, coordinates, &usual)) {
+            blend_doubles(&usual, 4, false, source, channels, sums);
+        } else {
+            double_taps any;
+            find_any_taps(node, point, &any);
+            blend_doubles(&any, any.count, true, source, channels, sums);
+        }
     }
 }
 

@@ -153,11 +153,14 @@ static void multiply(const planar_run *run, const planar_block *block, int64_t g
                                .store = product->store};
     gemm.store.bias = run->packed + filter->bias_at + 4 * packed_column;
     gemm.store.stride_bytes = planar->results_at ? 4 * gemm.columns : plane_bytes;
-    for (int64_t y = 0; y < block->count[ULNA_HEIGHT]; y++) {
-        char *line = (char *)product->result->data +
-                     (first_line + y * planar->result_axes[ULNA_HEIGHT].stride) * 4 *
-                         planar->result_axes[ULNA_WIDTH].size;
-        gemm.right = scratch + y * (height->taps == 1 ? 1 : height->stride) * planar->line_bytes;
+    const ptrdiff_t line_bytes = 4 * planar->result_axes[ULNA_WIDTH].size;
+    gemm.more_lines = planar->results_at ? 0 : block->count[ULNA_HEIGHT] - 1;
+    gemm.right_line_bytes = (height->taps == 1 ? 1 : height->stride) * planar->line_bytes;
+    gemm.target_line_bytes = planar->result_axes[ULNA_HEIGHT].stride * line_bytes;
+    for (int64_t y = 0; y < block->count[ULNA_HEIGHT]; y += gemm.more_lines + 1) {
+        char *line =
+            (char *)product->result->data + first_line * line_bytes + y * gemm.target_line_bytes;
+        gemm.right = scratch + y * gemm.right_line_bytes;
         gemm.store.target =
             planar->results_at ? scratch + planar->results_at : line + 4 * block->first[ULNA_WIDTH];
         planar->kernel.run(&gemm);

@@ -43,6 +43,9 @@ static bool lay_out_blocks(ulna_planar *planar, int threads) {
                                           MIN_PIECE_PIXELS + reach, MAX_PIECE_PIXELS + reach);
     planar->pieces = ulna_max(width->output / most_pixels, 1);
     planar->run_bytes = 4 * (ulna_divide_up(width->output, planar->pieces) + reach);
+    if (planar->run_bytes > 2 * ULNA_LINE_BYTES) {
+        planar->run_bytes = ulna_round_up(planar->run_bytes, ULNA_LINE_BYTES);
+    }
     planar->line_bytes = remainders * planar->run_bytes;
 
     // Neighbouring bands both stage the lines that they share.

@@ -142,6 +142,14 @@ static void add_rows(const ulna_fold *fold, ulna_map map, ulna_map_operand sourc
     fold->combine.kernel(&map, &fold->combine.settings);
 }
 
+// Rows that need no widening need not be copied to start the totals.
+static void start_with_pair(const ulna_fold *fold, ulna_map map, ulna_map_operand source,
+                            ptrdiff_t apart_bytes) {
+    map.operands[0] = map.operands[1] = source;
+    map.operands[1].data += apart_bytes;
+    fold->combine.kernel(&map, &fold->combine.settings);
+}
+
 // Each of `rows` rows of the totals has `joined` partial results of `columns`. Combines their
 // halves until one is left, and returns where those lie, densely.
 static char *halve(const ulna_fold *fold, int64_t rows, int64_t joined, int64_t columns,
@@ -193,8 +201,40 @@ static int64_t joined_taps(const ulna_fold *fold, const ulna_reduction *reductio
     return INT64_C(1) << (63 - __builtin_clzll(most));
 }
 
+// Long rows of float64 have a kernel that keeps its totals in registers.
+static bool has_row_kernel(const ulna_fold *fold, const ulna_reduction *reduction) {
+    return fold->working == ULNA_FLOAT64 && fold->widening.length == 0 &&
+           fold->combine.settings.kind != ULNA_BINARY_MUL && reduction->lines == 1 &&
+           reduction->columns == 1 && reduction->tap_bytes == sizeof(double) &&
+           reduction->taps >= ULNA_MIN_FOLDED_ROW;
+}
+
+static void fold_rows(const ulna_fold *fold, const ulna_reduction *reduction, char *totals) {
+    const int64_t most_rows = ULNA_FOLD_TILE_BYTES / sizeof(double);
+    for (int64_t output = 0; output < reduction->outputs; output += most_rows) {
+        const int64_t rows = ulna_min(most_rows, reduction->outputs - output);
+        const ulna_map_operand source = {reduction->source +
+                                             output * reduction->source_stride_bytes +
+                                             reduction->line_offsets[0],
+                                         reduction->source_stride_bytes, false};
+        fold->kernels->doubles->fold_rows(
+            &(ulna_map){rows, reduction->taps, totals, sizeof(double), {source}},
+            &fold->combine.settings);
+        ulna_fold_finish(fold, reduction->divisor,
+                         &(ulna_map){rows,
+                                     1,
+                                     reduction->target + output * reduction->target_stride_bytes,
+                                     reduction->target_stride_bytes,
+                                     {{.data = totals}}});
+    }
+}
+
 void ulna_fold_run(const ulna_fold *fold, const ulna_reduction *reduction) {
     tiles space;
+    if (has_row_kernel(fold, reduction)) {
+        fold_rows(fold, reduction, space.totals);
+        return;
+    }
     const int64_t tile = ULNA_FOLD_TILE_BYTES / fold->working_bytes;
     const int64_t joined = joined_taps(fold, reduction);
     const int output_bytes = ulna_pipeline_result_bytes(&fold->ending);
@@ -213,7 +253,13 @@ void ulna_fold_run(const ulna_fold *fold, const ulna_reduction *reduction) {
                     const ulna_map_operand source = {first + reduction->line_offsets[line] +
                                                          tap * reduction->tap_bytes,
                                                      reduction->source_stride_bytes, false};
-                    add_rows(fold, totals, source, line == 0 && tap == 0, space.spare);
+                    const bool is_first = line == 0 && tap == 0;
+                    if (is_first && fold->widening.length == 0 && reduction->taps >= 2 * joined) {
+                        start_with_pair(fold, totals, source, joined * reduction->tap_bytes);
+                        tap += joined;
+                    } else {
+                        add_rows(fold, totals, source, is_first, space.spare);
+                    }
                 }
             }
             const ulna_map results = {rows,

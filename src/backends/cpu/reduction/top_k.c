@@ -6,7 +6,8 @@
 
 enum {
     DIGIT_BITS = 8,
-    DIGITS = 1 << DIGIT_BITS
+    DIGITS = 1 << DIGIT_BITS,
+    MAX_PICKED_VECTORS = 64 // Picking one by one passes over the row for each.
 };
 
 static unsigned digit_of(ulna_candidate item, uint64_t largest, int shift) {
@@ -58,6 +59,11 @@ static const ulna_candidate *find_first(const ulna_ranker *ranker, const ulna_ra
                                         int64_t count, ulna_candidate *items) {
     if (count == 1) {
         items->position = ranker->kernels->find_key(row, 0, ranker->kernels->largest_key(row));
+        return items;
+    }
+    if (row->bytes == 4 && row->count >= ranker->vector_lanes && row->count <= ULNA_MAX_SHORT_ROW &&
+        count * row->count <= MAX_PICKED_VECTORS * ranker->vector_lanes) {
+        ranker->kernels->pick_first(row, count, items);
         return items;
     }
     const int64_t groups = ulna_round_up(2 * count, ranker->vector_lanes);

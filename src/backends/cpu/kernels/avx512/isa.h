@@ -111,6 +111,11 @@ ULNA_INLINE vf32 vf32_rsqrt_estimate(vf32 vector) {
 
 #define HAS_INT64_CONVERSIONS
 
+#define HAS_INT64_MAX
+ULNA_INLINE vi32 vi64_max(vi32 a, vi32 b) {
+    return (vi32)_mm512_max_epi64((__m512i)a, (__m512i)b);
+}
+
 #define HAS_NAN_EXTREMES
 ULNA_INLINE vf32 vf32_max_or_nan(vf32 total, vf32 next) {
     return _mm512_mask_max_ps(next, _mm512_cmp_ps_mask(next, next, _CMP_ORD_Q), next, total);
@@ -118,6 +123,15 @@ ULNA_INLINE vf32 vf32_max_or_nan(vf32 total, vf32 next) {
 
 ULNA_INLINE vf32 vf32_min_or_nan(vf32 total, vf32 next) {
     return _mm512_mask_min_ps(next, _mm512_cmp_ps_mask(next, next, _CMP_ORD_Q), next, total);
+}
+
+#define HAS_DOUBLE_EXTREMES
+ULNA_INLINE vf64 vf64_max_or_nan(vf64 a, vf64 b) {
+    return _mm512_mask_max_pd(a, _mm512_cmp_pd_mask(a, a, _CMP_ORD_Q), a, b);
+}
+
+ULNA_INLINE vf64 vf64_min_or_nan(vf64 a, vf64 b) {
+    return _mm512_mask_min_pd(a, _mm512_cmp_pd_mask(a, a, _CMP_ORD_Q), a, b);
 }
 
 ULNA_INLINE vf64 vf64_sqrt(vf64 vector) {

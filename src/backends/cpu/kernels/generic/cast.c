@@ -78,6 +78,23 @@ DEFINE_CAST(floats_to_bfloat16, ULNA_BFLOAT16, false)
 DEFINE_CAST(floats_to_8_bits, ULNA_INT8, false)
 DEFINE_CAST(floats_to_16_bits, ULNA_INT16, false)
 
+static void quantize_span(const span *at, const ulna_map_settings *settings) {
+    const vf32 min = vf32_splat(settings->min);
+    const vf32 max = vf32_splat(settings->max);
+    const vf32 for_nan = vf32_splat(settings->alpha);
+    const bool rounds = settings->kind == ULNA_UNARY_ROUND;
+    EACH_TURN(at, LANES, {
+        vf32 level = vf32_round(vf32_load(a) / vf32_load(b)) + vf32_load(c);
+        level = vf32_clamp(vf32_select(vf32_is_nan(level), for_nan, level), min, max);
+        store_lanes(ULNA_INT8, out,
+                    rounds ? vi32_nearest(level) : __builtin_convertvector(level, vi32), LANES);
+    })
+}
+
+static void quantize_by(const ulna_map *map, const ulna_map_settings *settings) {
+    map_spans(map, settings, (span_layout){LANES, 1, {4, 4, 4}}, quantize_span);
+}
+
 ULNA_INLINE int dtype_bytes(ulna_dtype dtype) {
     return ulna_dtype_bits(dtype) / 8;
 }
@@ -264,6 +281,7 @@ ULNA_FILL(cast) {
         .to_bools = to_bools,
         .truncate = truncate_reals,
         .to_doubles = to_doubles,
+        .quantize_by = quantize_by,
     };
     kernels->cast = &casts;
 }

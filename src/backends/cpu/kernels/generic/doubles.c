@@ -136,8 +136,8 @@ ULNA_INLINE vf64 remainder_of_floats(const ulna_map_settings *settings, vf64 x, 
     each(DIV, x / y) \
     each(FLOOR_DIV, vf64_floor(x / y)) \
     each(SQUARED_DIFFERENCE, (x - y) * (x - y)) \
-    each(MIN, vf64_select((x < y) | vf64_is_nan(x), x, y)) \
-    each(MAX, vf64_select((x > y) | vf64_is_nan(x), x, y)) \
+    each(MIN, vf64_min_or_nan(x, y)) \
+    each(MAX, vf64_max_or_nan(x, y)) \
     each(PRELU, vf64_select(x < 0, x * y, x))
 #define EACH_COMPARISON(each) \
     each(EQUAL, ==) each(NOT_EQUAL, !=) each(LESS, <) each(LESS_EQUAL, <=) each(GREATER, >) \
@@ -183,7 +183,41 @@ static void map_binary(const ulna_map *map, const ulna_map_settings *settings) {
               binary_span);
 }
 
+ULNA_INLINE vf64 fold_pair(int kind, vf64 a, vf64 b) {
+    return kind == ULNA_BINARY_ADD   ? a + b
+           : kind == ULNA_BINARY_MAX ? vf64_max_or_nan(a, b)
+                                     : vf64_min_or_nan(a, b);
+}
+
+// The last vector overlaps the one before, which only a sum must allow for.
+static void fold_rows(const ulna_map *map, const ulna_map_settings *settings) {
+    const int kind = settings->kind;
+    const int64_t bytes = map->columns * 8;
+    const int64_t whole_bytes = (bytes - 1) & -VECTOR_BYTES;
+    const vi64 is_new = (vi64)((vu64)LANE_NUMBERS >> 33) * 8 >= whole_bytes + VECTOR_BYTES - bytes;
+    for (int64_t row = 0; row < map->rows; row++) {
+        const char *values = map->operands[0].data + row * map->operands[0].stride_bytes;
+        const vf64 last = vf64_load(values + bytes - VECTOR_BYTES);
+        vf64 total = kind == ULNA_BINARY_ADD ? vf64_select(is_new, last, vf64_splat(-0.0)) : last;
+        int64_t at = 0;
+        for (; at + 2 * VECTOR_BYTES <= whole_bytes; at += 2 * VECTOR_BYTES) {
+            total = fold_pair(
+                kind, total,
+                fold_pair(kind, vf64_load(values + at), vf64_load(values + at + VECTOR_BYTES)));
+        }
+        if (at < whole_bytes) {
+            total = fold_pair(kind, total, vf64_load(values + at));
+        }
+        vi32 lanes = (vi32)total;
+#define FOLD_LANES(a, b) (vi32) fold_pair(kind, (vf64)(a), (vf64)(b))
+        COMBINE_AT(lanes, FOLD_LANES, 8)
+        COMBINE_AT(lanes, FOLD_LANES, 4)
+        COMBINE_AT(lanes, FOLD_LANES, 2)
+        memcpy(map->target + row * map->target_stride_bytes, &lanes, 8);
+    }
+}
+
 ULNA_FILL(doubles) {
-    static const ulna_double_kernels doubles = {map_unary, map_binary};
+    static const ulna_double_kernels doubles = {map_unary, map_binary, fold_rows};
     kernels->doubles = &doubles;
 }

@@ -5,8 +5,9 @@
 
 enum {
     WIDE = USUAL_TILE_VECTORS,
-    // So many sums hide the latency of a multiply-add, of which a cycle starts two.
-    SUMS_IN_FLIGHT = 8,
+    // So many sums hide the latency of a multiply-add, of which a cycle starts two. Eight would
+    // if no load ever came late.
+    SUMS_IN_FLIGHT = 10,
     TILE_START_CYCLES = 10
 };
 
@@ -16,6 +17,7 @@ typedef struct tile_position {
     char *targets[MAX_TILE_ROWS];
     float biases[MAX_TILE_ROWS];
     ptrdiff_t columns_bytes[MAX_TILE_VECTORS];
+    const char *right;
     int64_t lanes;
 } tile_position;
 
@@ -31,7 +33,7 @@ ULNA_INLINE void add_products(const ulna_unpacked_gemm *gemm, const tile_positio
     const ptrdiff_t *end = next + gemm->depth;
     ptrdiff_t offset = 0;
     do {
-        const char *right = gemm->right + *next;
+        const char *right = at->right + *next;
         __asm__("" : "+r"(right));
         vf32 scalars[MAX_TILE_ROWS];
         vf32 loaded[MAX_TILE_VECTORS];
@@ -42,6 +44,7 @@ ULNA_INLINE void add_products(const ulna_unpacked_gemm *gemm, const tile_positio
             const int v = rows < vectors ? i / rows : i % vectors;
             if (r == 0) {
                 loaded[v] = vf32_load_some(right + at->columns_bytes[v], at->lanes);
+                vf32_keep(&loaded[v]);
             }
             if (v == 0) {
                 scalars[r] = vf32_splat(*(const float *)(at->left[r] + offset));
@@ -76,6 +79,23 @@ ULNA_INLINE void store_sums(const ulna_store *store, const tile_position *at, in
     }
 }
 
+ULNA_INLINE void run_line(const ulna_unpacked_gemm *gemm, tile_position *at, int64_t row, int rows,
+                          int vectors) {
+    for (int64_t column = 0; column < gemm->columns; column += vectors * LANES) {
+        ULNA_UNROLL
+        for (int v = 0; v < vectors; v++) {
+            at->columns_bytes[v] = 4 * ulna_min(column + v * LANES, gemm->columns - at->lanes);
+        }
+        if (rows > 3 && gemm->prefetches_results) {
+            prefetch_tile(gemm->store.target, gemm->store.stride_bytes, rows, vectors, row + rows,
+                          column);
+        }
+        tile_sums sums;
+        add_products(gemm, at, rows, vectors, sums);
+        store_sums(&gemm->store, at, rows, vectors, sums);
+    }
+}
+
 // Tiles go along the rows, so that the target is written in a few long runs.
 ULNA_INLINE void run_tiles(const ulna_unpacked_gemm *gemm, int rows, int vectors, int64_t lanes) {
     const float *bias = gemm->store.bias;
@@ -89,18 +109,14 @@ ULNA_INLINE void run_tiles(const ulna_unpacked_gemm *gemm, int rows, int vectors
             at.targets[r] = gemm->store.target + at.rows[r] * gemm->store.stride_bytes;
             at.biases[r] = bias ? bias[at.rows[r]] : 0;
         }
-        for (int64_t column = 0; column < gemm->columns; column += vectors * LANES) {
+        at.right = gemm->right;
+        for (int64_t line = 0; line <= gemm->more_lines; line++) {
+            run_line(gemm, &at, row, rows, vectors);
+            at.right += gemm->right_line_bytes;
             ULNA_UNROLL
-            for (int v = 0; v < vectors; v++) {
-                at.columns_bytes[v] = 4 * ulna_min(column + v * LANES, gemm->columns - lanes);
+            for (int r = 0; r < rows; r++) {
+                at.targets[r] += gemm->target_line_bytes;
             }
-            if (rows > 3 && gemm->prefetches_results) {
-                prefetch_tile(gemm->store.target, gemm->store.stride_bytes, rows, vectors,
-                              row + rows, column);
-            }
-            tile_sums sums;
-            add_products(gemm, &at, rows, vectors, sums);
-            store_sums(&gemm->store, &at, rows, vectors, sums);
         }
     }
 }
@@ -121,8 +137,8 @@ static void partial_tile(const ulna_unpacked_gemm *gemm) {
 
 static double tile_cycles(int rows, int vectors, int64_t depth) {
     const int sums = rows * vectors;
-    // Half of the vectors may span two cache lines.
-    const double loads = rows + 1.5 * vectors + 1;
+    // A vector is more likely to span two cache lines the longer it is.
+    const double loads = rows + (1 + (double)sizeof(vf32) / ULNA_LINE_BYTES) * vectors + 1;
     return (double)depth * fmax(fmax(sums, loads), SUMS_IN_FLIGHT) / 2 + sums + TILE_START_CYCLES;
 }
 

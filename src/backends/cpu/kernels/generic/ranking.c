@@ -27,6 +27,11 @@ ULNA_INLINE vi32 is_above(int bytes, vi32 a, vi32 b) {
 }
 
 ULNA_INLINE vi32 larger(int bytes, vi32 a, vi32 b) {
+#ifdef HAS_INT64_MAX
+    if (bytes == 8) {
+        return vi64_max(a, b);
+    }
+#endif
     const vi32 wins = is_above(bytes, a, b);
     return (a & wins) | (b & ~wins);
 }
@@ -167,6 +172,35 @@ static void sort_few(const ulna_candidate *items, int count, ulna_candidate *out
     }
 }
 
+// With its position below it, each key is like no other, and the next is the largest below the
+// last.
+static void pick_first(const ulna_ranked_row *original, int64_t count, ulna_candidate *out_first) {
+    const ulna_ranked_row row = *original;
+    const vi32 flip = vi32_repeat(&row.flip, 4);
+    vi64 keys[ULNA_MAX_SHORT_ROW / LANES_64];
+    int vectors = 0;
+    for (int64_t i = 0; i < row.count; i += LANES, vectors += 2) {
+        const int64_t first = ulna_min(i, row.count - LANES);
+        vi64_store_joined(keys + vectors, INT32_MAX - LANE_NUMBERS - (int32_t)first,
+                          load_keys(4, &row, flip, first));
+    }
+    // Differences from the last wrap, so that those of the keys below it are the largest.
+    vu64 last = {0};
+    for (int64_t k = 0; k < count; k++) {
+        vi32 nearest = (vi32)((vu64)keys[0] - last);
+        for (int v = 1; v < vectors; v++) {
+            nearest = larger(8, nearest, (vi32)((vu64)keys[v] - last));
+        }
+#define LARGER_LONG(a, b) larger(8, a, b)
+        COMBINE_AT(nearest, LARGER_LONG, 8)
+        COMBINE_AT(nearest, LARGER_LONG, 4)
+        COMBINE_AT(nearest, LARGER_LONG, 2)
+        const vu64 key = (vu64)nearest + last;
+        out_first[k].position = INT32_MAX - (int32_t)(key[0] & INT32_MAX);
+        last = key ^ (uint64_t)INT64_MIN;
+    }
+}
+
 // Signed integers in the order of the values.
 ULNA_INLINE vi32 argmax_keys(const ulna_argmax *argmax, int bytes, int row, int offset) {
     const vi32 bits = vi32_load(argmax->values + row * ULNA_ARGMAX_COLUMNS * bytes + offset);
@@ -202,6 +236,6 @@ static void best_byte(const ulna_argmax *argmax, void *out_positions) {
 
 ULNA_FILL(ranking) {
     static const ulna_ranking_kernels ranking = {largest_key, find_key,   group_keys, collect,
-                                                 sort_few,    best_float, best_byte};
+                                                 sort_few,    pick_first, best_float, best_byte};
     kernels->ranking = &ranking;
 }

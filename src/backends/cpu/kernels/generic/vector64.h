@@ -95,6 +95,17 @@ ULNA_INLINE vi64 vf64_is_nan(vf64 x) {
     return x != x; // NOLINT(misc-redundant-expression)
 }
 
+#ifndef HAS_DOUBLE_EXTREMES
+// A NaN in either is the result.
+ULNA_INLINE vf64 vf64_max_or_nan(vf64 a, vf64 b) {
+    return vf64_select((a > b) | vf64_is_nan(a), a, b);
+}
+
+ULNA_INLINE vf64 vf64_min_or_nan(vf64 a, vf64 b) {
+    return vf64_select((a < b) | vf64_is_nan(a), a, b);
+}
+#endif
+
 // NaN stays NaN.
 ULNA_INLINE vf64 vf64_clamp(vf64 x, vf64 low, vf64 high) {
     x = vf64_select(x < low, low, x);
