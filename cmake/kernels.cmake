@@ -53,6 +53,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     FLAGS -mavx512vbmi FILES x86/look_up_vbmi.c)
   ulna_kernel_set(avx512bf16 UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_BF16
     FLAGS -mavx512bf16 FILES x86/gemm_bf16.c)
+  # These have many tiles, whose inner loops test at their ends already. GCC would copy the others' tests.
+  foreach(file generic/gemm_f32 generic/gemm_i16 generic/gemm_i16_i8 x86/gemm_u8_i8 x86/gemm_bf16)
+    set_source_files_properties(${ULNA_KERNELS}/${file}.c PROPERTIES COMPILE_OPTIONS
+      $<$<C_COMPILER_ID:GNU>:--param=max-loop-header-insns=0>)
+  endforeach()
 endif()
 
 if(ULNA_MAX_ISA AND NOT ULNA_MAX_ISA IN_LIST ULNA_ISAS)

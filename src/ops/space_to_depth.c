@@ -184,8 +184,13 @@ static ulna_status copy_batch(const ulna_node *node, ulna_copy_visitor *visit, v
     ULNA_TRY(read_batch_move(node, &move, error));
     const ulna_tensor *wide = move.to_space ? node->outputs[0] : node->inputs[0];
     ulna_tensor *batched = move.to_space ? node->inputs[0] : node->outputs[0];
-    if (!move.to_space && ulna_tensor_count(batched) > ulna_tensor_count(wide)) {
-        const ulna_copy fill = ulna_copy_box(NULL, batched, &batched->shape);
+    // The blocks that have any padding are filled first.
+    for (int side = 0; !move.to_space && side < 2 * move.blocks.count; side++) {
+        const int axis = 1 + side / 2;
+        ulna_copy fill = ulna_copy_box(NULL, batched, &batched->shape);
+        fill.sizes[axis] = ulna_divide_up(move.margins.values[side], move.blocks.values[axis - 1]);
+        fill.target_offset +=
+            side % 2 * (batched->shape.dims[axis] - fill.sizes[axis]) * fill.target_strides[axis];
         ULNA_TRY(ulna_copy_emit(&fill, visit, context, error));
     }
     if (ulna_tensor_count(wide) == 0) {

@@ -57,7 +57,8 @@ typedef struct ulna_gemm {
     // row_sums[row] * row_sum_factors[column], which takes off the weights' zero points.
     const int32_t *row_sums;
     const int32_t *row_sum_factors;
-    bool accumulates; // Sums start from those in the target, which has whole vectors, not the bias.
+    // For any other kernel: sums start from those in the target, which has whole vectors.
+    bool accumulates;
     ulna_store store;
     // Hints. Unless the first is 0, the float32 target and addend are not likely to be in cache,
     // and are prefetched that many rows ahead. The second, unless it is empty, is prefetched along

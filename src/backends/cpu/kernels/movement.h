@@ -38,12 +38,16 @@ typedef struct ulna_shuffles {
     ulna_move_axis repeats;
 } ulna_shuffles;
 
-// Either is NULL where it would be no quicker than plain code.
+// The first two are NULL where they would be no quicker than plain code.
 typedef struct ulna_movement_kernels {
     void (*shuffle)(const ulna_shuffles *shuffles, const char *source, char *out_target);
     // The source is dense along at least 16 bytes of rows, and the target along at least a vector
     // of columns.
     void (*transpose)(const ulna_move *move, const char *source, char *out_target);
+    // These are for elements of 4 bytes, and runs longer than a vector. The first takes every other
+    // element of each row. The second alternates those of two columns.
+    void (*skip)(const ulna_move *move, const char *source, char *out_target);
+    void (*zip)(const ulna_move *move, const char *source, char *out_target);
 } ulna_movement_kernels;
 
 #endif

@@ -209,7 +209,7 @@ INLINE void transpose_tile(tile_shape tile, const char *source, ptrdiff_t source
 // The source is dense along the rows, and the target along the columns. Tiles at the far edges
 // overlap those before them.
 //
-// A tile with three columns writes one element into the next row, and one with two or three rows
+// A tile with three columns writes one element into the next row, and one with three rows
 // reads into the next column. So the last row or column is left out of those, and moved after.
 INLINE void transpose_by(tile_shape tile, const ulna_move *move, const char *source, char *target) {
     const ulna_move_axis down = move->rows;
@@ -259,8 +259,6 @@ static void transpose_block(const ulna_kernels *kernels, const ulna_move *move, 
         TRANSPOSE_BY(1, 16, 16, false);
     } else if (bytes == 4 && packs && columns == 3) {
         TRANSPOSE_BY(4, 4, 3, true);
-    } else if (bytes == 4 && unpacks && rows == 2) {
-        TRANSPOSE_BY(4, 2, 4, false);
     } else if (bytes == 4 && unpacks && rows == 3) {
         TRANSPOSE_BY(4, 3, 4, false);
     } else {
@@ -305,12 +303,25 @@ INLINE void zip_runs(const ulna_kernels *kernels, const ulna_move *move, int ele
 
 static void zip_quads(const ulna_kernels *kernels, const ulna_move *move, const char *source,
                       char *target) {
-    zip_runs(kernels, move, 4, source, target);
+    if (move->rows.size > kernels->lanes) {
+        kernels->movement->zip(move, source, target);
+    } else {
+        zip_runs(kernels, move, 4, source, target);
+    }
 }
 
 static void zip_bytes(const ulna_kernels *kernels, const ulna_move *move, const char *source,
                       char *target) {
     zip_runs(kernels, move, 1, source, target);
+}
+
+static void skip_quads(const ulna_kernels *kernels, const ulna_move *move, const char *source,
+                       char *target) {
+    if (move->columns.size > kernels->lanes) {
+        kernels->movement->skip(move, source, target);
+    } else {
+        move_spaced(kernels, move, source, target);
+    }
 }
 
 ulna_move_kernel *ulna_move_kernel_for(const ulna_move *move) {
@@ -323,6 +334,9 @@ ulna_move_kernel *ulna_move_kernel_for(const ulna_move *move) {
     }
     if (move->columns.source_stride_bytes == 0) {
         return fill;
+    }
+    if (bytes == 4 && move->columns.source_stride_bytes == 8) {
+        return skip_quads;
     }
     if (move->rows.source_stride_bytes != bytes) {
         return move_spaced;

@@ -67,7 +67,7 @@ ULNA_INLINE void start_sums(const ulna_gemm *gemm, int rows, int vectors, int64_
             out_sums[r][v] = start;
         }
     }
-    if (gemm->accumulates) {
+    if (!TAKES_ROW_SUMS && gemm->accumulates) {
         const char *earlier = gemm->store.target + row * gemm->store.stride_bytes + column * 4;
         ULNA_UNROLL
         for (int i = 0; i < rows * vectors; i++) {

@@ -1,7 +1,7 @@
 // Byte shuffles, and transposes that store whole vectors.
 #include "backends/cpu/kernels/movement.h"
 
-#include "backends/cpu/kernels/generic/lanes.h"
+#include "backends/cpu/kernels/generic/vector64.h"
 
 #ifdef ULNA_HAS_SHUFFLE_16
 ULNA_INLINE void run_shuffles(const ulna_shuffles *shuffles, int terms, const char *source,
@@ -130,6 +130,31 @@ static void transpose(const ulna_move *move, const char *source, char *out_targe
 }
 #endif
 
+// The last vector of a row is read from one element earlier, so as not to pass the row's end.
+static void skip(const ulna_move *move, const char *source, char *out_target) {
+    const ulna_move_axis rows = move->rows;
+    const int64_t last = (move->columns.size - LANES) * 4;
+    for (int64_t row = 0; row < rows.size; row++) {
+        const char *from = source + row * rows.source_stride_bytes;
+        char *to = out_target + row * rows.target_stride_bytes;
+        for (int64_t at = 0; at < last; at += VECTOR_BYTES) {
+            vi32_store(to + at, EVERY_OTHER(vi32_load(from + 2 * at),
+                                            vi32_load(from + 2 * at + VECTOR_BYTES), 0));
+        }
+        from += 2 * last - 4;
+        vi32_store(to + last, EVERY_OTHER(vi32_load(from), vi32_load(from + VECTOR_BYTES), 1));
+    }
+}
+
+static void zip_columns(const ulna_move *move, const char *source, char *out_target) {
+    const int64_t last = (move->rows.size - LANES) * 4;
+    const char *other = source + move->columns.source_stride_bytes;
+    for (int64_t next = 0; next < last + VECTOR_BYTES; next += VECTOR_BYTES) {
+        const int64_t at = ulna_min(next, last);
+        vi64_store_joined(out_target + 2 * at, vi32_load(source + at), vi32_load(other + at));
+    }
+}
+
 ULNA_FILL(movement) {
     static const ulna_movement_kernels movement = {
 #ifdef ULNA_HAS_SHUFFLE_16
@@ -137,9 +162,9 @@ ULNA_FILL(movement) {
 #endif
 #ifdef ULNA_HAS_LOAD_APART
         .transpose = transpose,
-#else
-        .transpose = NULL,
 #endif
+        .skip = skip,
+        .zip = zip_columns,
     };
     kernels->movement = &movement;
 }

@@ -155,7 +155,7 @@ typedef struct group_layout {
 } group_layout;
 
 ULNA_INLINE group_layout lay_out_group(ulna_reduction_kind kind, const ulna_reduction *reduction,
-                                       int64_t outputs) {
+                                       int64_t outputs, bool is_last) {
     const bool fills_groups = reduction->columns % (GROUP * width(kind)) == 0;
     const bool by_outputs =
         (outputs >= GROUP && !fills_groups) || reduction->columns <= width(kind);
@@ -163,9 +163,12 @@ ULNA_INLINE group_layout lay_out_group(ulna_reduction_kind kind, const ulna_redu
         .outputs = by_outputs ? ulna_min(outputs, GROUP) : 1,
         .columns = ulna_min(reduction->columns, (by_outputs ? 1 : GROUP) * width(kind)),
     };
+    // The last group moves back to fit. Its members then keep off what earlier groups have read.
+    const int64_t rest = is_last ? reduction->columns % layout.columns : 0;
+    const int64_t first = rest ? layout.columns - rest : 0;
     for (int i = 0; i < GROUP; i++) {
         const int64_t output = ulna_min(i, layout.outputs - 1);
-        const int64_t column = ulna_clip(layout.columns - width(kind), 0, i * width(kind));
+        const int64_t column = ulna_clip(layout.columns - width(kind), 0, first + i * width(kind));
         layout.sources[i] = output * reduction->source_stride_bytes + column * element_bytes(kind);
         layout.targets[i] = output * reduction->target_stride_bytes + column * element_bytes(kind);
     }
@@ -176,7 +179,11 @@ ULNA_INLINE group_layout lay_out_group(ulna_reduction_kind kind, const ulna_redu
 // shorter than a vector is read with what follows it, and only its `count` elements are stored.
 ULNA_INLINE void reduce_across(ulna_reduction_kind kind, const ulna_reduction *reduction,
                                const ending *end, int64_t outputs, int64_t count) {
-    const group_layout layout = lay_out_group(kind, reduction, outputs);
+    group_layout layouts[2];
+    for (int i = 0; i < 2; i++) {
+        layouts[i] = lay_out_group(kind, reduction, outputs, i);
+    }
+    const group_layout layout = layouts[0];
     for (int64_t next = 0; next < outputs; next += layout.outputs) {
         const int64_t output = ulna_min(next, outputs - layout.outputs);
         const char *source = reduction->source + output * reduction->source_stride_bytes;
@@ -184,16 +191,17 @@ ULNA_INLINE void reduce_across(ulna_reduction_kind kind, const ulna_reduction *r
         for (int64_t column = 0; column < reduction->columns; column += layout.columns) {
             const int64_t offset =
                 ulna_min(column, reduction->columns - layout.columns) * element_bytes(kind);
+            const group_layout *group = &layouts[column + layout.columns > reduction->columns];
             const char *sources[GROUP];
             ULNA_UNROLL
             for (int i = 0; i < GROUP; i++) {
-                sources[i] = source + offset + layout.sources[i];
+                sources[i] = source + offset + group->sources[i];
             }
             vi32 totals[GROUP];
             reduce_windows(kind, reduction, end->flip, GROUP, sources, width(kind), totals);
             ULNA_UNROLL
             for (int i = 0; i < GROUP; i++) {
-                store(kind, end, totals[i], target + offset + layout.targets[i], count);
+                store(kind, end, totals[i], target + offset + group->targets[i], count);
             }
         }
     }
