@@ -20,12 +20,13 @@ enum {
 // All times are in that of one elementwise operation on one element.
 typedef struct int8_costs {
     double multiply_saving;
-    double product_output; // To requantize a sum, and to widen it again where that is needed.
-    double other_output;   // What a depthwise or elementwise layer takes more than in float.
+    double product_output;   // To requantize a sum, and to widen it again where that is needed.
+    double depthwise_output; // What these layers take more than in float.
+    double elementwise_output;
 } int8_costs;
 
-static const int8_costs WITH_DOT_PRODUCTS = {0.1, 0.25, 0};
-static const int8_costs WITH_INT16_PRODUCTS = {0.055, 0.9, 0.9}; // As measured on AVX2.
+static const int8_costs WITH_DOT_PRODUCTS = {0.1, 0.25, -0.4, 0};
+static const int8_costs WITH_INT16_PRODUCTS = {0.055, 0.9, 0.9, 0.9}; // As measured on AVX2.
 static const double STEP_COST = 1000;
 static const double WEIGHT_FETCH_SAVING = 0.3;
 static const double DYNAMIC_INPUT_COST = 1.5;
@@ -226,7 +227,7 @@ static double product_saving(const int8_costs *costs, const ulna_candidate *cand
                                   ? inputs * (double)(layout.tap_count * layout.group_outputs)
                                   : outputs * (double)(layout.tap_count * layout.group_inputs);
     if (layout.groups > 1 && layout.group_inputs == 1 && layout.group_outputs == 1) {
-        return -costs->other_output * outputs; // Its sums are made in float32 either way.
+        return -costs->depthwise_output * outputs;
     }
     const double gain = layout.group_outputs < VECTOR_CHANNELS / 2 ? -costs->multiply_saving
                                                                    : costs->multiply_saving;
@@ -287,7 +288,7 @@ static double saving_of(const ulna_quantizer *quantizer, const int8_costs *costs
     case ULNA_FORM_WEIGHTS:
         return TABLE_ENTRY_SAVING * (double)ulna_tensor_count(node->inputs[0]);
     case ULNA_FORM_ARITHMETIC: // These two are worth quantizing only to spare conversions.
-        return -costs->other_output * outputs;
+        return -costs->elementwise_output * outputs;
     default:
         return 0;
     }

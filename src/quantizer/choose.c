@@ -8,6 +8,7 @@
 
 enum {
     MIN_PROBE_SAMPLES = 2,
+    MAX_TRIAL_SAMPLES = 256,
     PRICE_STEPS = 14
 };
 
@@ -21,7 +22,8 @@ static const ulna_clipping CLIPPINGS[] = {
     {.weight = 4, .outlier_share = 1e-3},
     {.weight = 4, .outlier_share = 0.03},
 };
-// How much time the probes of single layers may take together, in the unit of a saving.
+// How much time the probes of single layers may take together, in the unit of a saving; and
+// likewise the trials of choices.
 static const double PROBE_BUDGET = 4e10;
 // A layer's squared error is taken to be within these, in units of the limit's square.
 static const double LEAST_HARM = 1e-6;
@@ -131,21 +133,31 @@ static ulna_status choose_at(const chooser *work, double price, size_t *out_coun
 
 // ---- Trials -------------------------------------------------------------------------------------
 
-static ulna_status try_choice(ulna_quantizer *quantizer, ulna_measured_error *out_measured,
+// A rare sample can be far worse than the rest, so a small model is tried on more than the held-out
+// ones.
+static ulna_status try_choice(const chooser *work, ulna_measured_error *out_measured,
                               ulna_error *error) {
-    return ulna_measure_error(quantizer, quantizer->held_out_count, out_measured, NULL, error);
+    ulna_quantizer *quantizer = work->quantizer;
+    const double affordable = quantizer->settings.scheme == ULNA_QUANTIZE_INT8
+                                  ? PROBE_BUDGET / (PRICE_STEPS * work->total_saving)
+                                  : 0;
+    const double count =
+        fmin(fmin(affordable, MAX_TRIAL_SAMPLES), (double)quantizer->settings.sample_count);
+    return ulna_measure_error(quantizer, (size_t)fmax(count, (double)quantizer->held_out_count),
+                              out_measured, NULL, error);
 }
 
 // `best` starts as the result of the first.
-static ulna_status tune_clipping(ulna_quantizer *quantizer, ulna_measured_error *best,
+static ulna_status tune_clipping(const chooser *work, ulna_measured_error *best,
                                  ulna_error *error) {
+    ulna_quantizer *quantizer = work->quantizer;
     size_t chosen = 0;
     for (size_t i = 1; i < ULNA_COUNT_OF(CLIPPINGS); i++) {
         ULNA_TRY(
             ulna_show_progress(quantizer, "Choosing ranges", i, ULNA_COUNT_OF(CLIPPINGS), error));
         quantizer->clipping = CLIPPINGS[i];
         ulna_measured_error measured;
-        ULNA_TRY(try_choice(quantizer, &measured, error));
+        ULNA_TRY(try_choice(work, &measured, error));
         if (measured.bound < best->bound) {
             *best = measured;
             chosen = i;
@@ -206,7 +218,7 @@ static ulna_status search_price(const chooser *work, size_t count, double least_
         bool is_within = middle.count <= within.count;
         if (!is_within && middle.count < over.count) {
             ulna_measured_error measured;
-            ULNA_TRY(try_choice(quantizer, &measured, error));
+            ULNA_TRY(try_choice(work, &measured, error));
             is_within = measured.bound <= limit;
             least_error = fmin(least_error, measured.bound);
         }
@@ -225,9 +237,9 @@ static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *err
     ulna_quantizer *quantizer = work->quantizer;
     ulna_measured_error measured;
     ULNA_TRY(ulna_show_progress(quantizer, "Measuring the error", 0, 1, error));
-    ULNA_TRY(try_choice(quantizer, &measured, error));
+    ULNA_TRY(try_choice(work, &measured, error));
     if (quantizer->settings.scheme == ULNA_QUANTIZE_INT8 && count > 0) {
-        ULNA_TRY(tune_clipping(quantizer, &measured, error));
+        ULNA_TRY(tune_clipping(work, &measured, error));
     }
     if (quantizer->settings.all_layers || measured.bound <= quantizer->settings.max_error) {
         return ULNA_OK;
@@ -237,7 +249,8 @@ static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *err
 }
 
 // The layers that stay in float keep their weights in float16, if the limit has room for that.
-static ulna_status try_halves(ulna_quantizer *quantizer, ulna_error *error) {
+static ulna_status try_halves(const chooser *work, ulna_error *error) {
+    ulna_quantizer *quantizer = work->quantizer;
     bool has_any = false;
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
         has_any = has_any || (!candidate->is_chosen && ulna_suits_halves(candidate->node));
@@ -245,7 +258,7 @@ static ulna_status try_halves(ulna_quantizer *quantizer, ulna_error *error) {
     quantizer->stores_halves = has_any;
     if (has_any) {
         ulna_measured_error measured;
-        ULNA_TRY(try_choice(quantizer, &measured, error));
+        ULNA_TRY(try_choice(work, &measured, error));
         quantizer->stores_halves = measured.bound <= quantizer->settings.max_error;
     }
     return ULNA_OK;
@@ -276,7 +289,7 @@ ulna_status ulna_choose_layers(ulna_quantizer *quantizer, ulna_error *error) {
     if (quantizer->held_out_count > 0) {
         ULNA_TRY(meet_limit(&work, count, error));
         if (!quantizer->stores_halves && !quantizer->settings.all_layers) {
-            ULNA_TRY(try_halves(quantizer, error));
+            ULNA_TRY(try_halves(&work, error));
         }
     }
     give_reasons(&work);

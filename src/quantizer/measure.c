@@ -92,20 +92,20 @@ static void tally_scores(const ulna_tensor *output, const ulna_tensor *wanted, t
 }
 
 static ulna_status tally_sample(const ulna_quantizer *quantizer, const ulna_session *session,
-                                const ulna_held_out *sample, tally *tallies, ulna_error *error) {
+                                const ulna_tensor *wanted, tally *tallies, ulna_error *error) {
     ulna_arena scratch = {.memory = quantizer->arena.memory};
     ulna_status status = ULNA_OK;
     for (int i = 0; status == ULNA_OK && i < ulna_entry_graph(quantizer)->results.input_count;
          i++) {
         const ulna_tensor *output = ulna_session_output(session, i);
         deviation found = {0};
-        status = compare(output, &sample->outputs[i], &scratch, &found, error);
+        status = compare(output, &wanted[i], &scratch, &found, error);
         tally *total = &tallies[i];
         total->sum = (deviation){total->sum.noise + found.noise, total->sum.signal + found.signal};
         total->noise_squares += found.noise * found.noise;
         total->signal_squares += found.signal * found.signal;
         total->products += found.noise * found.signal;
-        tally_scores(output, &sample->outputs[i], total);
+        tally_scores(output, &wanted[i], total);
     }
     ulna_arena_clear(&scratch);
     return status;
@@ -146,42 +146,77 @@ static void close_trial(trial *opened) {
     ulna_model_free(opened->model);
 }
 
-static ulna_status tally_samples(ulna_quantizer *quantizer, size_t count, tally *tallies,
-                                 ulna_error *error) {
-    trial opened;
-    ulna_status status = open_trial(quantizer, &opened, error);
-    for (size_t s = 0; status == ULNA_OK && s < count; s++) {
+static ulna_status tally_held_out(const ulna_quantizer *quantizer, ulna_session *session,
+                                  size_t count, tally *tallies, ulna_error *error) {
+    for (size_t s = 0; s < count; s++) {
         const ulna_held_out *sample = &quantizer->held_out[s];
-        status = ulna_run_sample(quantizer, opened.session, sample->inputs, error);
-        if (status == ULNA_OK) {
-            status = tally_sample(quantizer, opened.session, sample, tallies, error);
-        }
+        ULNA_TRY(ulna_run_sample(quantizer, session, sample->inputs, error));
+        ULNA_TRY(tally_sample(quantizer, session, sample->outputs, tallies, error));
     }
-    close_trial(&opened);
-    return status;
+    return ULNA_OK;
 }
 
-ulna_status ulna_measure_error(ulna_quantizer *quantizer, size_t count,
-                               ulna_measured_error *out_measured,
-                               ulna_quantized_output *out_outputs, ulna_error *error) {
-    const ulna_node *results = &ulna_entry_graph(quantizer)->results;
-    tally *tallies;
-    ULNA_TRY_NEW(tallies, &quantizer->arena, results->input_count, error);
-    ULNA_TRY(tally_samples(quantizer, count, tallies, error));
-    *out_measured = (ulna_measured_error){0};
+// These are not kept, so each is read again and run by the source model too.
+static ulna_status tally_others(ulna_quantizer *quantizer, ulna_session *session,
+                                ulna_session *source, size_t end, tally *tallies,
+                                ulna_error *error) {
+    const ulna_graph *graph = ulna_entry_graph(quantizer);
+    ulna_tensor *inputs;
+    ulna_tensor *wanted;
+    ULNA_TRY_NEW(inputs, &quantizer->arena, graph->input_count, error);
+    ULNA_TRY_NEW(wanted, &quantizer->arena, graph->results.input_count, error);
+    for (size_t position = quantizer->held_out_count; position < end; position++) {
+        ULNA_TRY(ulna_read_sample(quantizer, position, inputs, error));
+        ULNA_TRY(ulna_run_sample(quantizer, source, inputs, error));
+        ULNA_TRY(ulna_run_sample(quantizer, session, inputs, error));
+        for (int i = 0; i < graph->results.input_count; i++) {
+            wanted[i] = *ulna_session_output(source, i);
+        }
+        ULNA_TRY(tally_sample(quantizer, session, wanted, tallies, error));
+    }
+    return ULNA_OK;
+}
+
+static ulna_measured_error find_worst(const ulna_node *results, const tally *tallies, size_t count,
+                                      ulna_quantized_output *out_outputs) {
+    ulna_measured_error worst = {0};
     for (int i = 0; i < results->input_count; i++) {
         const tally *total = &tallies[i];
         const ulna_measured_error found =
             summarize(total, (double)count, ulna_is_float(results->inputs[i]));
-        out_measured->error = fmax(out_measured->error, found.error);
-        out_measured->bound = fmax(out_measured->bound, found.bound);
+        worst.error = fmax(worst.error, found.error);
+        worst.bound = fmax(worst.bound, found.bound);
         if (out_outputs) {
             out_outputs[i].error = found.error;
             out_outputs[i].agreement =
                 total->top_classes > 0 ? total->agreements / total->top_classes : NAN;
         }
     }
-    return ULNA_OK;
+    return worst;
+}
+
+ulna_status ulna_measure_error(ulna_quantizer *quantizer, size_t count,
+                               ulna_measured_error *out_measured,
+                               ulna_quantized_output *out_outputs, ulna_error *error) {
+    const ulna_node *results = &ulna_entry_graph(quantizer)->results;
+    const size_t held_out = count < quantizer->held_out_count ? count : quantizer->held_out_count;
+    tally *tallies;
+    ULNA_TRY_NEW(tallies, &quantizer->arena, results->input_count, error);
+    trial opened;
+    ulna_session *source = NULL;
+    ulna_status status = open_trial(quantizer, &opened, error);
+    status = status ? status : tally_held_out(quantizer, opened.session, held_out, tallies, error);
+    *out_measured = find_worst(results, tallies, held_out, out_outputs);
+    if (status == ULNA_OK && count > held_out) {
+        status = ulna_open_session(quantizer, quantizer->source, true, &source, error);
+        status = status ? status
+                        : tally_others(quantizer, opened.session, source, count, tallies, error);
+        out_measured->bound = fmax(find_worst(results, tallies, count, NULL).bound,
+                                   LEAST_MARGIN * out_measured->error);
+    }
+    ulna_session_free(source);
+    close_trial(&opened);
+    return status;
 }
 
 // ---- Time ---------------------------------------------------------------------------------------

@@ -196,7 +196,8 @@ typedef struct ulna_measured_error {
     double bound; // What the error on other samples is unlikely to pass.
 } ulna_measured_error;
 
-// Tries the present choice on the first `count` held-out samples. `out_outputs` may be NULL.
+// Tries the present choice on the first `count` samples. The error and `out_outputs`, which may be
+// NULL, are from those that are held out; any others serve to make the bound surer.
 ulna_status ulna_measure_error(ulna_quantizer *quantizer, size_t count,
                                ulna_measured_error *out_measured,
                                ulna_quantized_output *out_outputs, ulna_error *error);
