@@ -152,12 +152,14 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
     const bool converts =
         filter->rounds_floats || !ulna_filter_reads_stored(filter, operands->input->type.dtype);
     step->has_ring = step->expand || converts || spreads || depthwise->columns % lanes != 0;
-    const bool pads_channels = step->has_ring && filter->fold == 1;
+    // Bytes are quicker to convert as one dense run, and floats to read from whole cache lines.
+    const int element_bytes = ulna_dtype_bits(filter->layout->input) / 8;
+    const int64_t ring_channels =
+        ulna_round_up(step->slice_channels, element_bytes > 1 ? lanes : 1);
     step->finishes = depthwise->output_bytes == 2 ||
                      (filter->depthwise->stores_int32 && operands->output->type.quantization);
     step->pixel_bytes =
-        ulna_dtype_bits(filter->layout->input) / 8 *
-        (pads_channels ? ulna_round_up(step->slice_channels, lanes) : depthwise->columns);
+        element_bytes * (step->has_ring && filter->fold == 1 ? ring_channels : depthwise->columns);
     const int64_t piece_inputs = ulna_direct_run_length(width, false, step->piece_pixels);
     // Folded lines have their padding, and room for whole vectors after it.
     const int64_t line_pixels = filter->fold > 1   ? piece_inputs + filter->fold
@@ -214,11 +216,11 @@ static ulna_status make_tables(ulna_depthwise_step *step, ulna_arena *arena, uln
     const ulna_operands *operands = &depthwise->operands;
     const bool takes_bytes = ulna_dtype_bits(depthwise->filter.layout->input) == 8;
     if (takes_bytes || ulna_operands_planes(operands) > 1) {
-        ULNA_TRY_NEW(step->padding, arena, step->line_bytes + 1, error);
+        ULNA_TRY_NEW(step->padding, arena, step->line_bytes + ULNA_ALIGNMENT, error);
         const ulna_type *type = &operands->input->type;
         const int32_t zero_point =
             ulna_filter_zero_point(&depthwise->filter, type->dtype, ulna_type_zero_point(type, 0));
-        memset(step->padding, takes_bytes ? zero_point : 0, step->line_bytes + 1);
+        memset(step->padding, takes_bytes ? zero_point : 0, step->line_bytes + ULNA_ALIGNMENT);
     }
     if (ulna_operands_need_spreading(operands)) {
         const int64_t count = depthwise->filter.set_strips * depthwise->cpu->kernels.lanes;
