@@ -54,6 +54,7 @@ typedef struct ulna_argmax {
     int rows;
     bool last_on_ties;
     uint32_t flip; // As for a maximum of bytes; for floats, all ones to find the smallest.
+    int columns;   // Those that are wanted. It does whole vectors.
 } ulna_argmax;
 
 // The positions are unsigned integers of the size of the values.

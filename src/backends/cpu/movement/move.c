@@ -164,9 +164,9 @@ INLINE bytes_vector zip(bytes_vector a, bytes_vector b, int element_bytes, bool 
                                            23);
 }
 
-// Interleaves `count` vectors, a power of two, by rounds of perfect shuffles.
-INLINE void interleave(bytes_vector *vectors, int count, int element_bytes) {
-    const int rounds = __builtin_ctz(count);
+// Transposes a square, of which `count` vectors hold `side` rows, by rounds of perfect shuffles.
+INLINE void interleave(bytes_vector *vectors, int count, int side, int element_bytes) {
+    const int rounds = __builtin_ctz(side);
     UNROLL
     for (int round = 0; round < rounds; round++) {
         bytes_vector zipped[VECTOR_BYTES];
@@ -190,8 +190,32 @@ typedef struct tile_shape {
     bool packs;
 } tile_shape;
 
+// A square of half the side has two rows in each vector.
+INLINE void transpose_half_tile(tile_shape tile, const char *source, ptrdiff_t source_stride_bytes,
+                                char *target, ptrdiff_t target_stride_bytes) {
+    typedef uint64_t halves_vector __attribute__((vector_size(VECTOR_BYTES)));
+    bytes_vector vectors[VECTOR_BYTES / 4];
+    UNROLL
+    for (int i = 0; i < tile.columns; i += 2) {
+        uint64_t halves[2];
+        memcpy(&halves[0], source + i * source_stride_bytes, sizeof *halves);
+        memcpy(&halves[1], source + (i + 1) * source_stride_bytes, sizeof *halves);
+        vectors[i / 2] = (bytes_vector)(halves_vector){halves[0], halves[1]};
+    }
+    interleave(vectors, tile.columns / 2, tile.columns, tile.element_bytes);
+    UNROLL
+    for (int i = 0; i < tile.rows; i++) {
+        const uint64_t half = ((halves_vector)vectors[i / 2])[i % 2];
+        memcpy(target + i * target_stride_bytes, &half, sizeof half);
+    }
+}
+
 INLINE void transpose_tile(tile_shape tile, const char *source, ptrdiff_t source_stride_bytes,
                            char *target, ptrdiff_t target_stride_bytes) {
+    if (tile.element_bytes * tile.columns == VECTOR_BYTES / 2) {
+        transpose_half_tile(tile, source, source_stride_bytes, target, target_stride_bytes);
+        return;
+    }
     const int count = VECTOR_BYTES / tile.element_bytes;
     bytes_vector vectors[VECTOR_BYTES];
     UNROLL
@@ -199,7 +223,7 @@ INLINE void transpose_tile(tile_shape tile, const char *source, ptrdiff_t source
         memcpy(&vectors[i], source + (i < tile.columns ? i : 0) * source_stride_bytes,
                VECTOR_BYTES);
     }
-    interleave(vectors, count, tile.element_bytes);
+    interleave(vectors, count, count, tile.element_bytes);
     UNROLL
     for (int i = 0; i < tile.rows; i++) {
         memcpy(target + i * target_stride_bytes, &vectors[i], VECTOR_BYTES);
@@ -215,7 +239,7 @@ INLINE void transpose_by(tile_shape tile, const ulna_move *move, const char *sou
     const ulna_move_axis down = move->rows;
     const ulna_move_axis across = move->columns;
     const bool spares_row = tile.columns == 3;
-    const bool spares_column = tile.rows * tile.element_bytes < VECTOR_BYTES;
+    const bool spares_column = tile.rows == 3;
     const int64_t last_row = down.size - spares_row - tile.rows;
     const int64_t last_column = across.size - spares_column - tile.columns;
     for (int64_t next = 0; next < last_row + tile.rows; next += tile.rows) {
@@ -261,6 +285,10 @@ static void transpose_block(const ulna_kernels *kernels, const ulna_move *move, 
         TRANSPOSE_BY(4, 4, 3, true);
     } else if (bytes == 4 && unpacks && rows == 3) {
         TRANSPOSE_BY(4, 3, 4, false);
+    } else if (bytes == 2 && 2 * ulna_min(rows, columns) >= side) {
+        TRANSPOSE_BY(2, 4, 4, false);
+    } else if (bytes == 1 && 2 * ulna_min(rows, columns) >= side) {
+        TRANSPOSE_BY(1, 8, 8, false);
     } else {
         move_spaced(kernels, move, source, target);
     }

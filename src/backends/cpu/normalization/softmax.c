@@ -8,8 +8,9 @@
 // Short rows are turned into columns, a block at a time, so that vectors run across them.
 enum {
     SHORT_ROW = 40,
-    MIN_TURNED_ROWS = 8,
-    BLOCK_ROWS = 128
+    MIN_TURNED_SLABS = 8,
+    MAX_TURNED_SLAB = 512,
+    TURNED_ELEMENTS = 4096
 };
 
 // About this many results of a table are rounded together.
@@ -23,6 +24,7 @@ typedef struct softmax_job {
     const ulna_node *node;
     ulna_lanes lanes;
     ulna_softmax softmax;
+    int64_t block_slabs;
     ulna_mapper from_floats; // Rounds units of a quantized output.
 } softmax_job;
 
@@ -43,19 +45,23 @@ static void along_rows(const void *state, const ulna_share *share) {
     job->cpu->kernels.normalization->softmax_rows(&part);
 }
 
-static void along_short_rows(const void *state, const ulna_share *share) {
+// A slab is all that lies at one outer position. Small ones are transposed a block at a time, so
+// that their columns together fill vectors.
+static void across_slabs(const void *state, const ulna_share *share) {
     const softmax_job *job = state;
-    const int64_t size = job->lanes.size;
-    for (int64_t row = share->first; row < share->end; row += BLOCK_ROWS) {
-        const int64_t rows = ulna_min(BLOCK_ROWS, share->end - row);
-        ulna_softmax part =
-            part_at(job, row * size, (ulna_plane){size, rows, .stride_bytes = rows * 4});
+    const int64_t slab = job->lanes.size * job->lanes.inner;
+    for (int64_t outer = share->first; outer < share->end; outer += job->block_slabs) {
+        const int64_t slabs = ulna_min(job->block_slabs, share->end - outer);
+        const int64_t columns = slabs * job->lanes.inner;
+        ulna_softmax part = part_at(
+            job, outer * slab, (ulna_plane){job->lanes.size, columns, .stride_bytes = columns * 4});
         char *target = part.plane.target;
-        ulna_move_transposed(&job->cpu->kernels, sizeof(float), part.plane.source, rows, size,
+        ulna_move_transposed(&job->cpu->kernels, sizeof(float), part.plane.source, slabs, slab,
                              share->scratch);
         part.plane.source = part.plane.target = share->scratch;
         job->cpu->kernels.normalization->softmax_columns(&part);
-        ulna_move_transposed(&job->cpu->kernels, sizeof(float), share->scratch, size, rows, target);
+        ulna_move_transposed(&job->cpu->kernels, sizeof(float), share->scratch, slab, slabs,
+                             target);
     }
 }
 
@@ -91,7 +97,6 @@ static void look_up_lane(const softmax_job *job, const uint8_t *x, float units_i
     }
 }
 
-// A slab is all that lies at one outer position.
 static int64_t slabs_in_block(ulna_lanes lanes) {
     return ulna_max(TABLE_BLOCK_ELEMENTS / (lanes.size * lanes.inner), 1);
 }
@@ -145,6 +150,7 @@ static ulna_status add_softmax(ulna_jobs *jobs, ulna_node *node, ulna_error *err
     if (x->type.dtype != ULNA_FLOAT32 && !has_table(node)) {
         return ulna_jobs_add_double_lanes(jobs, node, lanes, error);
     }
+    const int64_t slab = lanes.size * lanes.inner;
     softmax_job state = {jobs->cpu, node, lanes,
                          .softmax = {.beta = attrs->beta, .is_log = attrs->is_log}};
     ulna_job job = {.work = along_rows,
@@ -156,13 +162,16 @@ static ulna_status add_softmax(ulna_jobs *jobs, ulna_node *node, ulna_error *err
         state.from_floats.settings.output_scale = 1;
         job.work = by_table;
         job.cycles *= 3;
-        job.scratch_bytes = slabs_in_block(lanes) * lanes.size * lanes.inner * 4;
+        job.scratch_bytes = slabs_in_block(lanes) * slab * 4;
+    } else if (lanes.outer >= MIN_TURNED_SLABS && 2 * lanes.inner <= jobs->cpu->kernels.lanes &&
+               slab < (lanes.inner > 1 ? MAX_TURNED_SLAB : SHORT_ROW)) {
+        job.work = across_slabs;
+        state.block_slabs =
+            ulna_round_up(TURNED_ELEMENTS / (slab + SHORT_ROW / 2), jobs->cpu->kernels.lanes);
+        job.scratch_bytes = state.block_slabs * slab * 4;
     } else if (lanes.inner > 1) {
         job.work = down_columns;
         job.columns = lanes.inner;
-    } else if (lanes.size < SHORT_ROW && lanes.outer >= MIN_TURNED_ROWS) {
-        job.work = along_short_rows;
-        job.scratch_bytes = BLOCK_ROWS * lanes.size * 4;
     }
     if (node->graph && !has_table(node)) {
         ulna_plan_allow_overwrite(jobs->context, x, node->outputs[0]);

@@ -103,7 +103,8 @@ static double usual_cycles(const ulna_planar *planar, int threads) {
     const ulna_filter *filter = &product->filter;
     double share = 1.15; // Of the product's own estimate.
     if (filter->depthwise) {
-        share = ulna_operands_need_spreading(operands) ? 4 : 2.5;
+        const double taps = (double)ulna_operands_tap_count(operands);
+        share = ulna_operands_need_spreading(operands) ? 4 : 1.15 + 12 / fmax(taps, 9);
     } else if (planar->results_at) {
         share = 1;
     } else if (ulna_winograd_pays(product, threads)) {

@@ -68,13 +68,14 @@ static void find_side_by_side(const void *state, const ulna_share *share) {
     for (int64_t lane = share->first, count; lane < share->end; lane += count) {
         count = lay_side_by_side(job, lane, share->end, share->scratch);
         uint32_t positions[ULNA_ARGMAX_COLUMNS];
+        argmax.columns = (int)count;
         job->kernel(&argmax, positions);
         ulna_pipeline_run_dense(&job->to_output, positions, count,
                                 (char *)output->data + lane * ulna_element_bytes(output));
     }
 }
 
-static ulna_status add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+ulna_status ulna_jobs_add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
     const ulna_arg_reduce_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
     const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->axis, attrs->axis);
@@ -93,7 +94,7 @@ static ulna_status add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *
                             node,
                             lanes,
                             bytes,
-                            {NULL, (int)lanes.size, attrs->last_on_ties, flip},
+                            {NULL, (int)lanes.size, attrs->last_on_ties, flip, 0},
                             bytes == 1 ? kernels->best_byte : kernels->best_float,
                             ulna_pipeline_of_cast(jobs->cpu, ULNA_TYPE(ulna_dtype_of_size(bytes)),
                                                   &node->outputs[0]->type)};
@@ -104,6 +105,10 @@ static ulna_status add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *
                                      .cycles = (double)ulna_shape_count(&x->shape),
                                      .scratch_bytes = lanes.size * ULNA_ARGMAX_COLUMNS * bytes},
                          error);
+}
+
+static ulna_status add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+    return ulna_jobs_add_arg_reduce(jobs, node, error);
 }
 
 ULNA_DEFINE_CPU_OPERATOR(arg_reduce, ulna_cpu_supports_ranking, NULL);

@@ -24,6 +24,8 @@ typedef struct ulna_ranking {
 ulna_status ulna_jobs_add_ranking(ulna_jobs *jobs, const ulna_node *node,
                                   const ulna_ranking *ranking, ulna_error *error);
 
+ulna_status ulna_jobs_add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_error *error);
+
 // For a node whose last output has the positions.
 ulna_cpu_supports ulna_cpu_supports_ranking;
 

@@ -9,6 +9,7 @@ enum {
     FOLD_WIDTH = 64,
     TRANSPOSED_BYTES = 16 << 10,
     MIN_TRANSPOSED_RUNS = 16,
+    JOINED_BYTES = 1024,
 };
 
 // Fills in the reducer's settings. Returns ULNA_REDUCTION_KINDS if no kernel serves.
@@ -158,6 +159,42 @@ static void run_side_by_side(const ulna_reducer *reducer, const ulna_reduction *
     }
 }
 
+// Whether a kernel takes the largest or the smallest of many taps that are too narrow to fill it.
+static bool has_narrow_extremes(const ulna_reducer *reducer, const ulna_reduction *reduction) {
+    return reducer->kernel &&
+           (reducer->spec.kind == ULNA_REDUCE_MAX || reducer->spec.kind == ULNA_REDUCE_MIN) &&
+           reduction->lines == 1 && reduction->columns > 1 &&
+           reduction->columns < 2 * reducer->width &&
+           reduction->tap_bytes == reduction->columns * reducer->input_bytes &&
+           reduction->taps * reduction->tap_bytes >= 4 * JOINED_BYTES;
+}
+
+// Several such taps make one wide one. Its results, and the taps left over, are reduced again.
+static void run_in_two_rounds(const ulna_reducer *reducer, const ulna_reduction *reduction) {
+    _Alignas(64) char partial[2 * JOINED_BYTES];
+    const int64_t joined = JOINED_BYTES / reduction->tap_bytes;
+    const int64_t left_over = reduction->taps % joined;
+    ulna_reduction wide = *reduction;
+    wide.outputs = 1;
+    wide.line_offsets = &(ptrdiff_t){0};
+    ulna_reduction rest = wide;
+    wide.columns *= joined;
+    wide.taps /= joined;
+    wide.tap_bytes *= joined;
+    wide.target = partial;
+    rest.source = partial;
+    rest.taps = joined + left_over;
+    for (int64_t output = 0; output < reduction->outputs; output++) {
+        wide.source =
+            reduction->source + *reduction->line_offsets + output * reduction->source_stride_bytes;
+        rest.target = reduction->target + output * reduction->target_stride_bytes;
+        run_directly(reducer, &wide);
+        memcpy(partial + wide.tap_bytes, wide.source + wide.taps * wide.tap_bytes,
+               left_over * reduction->tap_bytes);
+        run_directly(reducer, &rest);
+    }
+}
+
 void ulna_reducer_run(const ulna_reducer *reducer, ulna_reduction *reduction) {
     reduction->divisor = reducer->spec.kind == ULNA_REDUCE_MEAN ? reduction->divisor : 1;
     const int64_t columns = reduction->columns;
@@ -175,6 +212,8 @@ void ulna_reducer_run(const ulna_reducer *reducer, ulna_reduction *reduction) {
     } else if (is_ragged &&
                2 * reduction->source_stride_bytes < reducer->width * reducer->input_bytes) {
         run_at_every_element(reducer, reduction);
+    } else if (has_narrow_extremes(reducer, reduction)) {
+        run_in_two_rounds(reducer, reduction);
     } else if (columns > 1 && 2 * columns <= reducer->width && reduction->taps >= FOLD_WIDTH &&
                ulna_fold_joins_taps(&reducer->fold, reduction)) {
         ulna_fold_run(&reducer->fold, reduction);

@@ -57,10 +57,6 @@ static const ulna_candidate *sort(const ulna_ranker *ranker, ulna_candidate *ite
 // much worse. So only those that reach it are sorted.
 static const ulna_candidate *find_first(const ulna_ranker *ranker, const ulna_ranked_row *row,
                                         int64_t count, ulna_candidate *items) {
-    if (count == 1) {
-        items->position = ranker->kernels->find_key(row, 0, ranker->kernels->largest_key(row));
-        return items;
-    }
     if (row->bytes == 4 && row->count >= ranker->vector_lanes && row->count <= ULNA_MAX_SHORT_ROW &&
         count * row->count <= MAX_PICKED_VECTORS * ranker->vector_lanes) {
         ranker->kernels->pick_first(row, count, items);
@@ -97,10 +93,58 @@ static void find_top(const ulna_ranker *ranker, const ulna_ranked_row *row, int6
     }
 }
 
+// The items are the lanes, each of which has its position already.
+static void fetch_best(const void *state, const ulna_share *share) {
+    const ulna_node *node = state;
+    const int axis = ((const ulna_top_k_attrs *)node->attrs)->axis;
+    const ulna_lanes lanes = ulna_lanes_of(&node->inputs[0]->shape, axis, axis);
+    const int bytes = ulna_element_bytes(node->outputs[0]);
+    const int position_bytes = ulna_element_bytes(node->outputs[1]);
+    const char *positions = node->outputs[1]->data;
+    int64_t inner = share->first % lanes.inner;
+    const char *slab =
+        (const char *)node->inputs[0]->data + (share->first - inner) * lanes.size * bytes;
+    for (int64_t lane = share->first; lane < share->end; lane++) {
+        int64_t position = 0;
+        ulna_move_element(&position, positions + lane * position_bytes, position_bytes);
+        ulna_move_element((char *)node->outputs[0]->data + lane * bytes,
+                          slab + (position * lanes.inner + inner) * bytes, bytes);
+        if (++inner == lanes.inner) {
+            inner = 0;
+            slab += lanes.size * lanes.inner * bytes;
+        }
+    }
+}
+
+// The first alone is what arg_reduce finds, and it can take many lanes at once.
+static ulna_status add_best(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+    const ulna_top_k_attrs *attrs = node->attrs;
+    ulna_arg_reduce_attrs *finding;
+    ulna_node *twin;
+    ULNA_TRY_NEW(finding, jobs->arena, 1, error);
+    ULNA_TRY_NEW(twin, jobs->arena, 1, error);
+    *finding = (ulna_arg_reduce_attrs){.axis = attrs->axis, .is_min = attrs->smallest};
+    *twin = (ulna_node){.op = &ulna_op_arg_reduce,
+                        .attrs = finding,
+                        .input_count = 1,
+                        .output_count = 1,
+                        .inputs = node->inputs,
+                        .outputs = node->outputs + 1};
+    ULNA_TRY(ulna_jobs_add_arg_reduce(jobs, twin, error));
+    const int64_t lanes = ulna_shape_count(&node->outputs[0]->shape);
+    return ulna_jobs_add(
+        jobs,
+        &(ulna_job){.work = fetch_best, .state = node, .items = lanes, .cycles = 4 * (double)lanes},
+        error);
+}
+
 static ulna_status add_top_k(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
     const ulna_top_k_attrs *attrs = node->attrs;
     const int64_t size = ulna_tensor_dim(node->inputs[0], attrs->axis);
     const int64_t count = ulna_tensor_dim(node->outputs[0], attrs->axis);
+    if (count == 1) {
+        return add_best(jobs, node, error);
+    }
     const ulna_ranking ranking = {attrs->axis, attrs->smallest, find_top,
                                   2 * size * (int64_t)sizeof(ulna_candidate),
                                   fmin(0.5 + 100.0 * (double)count / (double)size, 25)};

@@ -210,7 +210,7 @@ ULNA_INLINE vi32 argmax_keys(const ulna_argmax *argmax, int bytes, int row, int 
 ULNA_INLINE void run_argmax(const ulna_argmax *argmax, int bytes, char *positions) {
     const int stride = argmax->last_on_ties ? -1 : 1;
     const uint32_t ones = bytes == 1 ? 0x01010101 : 1;
-    for (int offset = 0; offset < ULNA_ARGMAX_COLUMNS * bytes; offset += LANES * 4) {
+    for (int offset = 0; offset < argmax->columns * bytes; offset += LANES * 4) {
         int row = argmax->last_on_ties ? argmax->rows - 1 : 0;
         vi32 best = argmax_keys(argmax, bytes, row, offset);
         vi32 position = vi32_splat((int32_t)(row * ones));
