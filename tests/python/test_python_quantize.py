@@ -37,6 +37,20 @@ def test_a_generator_of_tuples_or_mappings_calibrates(model, tmp_path):
     assert "Calibrating" in stages
 
 
+@pytest.mark.parametrize("place", range(4))
+def test_one_rare_sample_counts_wherever_it_is(place, tmp_path):
+    """The others saturate the sigmoid, and so show no error at all."""
+    network = ulna.Network()
+    weights = np.abs(WEIGHTS)
+    sums = network.add("fully_connected", network.input("x", [16, 128]), network.constant(weights))
+    network.output("y", network.add("sigmoid", sums))
+    network.compile().save(tmp_path / "float.ulna")
+    samples = [100 * np.abs(rows(i)) for i in range(12)]
+    samples[place] = rows(place) / 10
+    with pytest.raises(ulna.Error, match="no layer can be quantized"):
+        ulna.quantize(tmp_path / "float.ulna", samples, tmp_path / "out.ulna", max_error=0.05)
+
+
 def test_weights_alone_need_no_samples(model, tmp_path):
     report = ulna.quantize(model, output=tmp_path / "out.ulna", weights="int4")
     assert report.bytes_after == WEIGHTS.size * 5 / 8
