@@ -112,22 +112,22 @@ ULNA_INLINE void reduce_windows(ulna_reduction_kind kind, const ulna_reduction *
                                 vi32 *out_totals) {
     const bool restarts = kind == ULNA_REDUCTION_FLOAT_SUM;
     const ptrdiff_t tap_bytes = reduction->tap_bytes;
+    const ptrdiff_t *line = reduction->line_offsets;
+    ptrdiff_t offset = *line;
     vi32 parts[GROUP];
     ULNA_UNROLL
     for (int i = 0; i < group; i++) {
-        parts[i] = out_totals[i] = identity(kind);
+        out_totals[i] = identity(kind);
+        parts[i] = load(kind, flip, sources[i] + offset, count);
     }
-    const ptrdiff_t *line = reduction->line_offsets;
     int until_restart = CHUNK;
-    do {
-        ptrdiff_t offset = *line;
-        int64_t left = reduction->taps;
-        do {
+    for (int64_t left = reduction->taps - 1;; left = reduction->taps, offset = *line - tap_bytes) {
+        for (; left > 0; left--) {
+            offset += tap_bytes;
             ULNA_UNROLL
             for (int i = 0; i < group; i++) {
                 parts[i] = combine(kind, parts[i], load(kind, flip, sources[i] + offset, count));
             }
-            offset += tap_bytes;
             if (restarts && __builtin_expect(--until_restart == 0, false)) {
                 until_restart = CHUNK;
                 ULNA_UNROLL
@@ -136,8 +136,11 @@ ULNA_INLINE void reduce_windows(ulna_reduction_kind kind, const ulna_reduction *
                     parts[i] = identity(kind);
                 }
             }
-        } while (--left > 0);
-    } while (++line < reduction->line_offsets + reduction->lines);
+        }
+        if (++line == reduction->line_offsets + reduction->lines) {
+            break;
+        }
+    }
     ULNA_UNROLL
     for (int i = 0; i < group; i++) {
         out_totals[i] = restarts ? combine(kind, out_totals[i], parts[i]) : parts[i];
