@@ -211,8 +211,8 @@ ulna_status ulna_measure_error(ulna_quantizer *quantizer, size_t count,
         status = ulna_open_session(quantizer, quantizer->source, true, &source, error);
         status = status ? status
                         : tally_others(quantizer, opened.session, source, count, tallies, error);
-        out_measured->bound = fmax(find_worst(results, tallies, count, NULL).bound,
-                                   LEAST_MARGIN * out_measured->error);
+        out_measured->bound =
+            fmax(out_measured->bound, find_worst(results, tallies, count, NULL).bound);
     }
     ulna_session_free(source);
     close_trial(&opened);

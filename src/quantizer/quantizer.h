@@ -197,7 +197,7 @@ typedef struct ulna_measured_error {
 } ulna_measured_error;
 
 // Tries the present choice on the first `count` samples. The error and `out_outputs`, which may be
-// NULL, are from those that are held out; any others serve to make the bound surer.
+// NULL, are from those that are held out; any others can only raise the bound.
 ulna_status ulna_measure_error(ulna_quantizer *quantizer, size_t count,
                                ulna_measured_error *out_measured,
                                ulna_quantized_output *out_outputs, ulna_error *error);

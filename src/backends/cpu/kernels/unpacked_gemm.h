@@ -16,12 +16,12 @@ typedef struct ulna_unpacked_gemm {
     const char *right;
     const ptrdiff_t *depth_offsets;
     bool prefetches_results; // They are not likely to be in cache.
-    // ULNA_STORE_CLAMPED, but its bias is by row. Some results are stored twice, so the addend may
-    // not be the target.
     // With no addend: so many further lines of columns, each this far on in the two places.
     int64_t more_lines;
     ptrdiff_t right_line_bytes;
     ptrdiff_t target_line_bytes;
+    // ULNA_STORE_CLAMPED, but its bias is by row. Some results are stored twice, so the addend may
+    // not be the target.
     ulna_store store;
 } ulna_unpacked_gemm;
 
