@@ -17,11 +17,14 @@ enum {
 static const ulna_clipping CLIPPINGS[] = {
     {.weight = 4},
     {.weight = 64},
-    {.weight = 64, .headroom = 0.4F},
+    {.weight = 64, .headroom = 2},
     {.weight = 0.5},
     {.weight = 4, .outlier_share = 1e-3},
     {.weight = 4, .outlier_share = 0.03},
 };
+// The samples show the error of rounding well, but that of clipping comes from rare inputs. So a
+// limit on the error needs room beyond the ranges that they favour.
+static const double SAFETY_HEADROOM = 1.5;
 // How much time the probes of single layers may take together, in the unit of a saving; and
 // likewise the trials of choices.
 static const double PROBE_BUDGET = 4e10;
@@ -147,6 +150,11 @@ static ulna_status try_choice(const chooser *work, ulna_measured_error *out_meas
                               out_measured, NULL, error);
 }
 
+static void use_clipping(ulna_quantizer *quantizer, size_t index) {
+    quantizer->clipping = CLIPPINGS[index];
+    quantizer->clipping.headroom += quantizer->settings.all_layers ? 0 : SAFETY_HEADROOM;
+}
+
 // `best` starts as the result of the first.
 static ulna_status tune_clipping(const chooser *work, ulna_measured_error *best,
                                  ulna_error *error) {
@@ -155,7 +163,7 @@ static ulna_status tune_clipping(const chooser *work, ulna_measured_error *best,
     for (size_t i = 1; i < ULNA_COUNT_OF(CLIPPINGS); i++) {
         ULNA_TRY(
             ulna_show_progress(quantizer, "Choosing ranges", i, ULNA_COUNT_OF(CLIPPINGS), error));
-        quantizer->clipping = CLIPPINGS[i];
+        use_clipping(quantizer, i);
         ulna_measured_error measured;
         ULNA_TRY(try_choice(work, &measured, error));
         if (measured.bound < best->bound) {
@@ -163,7 +171,7 @@ static ulna_status tune_clipping(const chooser *work, ulna_measured_error *best,
             chosen = i;
         }
     }
-    quantizer->clipping = CLIPPINGS[chosen];
+    use_clipping(quantizer, chosen);
     return ULNA_OK;
 }
 
@@ -278,7 +286,7 @@ static void give_reasons(const chooser *work) {
 ulna_status ulna_choose_layers(ulna_quantizer *quantizer, ulna_error *error) {
     chooser work = {.quantizer = quantizer, .total_saving = 1};
     ULNA_TRY_NEW(work.is_worthwhile, &quantizer->arena, quantizer->candidate_count, error);
-    quantizer->clipping = CLIPPINGS[0];
+    use_clipping(quantizer, 0);
     quantizer->stores_halves = quantizer->settings.scheme == ULNA_QUANTIZE_WEIGHTS_FLOAT16;
     size_t count;
     ULNA_TRY(choose_at(&work, 0, &count, error));

@@ -21,17 +21,35 @@ static float bin_start(int bin) {
     return ulna_float_from_bits((uint32_t)bin << SHIFT);
 }
 
+static ulna_moments add_values(ulna_moments moments, double value, double count) {
+    return (ulna_moments){moments.count + count, moments.sum + count * value,
+                          moments.squares + count * value * value};
+}
+
+static double standard_deviation(ulna_moments moments) {
+    const double mean = moments.sum / fmax(moments.count, 1);
+    return sqrt(fmax(moments.squares / fmax(moments.count, 1) - mean * mean, 0));
+}
+
+static ulna_range join_ranges(ulna_range a, ulna_range b) {
+    return (ulna_range){a.min <= b.min || isnan(a.min) ? a.min : b.min,
+                        a.max >= b.max || isnan(a.max) ? a.max : b.max};
+}
+
 // The extremes are found on the bits, as integers, so that the loop vectorizes.
 void ulna_histogram_add(ulna_histogram *histogram, const float *values, int64_t count) {
-    int32_t highest = (int32_t)ulna_float_to_bits(histogram->range.max);
-    uint32_t lowest = ulna_float_to_bits(-fabsf(histogram->range.min));
+    int32_t highest = 0;
+    uint32_t lowest = ulna_float_to_bits(-0.0F);
     for (int64_t i = 0; i < count; i++) {
         const uint32_t bits = ulna_float_to_bits(values[i]);
         highest = (int32_t)bits > highest ? (int32_t)bits : highest;
         lowest = bits > lowest ? bits : lowest;
     }
-    histogram->range =
-        (ulna_range){ulna_float_from_bits(lowest), ulna_float_from_bits((uint32_t)highest)};
+    const ulna_range found = {ulna_float_from_bits(lowest),
+                              ulna_float_from_bits((uint32_t)highest)};
+    histogram->range = join_ranges(histogram->range, found);
+    histogram->minima = add_values(histogram->minima, found.min, 1);
+    histogram->maxima = add_values(histogram->maxima, found.max, 1);
     uint64_t *counts = histogram->counts;
     for (int64_t i = 0; i < count; i++) {
         counts[bin_of(values[i])]++;
@@ -42,8 +60,9 @@ void ulna_histogram_merge(ulna_histogram *histogram, const ulna_histogram *other
     for (int bin = 0; bin < ULNA_HISTOGRAM_BINS; bin++) {
         histogram->counts[bin] += other->counts[bin];
     }
-    histogram->range = (ulna_range){fminf(histogram->range.min, other->range.min),
-                                    fmaxf(histogram->range.max, other->range.max)};
+    histogram->minima = other->range.min < histogram->range.min ? other->minima : histogram->minima;
+    histogram->maxima = other->range.max > histogram->range.max ? other->maxima : histogram->maxima;
+    histogram->range = join_ranges(histogram->range, other->range);
 }
 
 static void clamp_side(uint64_t *counts, float bound) {
@@ -58,6 +77,10 @@ void ulna_histogram_clamp(ulna_histogram *histogram, ulna_range bounds) {
     if (ulna_histogram_is_finite(histogram)) {
         clamp_side(histogram->counts, bounds.max);
         clamp_side(histogram->counts + NEGATIVE, bounds.min);
+        histogram->minima =
+            histogram->range.min < bounds.min ? (ulna_moments){0} : histogram->minima;
+        histogram->maxima =
+            histogram->range.max > bounds.max ? (ulna_moments){0} : histogram->maxima;
         histogram->range = (ulna_range){fmaxf(histogram->range.min, bounds.min),
                                         fminf(histogram->range.max, bounds.max)};
     }
@@ -67,25 +90,16 @@ bool ulna_histogram_is_finite(const ulna_histogram *histogram) {
     return isfinite(histogram->range.max - histogram->range.min);
 }
 
-// Of the values with one sign: their count, sum and sum of squares beyond a bound.
-typedef struct tail {
-    double count;
-    double sum;
-    double squares;
-} tail;
-
 // The best magnitude at which to clip one side, where `opposite` is that of the other.
 static float best_bound(const uint64_t *counts, float extreme, double opposite,
                         double rounding_weight) {
     float best = extreme;
     double least = rounding_weight * (extreme + opposite) * (extreme + opposite);
-    tail clipped = {0};
+    ulna_moments clipped = {0};
     for (int bin = bin_of(extreme); bin > 0; bin--) {
         const double bound = bin_start(bin);
         const double middle = fmin((bound + bin_start(bin + 1)) / 2, extreme);
-        const double count = (double)counts[bin];
-        clipped = (tail){clipped.count + count, clipped.sum + count * middle,
-                         clipped.squares + count * middle * middle};
+        clipped = add_values(clipped, middle, (double)counts[bin]);
         const double clipping = clipped.squares - bound * (2 * clipped.sum - bound * clipped.count);
         if (clipping >= least) {
             break;
@@ -125,5 +139,9 @@ ulna_range ulna_histogram_range(const ulna_histogram *histogram, ulna_clipping c
         range.max = best_bound(counts, highest, -range.min, rounding_weight);
         range.min = -best_bound(counts + NEGATIVE, lowest, range.max, rounding_weight);
     }
-    return (ulna_range){range.min * (1 + clipping.headroom), range.max * (1 + clipping.headroom)};
+    // Outliers that are ignored must not widen it either.
+    const double below = fmin(standard_deviation(histogram->minima), -range.min / 2);
+    const double above = fmin(standard_deviation(histogram->maxima), range.max / 2);
+    return (ulna_range){(float)(range.min - clipping.headroom * below),
+                        (float)(range.max + clipping.headroom * above)};
 }

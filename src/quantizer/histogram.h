@@ -17,12 +17,21 @@ typedef struct ulna_range {
     float max; // Never below 0.
 } ulna_range;
 
+typedef struct ulna_moments {
+    double count;
+    double sum;
+    double squares;
+} ulna_moments;
+
 // It starts as zeros, but for the pointer.
 typedef struct ulna_histogram {
     uint64_t *counts;
     ulna_range range;
+    ulna_moments minima; // Of each sample.
+    ulna_moments maxima;
 } ulna_histogram;
 
+// Adds one sample's values.
 void ulna_histogram_add(ulna_histogram *histogram, const float *values, int64_t count);
 void ulna_histogram_merge(ulna_histogram *histogram, const ulna_histogram *other);
 // Moves the values that lie beyond `bounds` to them.
@@ -33,7 +42,9 @@ typedef struct ulna_clipping {
     double weight; // How many times as much the error of clipping counts as that of rounding.
     // Values far beyond all but this share are taken for outliers, whose error does not count.
     double outlier_share;
-    float headroom; // The share by which the range is then widened, for values not yet seen.
+    // For values not yet seen, the range is then widened by so many standard deviations of the
+    // samples' extremes.
+    double headroom;
 } ulna_clipping;
 
 // The range with the least squared error in 256 levels.

@@ -199,6 +199,21 @@ TEST(the_range_of_exponential_values_is_the_analytic_one) {
     assert_true(range.max == 0 && fabsf(range.min + 11.2F) < 0.5F);
 }
 
+// Every sample reaches -1. Their maxima are 3 and 5 in turn, whose standard deviation is 1.
+TEST(headroom_goes_to_the_side_whose_extreme_varies) {
+    static uint64_t counts[ULNA_HISTOGRAM_BINS];
+    ulna_histogram histogram = {.counts = counts};
+    for (int sample = 0; sample < 10; sample++) {
+        ulna_histogram_add(&histogram, (float[]){-1, 0.5F, sample % 2 ? 5.0F : 3.0F}, 3);
+    }
+    const ulna_clipping clipping = {.weight = 64, .headroom = 2};
+    ulna_range range = ulna_histogram_range(&histogram, clipping);
+    assert_true(range.min == -1 && range.max == 7);
+    ulna_histogram_clamp(&histogram, (ulna_range){-4, 4});
+    range = ulna_histogram_range(&histogram, clipping);
+    assert_true(range.min == -1 && range.max == 4);
+}
+
 int main(void) {
     close(mkstemp(path));
     const struct CMUnitTest tests[] = {
@@ -207,6 +222,7 @@ int main(void) {
         cmocka_unit_test(a_failed_allocation_is_an_error_that_leaks_nothing),
         cmocka_unit_test(no_cut_is_cheaper_than_the_one_that_is_found),
         cmocka_unit_test(the_range_of_exponential_values_is_the_analytic_one),
+        cmocka_unit_test(headroom_goes_to_the_side_whose_extreme_varies),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     remove(path);
