@@ -101,7 +101,7 @@ struct ulna_gemm_kernel {
     void (*gemv)(const ulna_gemm *gemm); // Optional: quicker for a row or two of one segment.
     int scratch_bytes;                   // What `run` needs for each k-group of a row.
     // Optional: the sum of each input row's first `depth` elements in each segment. With this, int8
-    // weights may have zero points.
+    // weights may have zero points, but a GEMM cannot accumulate.
     void (*sum_rows)(const ulna_gemm *gemm, int64_t depth, int32_t *out_sums);
     // For weights in blocks: the widths of code that it takes, ORed; and what makes `vectors`
     // vectors of lanes that have a tensor's codes in order into those of an ulna_block_layout.
