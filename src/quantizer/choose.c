@@ -1,6 +1,8 @@
 // Mixed precision: chooses the layers to quantize. A layer saves time and adds error, and a tensor
 // between a float layer and an int8 one costs a conversion. For any price that is put on error, the
 // best choice is a minimum cut. The search is for the lowest price that meets the limit.
+#include <string.h>
+
 #include "ops/movement.h"
 #include "ops/resize.h"
 #include "quantizer/min_cut.h"
@@ -21,6 +23,10 @@ static const ulna_clipping CLIPPINGS[] = {
     {.weight = 0.5},
     {.weight = 4, .outlier_share = 1e-3},
     {.weight = 4, .outlier_share = 0.03},
+};
+enum {
+    CLIPPING_COUNT = ULNA_COUNT_OF(CLIPPINGS),
+    MILD_CLIPPING_COUNT = 4 // The first ones, which take nothing for an outlier.
 };
 // The samples show the error of rounding well, but that of clipping comes from rare inputs. So a
 // limit on the error needs room beyond the ranges that they favour.
@@ -155,24 +161,24 @@ static void use_clipping(ulna_quantizer *quantizer, size_t index) {
     quantizer->clipping.headroom += quantizer->settings.all_layers ? 0 : SAFETY_HEADROOM;
 }
 
-// `best` starts as the result of the first.
-static ulna_status tune_clipping(const chooser *work, ulna_measured_error *best,
-                                 ulna_error *error) {
-    ulna_quantizer *quantizer = work->quantizer;
-    size_t chosen = 0;
-    for (size_t i = 1; i < ULNA_COUNT_OF(CLIPPINGS); i++) {
-        ULNA_TRY(
-            ulna_show_progress(quantizer, "Choosing ranges", i, ULNA_COUNT_OF(CLIPPINGS), error));
-        use_clipping(quantizer, i);
+// Each clipping's bound, with the present choice. The first is known.
+static ulna_status try_clippings(const chooser *work, double *bounds, ulna_error *error) {
+    for (size_t i = 1; i < CLIPPING_COUNT; i++) {
+        ULNA_TRY(ulna_show_progress(work->quantizer, "Choosing ranges", i, CLIPPING_COUNT, error));
+        use_clipping(work->quantizer, i);
         ulna_measured_error measured;
         ULNA_TRY(try_choice(work, &measured, error));
-        if (measured.bound < best->bound) {
-            *best = measured;
-            chosen = i;
-        }
+        bounds[i] = measured.bound;
     }
-    use_clipping(quantizer, chosen);
     return ULNA_OK;
+}
+
+static size_t best_clipping(const double *bounds, size_t count) {
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++) {
+        best = bounds[i] < bounds[best] ? i : best;
+    }
+    return best;
 }
 
 // Moving one tensor loses nothing. Joining several may, since they then share a scale.
@@ -186,7 +192,7 @@ static ulna_status probe_layers(const chooser *work, ulna_error *error) {
     ulna_quantizer *quantizer = work->quantizer;
     size_t total = 0;
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
-        total += candidate->is_chosen && may_add_error(candidate);
+        total += work->is_worthwhile[candidate - quantizer->candidates] && may_add_error(candidate);
         candidate->is_chosen = false;
     }
     const double affordable = PROBE_BUDGET / ((double)total * work->total_saving + 1);
@@ -212,11 +218,12 @@ typedef struct bracket {
     size_t count;
 } bracket;
 
-// Starts from a choice of `count` layers that is over the limit.
-static ulna_status search_price(const chooser *work, size_t count, double least_error,
+// Starts from a choice of `count` layers that is over the limit, and may end with none.
+static ulna_status search_price(const chooser *work, size_t count, double *least_error,
                                 ulna_error *error) {
     ulna_quantizer *quantizer = work->quantizer;
     const double limit = quantizer->settings.max_error;
+    ULNA_TRY(probe_layers(work, error));
     bracket over = {work->total_saving * LEAST_HARM, count};
     bracket within = {work->total_saving / LEAST_HARM, 0};
     for (int step = 0; step < PRICE_STEPS; step++) {
@@ -228,32 +235,70 @@ static ulna_status search_price(const chooser *work, size_t count, double least_
             ulna_measured_error measured;
             ULNA_TRY(try_choice(work, &measured, error));
             is_within = measured.bound <= limit;
-            least_error = fmin(least_error, measured.bound);
+            *least_error = fmin(*least_error, measured.bound);
         }
         *(is_within ? &within : &over) = middle;
     }
-    if (within.count == 0) {
+    return choose_at(work, within.price, &count, error);
+}
+
+static double chosen_saving(const ulna_quantizer *quantizer) {
+    double saving = 0;
+    ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
+        saving += candidate->is_chosen ? fabs(candidate->saving) : 0;
+    }
+    return saving;
+}
+
+// Clipping outliers may be best with every layer quantized, and yet spoil one sample at each layer,
+// so that few can be chosen. This searches again with another clipping, and keeps the better
+// choice.
+static ulna_status search_again(const chooser *work, size_t count, size_t clipping,
+                                double *least_error, ulna_error *error) {
+    ulna_quantizer *quantizer = work->quantizer;
+    const ulna_clipping first_clipping = quantizer->clipping;
+    const double first_saving = chosen_saving(quantizer);
+    ulna_candidate *first;
+    ULNA_TRY_NEW(first, &quantizer->arena, quantizer->candidate_count, error);
+    memcpy(first, quantizer->candidates, quantizer->candidate_count * sizeof *first);
+    use_clipping(quantizer, clipping);
+    ULNA_TRY(search_price(work, count, least_error, error));
+    if (chosen_saving(quantizer) <= first_saving) {
+        quantizer->clipping = first_clipping;
+        memcpy(quantizer->candidates, first, quantizer->candidate_count * sizeof *first);
+    }
+    return ULNA_OK;
+}
+
+static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *error) {
+    ulna_quantizer *quantizer = work->quantizer;
+    const double limit = quantizer->settings.max_error;
+    ulna_measured_error measured;
+    ULNA_TRY(ulna_show_progress(quantizer, "Measuring the error", 0, 1, error));
+    ULNA_TRY(try_choice(work, &measured, error));
+    double bounds[CLIPPING_COUNT] = {measured.bound};
+    size_t best = 0;
+    if (quantizer->settings.scheme == ULNA_QUANTIZE_INT8 && count > 0) {
+        ULNA_TRY(try_clippings(work, bounds, error));
+        best = best_clipping(bounds, CLIPPING_COUNT);
+        use_clipping(quantizer, best);
+    }
+    double least_error = bounds[best];
+    if (quantizer->settings.all_layers || least_error <= limit) {
+        return ULNA_OK;
+    }
+    ULNA_TRY(search_price(work, count, &least_error, error));
+    if (best >= MILD_CLIPPING_COUNT && chosen_saving(quantizer) < work->total_saving / 2) {
+        ULNA_TRY(search_again(work, count, best_clipping(bounds, MILD_CLIPPING_COUNT), &least_error,
+                              error));
+    }
+    if (chosen_saving(quantizer) == 0) {
         return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
                          "no layer can be quantized within a max error of %g; the least that was "
                          "reached, with its margin, is %.2g. Nothing was written",
                          limit, least_error);
     }
-    return choose_at(work, within.price, &count, error);
-}
-
-static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *error) {
-    ulna_quantizer *quantizer = work->quantizer;
-    ulna_measured_error measured;
-    ULNA_TRY(ulna_show_progress(quantizer, "Measuring the error", 0, 1, error));
-    ULNA_TRY(try_choice(work, &measured, error));
-    if (quantizer->settings.scheme == ULNA_QUANTIZE_INT8 && count > 0) {
-        ULNA_TRY(tune_clipping(work, &measured, error));
-    }
-    if (quantizer->settings.all_layers || measured.bound <= quantizer->settings.max_error) {
-        return ULNA_OK;
-    }
-    ULNA_TRY(probe_layers(work, error));
-    return search_price(work, count, measured.bound, error);
+    return ULNA_OK;
 }
 
 // The layers that stay in float keep their weights in float16, if the limit has room for that.
@@ -292,8 +337,8 @@ ulna_status ulna_choose_layers(ulna_quantizer *quantizer, ulna_error *error) {
     ULNA_TRY(choose_at(&work, 0, &count, error));
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
         work.is_worthwhile[candidate - quantizer->candidates] = candidate->is_chosen;
-        work.total_saving += candidate->is_chosen ? fabs(candidate->saving) : 0;
     }
+    work.total_saving += chosen_saving(quantizer);
     if (quantizer->held_out_count > 0) {
         ULNA_TRY(meet_limit(&work, count, error));
         if (!quantizer->stores_halves && !quantizer->settings.all_layers) {
