@@ -57,7 +57,8 @@ static ulna_tensor *sum_constant(ulna_builder *builder, const ulna_tensor *weigh
 // Each output channel's sum of quantized `weights`, whose scale is 1.
 static ulna_tensor *sum_weights(ulna_builder *builder, ulna_tensor *weights, bool is_conv) {
     if (weights && weights->is_constant && ulna_dtype_bits(weights->type.dtype) == 8 &&
-        (is_conv || rank_of(weights) == 2) && ulna_tensor_count(weights) > 0) {
+        (is_conv ? rank_of(weights) > 2 : rank_of(weights) == 2) &&
+        ulna_tensor_count(weights) > 0) {
         return sum_constant(builder, weights, is_conv);
     }
     ulna_tensor *values = cast(builder, cast(builder, weights, ULNA_FLOAT32), ULNA_INT32);
