@@ -142,7 +142,7 @@ static void sample_doubles(const void *state, const ulna_share *share) {
         const char *source =
             job->entry_bytes
                 ? (const char *)x->data + ulna_quotient(point, entry_points) * job->entry_bytes
-                : NULL;
+                : ""; // An empty picture has no taps.
         double *sums = (double *)node->outputs[0]->data + point * channels;
         double coordinates[2] = {-1, -1};
         if (may_be_usual) {
