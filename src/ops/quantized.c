@@ -19,8 +19,8 @@ ulna_rounding ulna_rounding_for(const ulna_type *output, const ulna_clamp *clamp
 }
 
 ulna_dynamic_range ulna_dynamic_range_of(float min, float max) {
-    const float low = fminf(min, 0);
-    const float unit = (fmaxf(max, 0) - low) / 255;
+    const float low = min < 0 ? min : 0;
+    const float unit = ((max > 0 ? max : 0) - low) / 255;
     const float scale = unit > 0 && isfinite(unit) ? unit : 1;
     return (ulna_dynamic_range){scale, ulna_quantize(-low, scale, (ulna_rounding){0, 0, 255})};
 }

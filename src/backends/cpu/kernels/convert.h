@@ -29,7 +29,7 @@ typedef struct ulna_convert_kernels {
     // become integers by being quantized to uint8, and uint16 becomes int16 by losing 32,768.
     ulna_convert_kernel *to[ULNA_CONVERTED_DTYPES][ULNA_CONVERTED_DTYPES];
     ulna_convert_kernel *fake_quantize; // Quantizes floats, and dequantizes them again.
-    // Widens `*out_min` and `*out_max` to take in the floats.
+    // The least and the greatest of the floats and 0. NaN is left out.
     void (*span)(const float *values, int64_t count, float *out_min, float *out_max);
 } ulna_convert_kernels;
 

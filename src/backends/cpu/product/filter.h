@@ -118,8 +118,8 @@ static inline ulna_gemm ulna_filter_gemm(const ulna_filter *filter, const char *
 // The range of `count` floats, for quantizing them as they come.
 static inline ulna_dynamic_range ulna_cpu_range_of(const ulna_cpu *cpu, const float *values,
                                                    int64_t count) {
-    float min = 0;
-    float max = 0;
+    float min;
+    float max;
     cpu->kernels.convert->span(values, count, &min, &max);
     return ulna_dynamic_range_of(min, max);
 }

@@ -153,8 +153,8 @@ static bool may_round_weights(const needs *product, ulna_dtype dtype) {
     if (dtype != ULNA_FLOAT16 || operands->properties) {
         return dtype != ULNA_FLOAT16 || *operands->properties & ULNA_HAS_SMALL_WEIGHTS;
     }
-    float min = 0;
-    float max = 0;
+    float min;
+    float max;
     product->cpu->kernels.convert->span(weights->data, (int64_t)ulna_tensor_count(weights), &min,
                                         &max);
     return min >= -LARGEST_HALF && max <= LARGEST_HALF;

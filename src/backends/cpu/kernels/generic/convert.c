@@ -96,8 +96,8 @@ DEFINE_CONVERSION(f32_to_bytes, ULNA_FLOAT32, ULNA_UINT8)
 DEFINE_CONVERSION(fake_quantize, ULNA_FLOAT32, FAKE_QUANTIZED)
 
 static void span(const float *values, int64_t count, float *out_min, float *out_max) {
-    vf32 min = vf32_splat(*out_min);
-    vf32 max = vf32_splat(*out_max);
+    vf32 min = {0};
+    vf32 max = {0};
     int64_t i = 0;
     for (; i + 2 * LANES <= count; i += 2 * LANES) {
         const vf32 first = vf32_load(values + i);
@@ -105,16 +105,15 @@ static void span(const float *values, int64_t count, float *out_min, float *out_
         min = vf32_min(first, vf32_min(second, min));
         max = vf32_max(first, vf32_max(second, max));
     }
-    for (; i < count; i++) {
-        float value; // A file's weights may lie anywhere.
-        memcpy(&value, (const char *)values + i * sizeof value, sizeof value);
-        min = vf32_min(vf32_splat(value), min);
-        max = vf32_max(vf32_splat(value), max);
+    for (; i < count; i += LANES) {
+        const vf32 rest = vf32_load_some(values + i, count - i);
+        min = vf32_min(rest, min);
+        max = vf32_max(rest, max);
     }
-    for (int lane = 0; lane < LANES; lane++) {
-        *out_min = min[lane] < *out_min ? min[lane] : *out_min;
-        *out_max = max[lane] > *out_max ? max[lane] : *out_max;
-    }
+    COMBINE_LANES(min, vf32_min)
+    COMBINE_LANES(max, vf32_max)
+    *out_min = min[0];
+    *out_max = max[0];
 }
 
 static void spread(const ulna_rows *original, const int32_t *indexes) {
