@@ -159,7 +159,8 @@ static void drop_row_numbers(number_table *table) {
         }
     }
     size_t kept = 0;
-    for (const table_row *row = table->rows; row < table->rows + table->row_count; row++) {
+    for (size_t i = 0; i < table->row_count; i++) {
+        const table_row *row = &table->rows[i];
         const char *line_start = row->numbers->gap;
         memmove(table->numbers + kept, row->numbers + 1, (row->count - 1) * sizeof *row->numbers);
         table->numbers[kept].gap = line_start;
