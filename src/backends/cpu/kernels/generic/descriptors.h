@@ -12,7 +12,6 @@ enum {
 };
 
 // These belong to the complete instruction set that this one is, or adds to.
-#define FOR_BASE_ISA(name) ULNA_JOIN(name, ULNA_BASE_ISA)
 extern const ulna_convert_kernels FOR_BASE_ISA(ulna_convert);
 extern const ulna_gemm_kernel FOR_BASE_ISA(ulna_gemm_f32);
 extern const ulna_gemm_kernel FOR_BASE_ISA(ulna_gemm_i16);

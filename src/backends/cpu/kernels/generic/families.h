@@ -5,6 +5,9 @@
 
 #include "backends/cpu/kernels/vector.h"
 
+// A name from the complete set of kernels that this one adds to, or is.
+#define FOR_BASE_ISA(name) ULNA_JOIN(name, ULNA_BASE_ISA)
+
 // Begins the function of the file NAME.c: ULNA_FILL(NAME) { kernels->... }. The linker keeps cold
 // functions together, so filling the table does not page in every kernel.
 #define ULNA_FILL(family)                                                                          \

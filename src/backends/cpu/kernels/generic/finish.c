@@ -1,8 +1,38 @@
-// Turns rows of plain sums into the less common types of result.
+// Turns sums that are in memory into results: spilled tiles, and rows of the less common types.
 #include "backends/cpu/kernels/generic/lanes.h"
+#include "backends/cpu/kernels/generic/store_tile.h"
 #include "backends/cpu/kernels/store.h"
 
 typedef double lane_doubles __attribute__((vector_size(LANES * sizeof(double))));
+
+ULNA_INLINE void store_spilled(const ulna_store *original, ulna_store_kind kind, bool is_float,
+                               const vi32 *sums, int rows, int vectors, int64_t row, int64_t column,
+                               int64_t columns) {
+    const ulna_store store = *original;
+    const int64_t whole = columns < vectors * LANES ? columns / LANES : vectors;
+    for (int r = 0; r < rows; r++) {
+        for (int v = 0; v < whole; v++) {
+            store_vector(&store, kind, is_float, sums[r * vectors + v], row + r, column + v * LANES,
+                         LANES);
+        }
+    }
+    for (int r = 0; r < rows && whole < vectors; r++) {
+        store_vector(&store, kind, is_float, sums[r * vectors + whole], row + r,
+                     column + whole * LANES, columns & (LANES - 1));
+    }
+}
+
+void store_ragged(const ulna_store *store, bool is_float, const vi32 *sums, int rows, int vectors,
+                  int64_t row, int64_t column, int64_t columns) {
+    if (store->kind == ULNA_STORE_CLAMPED) {
+        store_spilled(store, ULNA_STORE_CLAMPED, true, sums, rows, vectors, row, column, columns);
+    } else if (store->kind == ULNA_STORE_QUANTIZED && !is_float) {
+        store_spilled(store, ULNA_STORE_QUANTIZED, false, sums, rows, vectors, row, column,
+                      columns);
+    } else {
+        store_spilled(store, store->kind, is_float, sums, rows, vectors, row, column, columns);
+    }
+}
 
 ULNA_INLINE vf32 clamp(const ulna_store *store, vf32 value) {
     return vf32_clamp(value, vf32_splat(store->min), vf32_splat(store->max));

@@ -62,37 +62,11 @@ ULNA_INLINE int64_t lanes_of(int v, int vectors, int64_t last_lanes) {
     return v == vectors - 1 ? last_lanes : LANES;
 }
 
-// Without masks, a tile whose last vector is not full goes through memory, to keep the tiles small.
-ULNA_INLINE void store_spilled(const ulna_store *original, ulna_store_kind kind, bool is_float,
-                               const vi32 *sums, int rows, int vectors, int64_t row, int64_t column,
-                               int64_t columns) {
-    const ulna_store store = *original;
-    const int64_t whole = columns < vectors * LANES ? columns / LANES : vectors;
-    for (int r = 0; r < rows; r++) {
-        for (int v = 0; v < whole; v++) {
-            store_vector(&store, kind, is_float, sums[r * vectors + v], row + r, column + v * LANES,
-                         LANES);
-        }
-    }
-    for (int r = 0; r < rows && whole < vectors; r++) {
-        store_vector(&store, kind, is_float, sums[r * vectors + whole], row + r,
-                     column + whole * LANES, columns & (LANES - 1));
-    }
-}
-
-static __attribute__((noinline, unused)) void store_ragged(const ulna_store *store, bool is_float,
-                                                           const vi32 *sums, int rows, int vectors,
-                                                           int64_t row, int64_t column,
-                                                           int64_t columns) {
-    if (store->kind == ULNA_STORE_CLAMPED) {
-        store_spilled(store, ULNA_STORE_CLAMPED, true, sums, rows, vectors, row, column, columns);
-    } else if (store->kind == ULNA_STORE_QUANTIZED) {
-        store_spilled(store, ULNA_STORE_QUANTIZED, is_float, sums, rows, vectors, row, column,
-                      columns);
-    } else {
-        store_spilled(store, store->kind, is_float, sums, rows, vectors, row, column, columns);
-    }
-}
+// Stores a tile that has been spilled to memory. Without masks, one whose last vector is not full
+// goes this way, to keep the tiles small.
+#define store_ragged FOR_BASE_ISA(ulna_store_ragged)
+void store_ragged(const ulna_store *store, bool is_float, const vi32 *sums, int rows, int vectors,
+                  int64_t row, int64_t column, int64_t columns);
 
 // A bound costs as much as a multiply-add, which shows in a shallow product, so an infinite one is
 // left out.
