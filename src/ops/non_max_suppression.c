@@ -2,6 +2,7 @@
 #include "ops/detection.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/arithmetic.h"
 #include "ops/checks.h"
@@ -96,9 +97,13 @@ static void suppress_class(const ulna_node *node, int64_t part, ulna_overlap_tes
 
     int32_t *kept_positions = (int32_t *)node->outputs[0]->data + part * most;
     float *kept_scores = (float *)node->outputs[1]->data + part * most;
-    for (int64_t i = 0; i < most; i++) {
-        kept_positions[i] = i < kept_count ? kept[i].position : -1;
-        kept_scores[i] = i < kept_count ? kept[i].score : 0;
+    if (most > 0) {
+        memset(kept_positions, -1, most * sizeof *kept_positions);
+        memset(kept_scores, 0, most * sizeof *kept_scores);
+    }
+    for (int64_t i = 0; i < kept_count; i++) {
+        kept_positions[i] = kept[i].position;
+        kept_scores[i] = kept[i].score;
     }
 }
 

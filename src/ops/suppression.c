@@ -43,6 +43,20 @@ ulna_candidate ulna_ranking_pop(ulna_ranking *heap) {
     return best;
 }
 
+enum {
+    SCORE_BLOCK = 16 // A loop of constant length is vectorized.
+};
+
+static bool any_passes(const char *scores, float least) {
+    int passes = 0;
+    for (int i = 0; i < SCORE_BLOCK; i++) {
+        float score;
+        memcpy(&score, scores + i * sizeof score, sizeof score);
+        passes |= -(score >= least);
+    }
+    return passes;
+}
+
 // Whether a score passes is unpredictable, so each is written and only some are counted.
 void ulna_ranking_fill(ulna_ranking *heap, const ulna_score_line *given, float threshold,
                        bool or_equal) {
@@ -57,12 +71,20 @@ void ulna_ranking_fill(ulna_ranking *heap, const ulna_score_line *given, float t
                                                : NAN;
     ulna_candidate *next = heap->items;
     const bool has_floats = scores.type.dtype == ULNA_FLOAT32;
-    for (int32_t i = 0; has_floats && i < line.count; i++) {
-        float score;
-        memcpy(&score, (const char *)scores.data + (line.first + i * line.stride) * 4, 4);
-        next->score = score;
-        next->position = i;
-        next += score >= least;
+    for (int64_t first = 0; has_floats && first < line.count; first += SCORE_BLOCK) {
+        const char *values = (const char *)scores.data + line.first * 4;
+        const int64_t end = ulna_min(first + SCORE_BLOCK, line.count);
+        if (line.stride == 1 && end - first == SCORE_BLOCK &&
+            !any_passes(values + first * 4, least)) {
+            continue;
+        }
+        for (int64_t i = first; i < end; i++) {
+            float score;
+            memcpy(&score, values + i * line.stride * 4, 4);
+            next->score = score;
+            next->position = (int32_t)i;
+            next += score >= least;
+        }
     }
     for (int32_t i = 0; !has_floats && i < line.count; i++) {
         const int64_t index = line.first + i * line.stride;

@@ -45,3 +45,59 @@ def test_a_wide_3x3_convolution_of_a_small_picture(inputs, outputs, batch, side)
     for threads in ("1", "3"):
         (y,) = run(*case, "-b", "cpu", "-t", threads)
         np.testing.assert_allclose(y, peer(*case)[0], atol=3e-5)
+
+
+@pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize("columns", [33, 48, 63, 4101])
+def test_the_peak_of_a_softmax_may_be_in_a_ragged_end(operator, columns):
+    x = RANDOM.normal(size=(11, columns)).astype(np.float32) - 200
+    x[::2, -1] += 100
+    x[1, -2] = -np.inf
+    case = one_node(operator, [x])
+    np.testing.assert_allclose(run(*case, "-b", "cpu")[0], peer(*case)[0], rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [6, 8, 14, 32, 34])
+def test_every_other_float_of_a_short_line_is_taken(width):
+    x = RANDOM.normal(size=(1, 5, 6, width)).astype(np.float32)
+    case = one_node("SpaceToDepth", [x], blocksize=2)
+    np.testing.assert_array_equal(run(*case, "-b", "cpu")[0], peer(*case)[0], strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("inner", [1, 3, 70])
+@pytest.mark.parametrize("time_axis", [0, 1])
+def test_a_sequence_may_be_reversed_wholly_in_part_or_not_at_all(time_axis, inner, dtype):
+    lengths = np.array([0, 1, 200, 77, 199])
+    x = RANDOM.integers(0, 256, (200, 5, inner)).astype(dtype)
+    wanted = x.copy()
+    for entry, length in enumerate(lengths):
+        wanted[:length, entry] = x[:length, entry][::-1]
+    operands = [x.swapaxes(0, time_axis).copy(), lengths]
+    case = one_node("ReverseSequence", operands, time_axis=time_axis, batch_axis=1 - time_axis)
+    (y,) = run(*case, "-b", "cpu", "-t", "3")
+    np.testing.assert_array_equal(y.swapaxes(0, time_axis), wanted, strict=True)
+
+
+@pytest.mark.parametrize("position", [0, 15, 16, 47, 48, 52])
+def test_suppression_finds_the_only_score_that_passes(position):
+    boxes = RANDOM.random((1, 53, 4), np.float32)
+    scores = np.full((1, 2, 53), 0.5, np.float32)
+    scores[0, 1, position] = 0.6
+    limits = fixed([10]), fixed(np.float32([0.5])), fixed(np.float32([0.5]))
+    (y,) = run(*one_node("NonMaxSuppression", [boxes, scores, *limits]), "-b", "cpu")
+    assert y.tolist() == [[0, 1, position]]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("channels", [2, 7, 16, 33, 63])
+def test_each_byte_of_a_narrow_picture_counts_once_in_its_mean(channels, dtype):
+    """Each unit of the sum is one of the result, whose scale is that much finer."""
+    x = np.full((2, 64, 64, channels), 100, dtype)
+    x[0, 0, 0] += 3
+    x[1, -1, -4:] += RANDOM.integers(0, 6, (4, channels)).astype(dtype)
+    x[:, 32] += RANDOM.integers(0, 2, (2, 64, channels)).astype(dtype)
+    types = fixed(1, np.float32), fixed(100, dtype), fixed(1 / 4096, np.float32), fixed(0, dtype)
+    case = one_node("com.microsoft:QLinearGlobalAveragePool", [x, *types], channels_last=1)
+    wanted = (x - dtype(100)).sum(axis=(1, 2), keepdims=True).astype(dtype)
+    np.testing.assert_array_equal(run(*case, "-b", "cpu")[0], wanted, strict=True)

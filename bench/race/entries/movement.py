@@ -118,6 +118,8 @@ def _indexing() -> Iterator[Entry]:
     yield lite("DYNAMIC_UPDATE_SLICE", f32(1, 4, 512, 64), f32(1, 4, 1, 64), start)
     yield lite("DYNAMIC_UPDATE_SLICE", f32(1, 128, 128, 8), f32(1, 32, 32, 8), start)
     yield onnx("ReverseSequence", f32(200, 8, 128), i64(8).within(100, 200))
+    yield onnx("ReverseSequence", f32(200, 160), i64(160).within(100, 200))
+    yield onnx("SpaceToDepth", f32(1, 128, 32, 32), blocksize=2)
     yield onnx("NonZero", bools(256, 256)), lite("WHERE", bools(256, 256)).giving(i64)
     yield onnx("NonZero", onnx("Greater", f32(100000), given(3.9, "float32")))
     yield onnx("Compress", f32(8400, 6), bools(8400), axis=0)

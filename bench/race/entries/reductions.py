@@ -85,7 +85,7 @@ def _reductions() -> Iterator[Entry]:
     yield onnx("ReduceSum", i64(*_TOKENS), given([1]))
     yield onnx("ReduceMax", u8(*_TOKENS), last)
     yield lite("REDUCE_ANY/Reducer", bools(512, 512), given([1], "int32"))
-    for x in (qi8(1, 7, 7, 1280), qi8(1, 56, 56, 96), qi16(1, 14, 14, 480)):
+    for x in (qi8(1, 7, 7, 1280), qi8(1, 56, 56, 96), qi8(1, 80, 80, 8), qi16(1, 14, 14, 480)):
         yield lite("MEAN/Reducer", x.within(0, x.high), given([1, 2], "int32"))
 
 

@@ -21,6 +21,13 @@ typedef struct ulna_reduction {
     ptrdiff_t target_stride_bytes;
 } ulna_reduction;
 
+// Whether each window is one long, dense run of rows, so that several taps may be taken as one.
+static inline bool ulna_reduction_is_long_run(const ulna_reduction *reduction, int element_bytes) {
+    return reduction->lines == 1 && reduction->columns > 1 &&
+           reduction->tap_bytes == reduction->columns * element_bytes &&
+           reduction->taps * reduction->tap_bytes >= 4096;
+}
+
 typedef struct ulna_reduction_settings {
     // XORed with bytes, and with a maximum afterwards. It makes them unsigned for a sum and signed
     // for a maximum, and a minimum into a maximum.

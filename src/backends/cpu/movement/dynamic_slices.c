@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backends/cpu/movement/copy.h"
+#include "backends/cpu/movement/move.h"
 #include "backends/cpu/operators.h"
 #include "ops/indexing.h"
 
@@ -55,6 +56,7 @@ ULNA_DEFINE_CPU_OPERATOR(update_slice, ulna_cpu_supports_moving, NULL);
 
 // Both axes count in runs: all that lies within the later of the two.
 typedef struct sequence_job {
+    const ulna_kernels *kernels;
     const ulna_node *node;
     ulna_lanes batch;
     ulna_lanes time;
@@ -74,24 +76,36 @@ static ulna_status check_lengths(const void *state, ulna_error *error) {
     return ULNA_OK;
 }
 
-static void reverse_runs(const void *state, const ulna_share *share) {
+// The items are the sequences.
+static void reverse_sequences(const void *state, const ulna_share *share) {
     const sequence_job *job = state;
     const char *x = job->node->inputs[0]->data;
     char *output = job->node->outputs[0]->data;
-    for (int64_t run = share->first; run < share->end; run++) {
-        const int64_t entry = run / job->batch.inner % job->batch.size;
-        const int64_t time = run / job->time.inner % job->time.size;
-        const int64_t length = ulna_get_index(job->node->inputs[1], entry);
-        const int64_t mirror = time < length ? length - 1 - time : time;
-        memcpy(output + run * job->run_bytes,
-               x + (run + (mirror - time) * job->time.inner) * job->run_bytes, job->run_bytes);
+    const int bytes = ulna_element_bytes(job->node->inputs[0]);
+    const ptrdiff_t stride = job->time.inner * job->run_bytes;
+    ulna_move move = {bytes, .columns = {job->run_bytes / bytes, bytes, bytes}};
+    for (int64_t sequence = share->first; sequence < share->end; sequence++) {
+        const int64_t run = ulna_lane_index(job->time, sequence, 0);
+        const int64_t length =
+            ulna_get_index(job->node->inputs[1], run / job->batch.inner % job->batch.size);
+        const ptrdiff_t start = run * job->run_bytes;
+        const ptrdiff_t end = start + length * stride;
+        if (length > 0) {
+            move.rows = (ulna_move_axis){length, -stride, stride};
+            ulna_move_run(job->kernels, &move, x + end - stride, output + start);
+        }
+        if (length < job->time.size) {
+            move.rows = (ulna_move_axis){job->time.size - length, stride, stride};
+            ulna_move_run(job->kernels, &move, x + end, output + end);
+        }
     }
 }
 
 static ulna_status add_reverse_sequence(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
     const ulna_reverse_sequence_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
-    sequence_job job = {node, ulna_lanes_of(&x->shape, attrs->batch_axis, attrs->batch_axis),
+    sequence_job job = {&jobs->cpu->kernels, node,
+                        ulna_lanes_of(&x->shape, attrs->batch_axis, attrs->batch_axis),
                         .time = ulna_lanes_of(&x->shape, attrs->time_axis, attrs->time_axis)};
     const int64_t run = ulna_min(job.batch.inner, job.time.inner);
     const int64_t runs = ulna_shape_count(&x->shape) / run;
@@ -100,10 +114,10 @@ static ulna_status add_reverse_sequence(ulna_jobs *jobs, ulna_node *node, ulna_e
     job.run_bytes = run * ulna_element_bytes(x);
     ULNA_TRY(ulna_jobs_add(jobs, &(ulna_job){.check = check_lengths, ULNA_STATE(job)}, error));
     return ulna_jobs_add(jobs,
-                         &(ulna_job){.work = reverse_runs,
+                         &(ulna_job){.work = reverse_sequences,
                                      ULNA_STATE(job),
-                                     .items = runs,
-                                     .cycles = (double)runs * (60 + (double)job.run_bytes / 16)},
+                                     .items = runs / job.time.size,
+                                     .cycles = (double)runs * (4 + (double)job.run_bytes / 16)},
                          error);
 }
 

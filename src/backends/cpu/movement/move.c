@@ -345,10 +345,27 @@ static void zip_bytes(const ulna_kernels *kernels, const ulna_move *move, const 
 
 static void skip_quads(const ulna_kernels *kernels, const ulna_move *move, const char *source,
                        char *target) {
+    const ulna_move_axis rows = move->rows;
+    const int64_t last = move->columns.size * 4 - VECTOR_BYTES;
     if (move->columns.size > kernels->lanes) {
         kernels->movement->skip(move, source, target);
-    } else {
+        return;
+    }
+    if (last < 0) {
         move_spaced(kernels, move, source, target);
+        return;
+    }
+    for (int64_t row = 0; row < rows.size; row++) {
+        for (int64_t next = 0; next < last + VECTOR_BYTES; next += VECTOR_BYTES) {
+            const int64_t offset = ulna_min(next, last);
+            const char *from = source + row * rows.source_stride_bytes + 2 * offset;
+            quads_vector a;
+            quads_vector b; // It starts an element early, so as not to pass the row's end.
+            memcpy(&a, from, sizeof a);
+            memcpy(&b, from + VECTOR_BYTES - 4, sizeof b);
+            const quads_vector picked = __builtin_shufflevector(a, b, 0, 2, 5, 7);
+            memcpy(target + row * rows.target_stride_bytes + offset, &picked, sizeof picked);
+        }
     }
 }
 

@@ -163,10 +163,8 @@ static void run_side_by_side(const ulna_reducer *reducer, const ulna_reduction *
 static bool has_narrow_extremes(const ulna_reducer *reducer, const ulna_reduction *reduction) {
     return reducer->kernel &&
            (reducer->spec.kind == ULNA_REDUCE_MAX || reducer->spec.kind == ULNA_REDUCE_MIN) &&
-           reduction->lines == 1 && reduction->columns > 1 &&
            reduction->columns < 2 * reducer->width &&
-           reduction->tap_bytes == reduction->columns * reducer->input_bytes &&
-           reduction->taps * reduction->tap_bytes >= 4 * JOINED_BYTES;
+           ulna_reduction_is_long_run(reduction, reducer->input_bytes);
 }
 
 // Several such taps make one wide one. Its results, and the taps left over, are reduced again.
@@ -195,6 +193,13 @@ static void run_in_two_rounds(const ulna_reducer *reducer, const ulna_reduction 
     }
 }
 
+// A fold joins narrow taps. The kernel on bytes does so itself, if they are many.
+static bool has_taps_for_a_fold(const ulna_reducer *reducer, const ulna_reduction *reduction) {
+    return reduction->columns > 1 && 2 * reduction->columns <= reducer->width &&
+           reduction->taps >= FOLD_WIDTH && ulna_fold_joins_taps(&reducer->fold, reduction) &&
+           !(reducer->input_bytes == 1 && ulna_reduction_is_long_run(reduction, 1));
+}
+
 void ulna_reducer_run(const ulna_reducer *reducer, ulna_reduction *reduction) {
     reduction->divisor = reducer->spec.kind == ULNA_REDUCE_MEAN ? reduction->divisor : 1;
     const int64_t columns = reduction->columns;
@@ -214,8 +219,7 @@ void ulna_reducer_run(const ulna_reducer *reducer, ulna_reduction *reduction) {
         run_at_every_element(reducer, reduction);
     } else if (has_narrow_extremes(reducer, reduction)) {
         run_in_two_rounds(reducer, reduction);
-    } else if (columns > 1 && 2 * columns <= reducer->width && reduction->taps >= FOLD_WIDTH &&
-               ulna_fold_joins_taps(&reducer->fold, reduction)) {
+    } else if (has_taps_for_a_fold(reducer, reduction)) {
         ulna_fold_run(&reducer->fold, reduction);
     } else {
         run_directly(reducer, reduction);

@@ -49,47 +49,78 @@ ULNA_INLINE void finish_softmax(char *values, vf32 factor, vf32 offset, int64_t 
                     vf32_fma(vf32_load_some(values + column * 4, count), factor, offset), count);
 }
 
-static float scale_row(const ulna_softmax *softmax, int64_t row) {
-    const char *source = softmax->plane.source + row * softmax->plane.stride_bytes;
-    char *target = softmax->plane.target + row * softmax->plane.stride_bytes;
-    const int64_t columns = softmax->plane.columns;
-    const float beta = softmax->beta;
+// A row between its passes. Its ragged end waits here and not in the target, since a processor is
+// slow to load part of a vector that it has just stored.
+typedef struct softmax_row {
+    vf32 end;
+    char *values;
+    float statistic; // The largest logit, and then the sum of the powers.
+} softmax_row;
+
+ULNA_INLINE void scale_row(const char *source, float beta, int64_t whole, int rest,
+                           softmax_row *row) {
     vf32 largest = vf32_splat(-INFINITY);
-    EACH_VECTOR(columns, scale_logits, source, beta, target, &largest);
+    if (rest) {
+        largest = row->end =
+            first_lanes(vf32_load_some(source + whole * 4, rest) * beta, rest, -INFINITY);
+    }
+    for (int64_t column = 0; column < whole; column += LANES) {
+        scale_logits(source, beta, row->values, &largest, column, LANES);
+    }
     COMBINE_LANES(largest, vf32_max)
-    return largest[0];
+    row->statistic = largest[0];
 }
 
-static float exponentiate_row(char *values, int64_t columns, float largest, bool is_log) {
+ULNA_INLINE void exponentiate_row(int64_t whole, int rest, bool is_log, softmax_row *row) {
+    const vf32 largest = vf32_splat(row->statistic);
+    char *values = row->values;
     vf32 total = {0};
-    for (int64_t first = 0; first < columns; first += CHUNK_ELEMENTS) {
-        const int64_t count = ulna_min(CHUNK_ELEMENTS, columns - first);
+    if (rest) {
+        exponentiate((char *)&row->end, largest, is_log, &total, 0, LANES);
+        total = first_lanes(total, rest, 0);
+    }
+    for (int64_t column = 0; column < whole;) {
         vf32 sum = {0};
-        EACH_VECTOR(count, exponentiate, values + first * 4, vf32_splat(largest), is_log, &sum);
+        for (const int64_t end = ulna_min(column + CHUNK_ELEMENTS, whole); column < end;
+             column += LANES) {
+            exponentiate(values, largest, is_log, &sum, column, LANES);
+        }
         total += sum;
     }
-    return vf32_sum_lanes(total);
+    row->statistic = vf32_sum_lanes(total);
 }
 
-static void softmax_rows(const ulna_softmax *softmax) {
-    const ulna_plane plane = softmax->plane;
-    for (int64_t first = 0, rows; first < plane.rows; first += rows) {
-        rows = ulna_min(batch_rows(&plane), plane.rows - first);
-        char *target = plane.target + first * plane.stride_bytes;
-        float statistics[BATCH_ROWS];
-        for (int64_t i = 0; i < rows; i++) {
-            statistics[i] = scale_row(softmax, first + i);
+ULNA_INLINE void finish_row(int64_t whole, int rest, bool is_log, const softmax_row *row) {
+    char *values = row->values;
+    vf32 factor;
+    vf32 offset;
+    settle_sum(vf32_splat(row->statistic), is_log, &factor, &offset);
+    for (int64_t column = 0; column < whole; column += LANES) {
+        finish_softmax(values, factor, offset, column, LANES);
+    }
+    if (rest) {
+        vf32_store_some(values + whole * 4, vf32_fma(row->end, factor, offset), rest);
+    }
+}
+
+static void softmax_rows(const ulna_softmax *original) {
+    const ulna_softmax softmax = *original;
+    const ulna_plane plane = softmax.plane;
+    const int rest = (int)(plane.columns & (LANES - 1));
+    const int64_t whole = plane.columns - rest;
+    for (int64_t first = 0, count; first < plane.rows; first += count) {
+        count = ulna_min(batch_rows(&plane), plane.rows - first);
+        softmax_row rows[BATCH_ROWS];
+        for (int64_t i = 0; i < count; i++) {
+            const ptrdiff_t offset = (first + i) * plane.stride_bytes;
+            rows[i].values = plane.target + offset;
+            scale_row(plane.source + offset, softmax.beta, whole, rest, &rows[i]);
         }
-        for (int64_t i = 0; i < rows; i++) {
-            statistics[i] = exponentiate_row(target + i * plane.stride_bytes, plane.columns,
-                                             statistics[i], softmax->is_log);
+        for (int64_t i = 0; i < count; i++) {
+            exponentiate_row(whole, rest, softmax.is_log, &rows[i]);
         }
-        for (int64_t i = 0; i < rows; i++) {
-            vf32 factor;
-            vf32 offset;
-            settle_sum(vf32_splat(statistics[i]), softmax->is_log, &factor, &offset);
-            EACH_VECTOR(plane.columns, finish_softmax, target + i * plane.stride_bytes, factor,
-                        offset);
+        for (int64_t i = 0; i < count; i++) {
+            finish_row(whole, rest, softmax.is_log, &rows[i]);
         }
     }
 }

@@ -338,11 +338,10 @@ ULNA_INLINE void reduce_along(ulna_reduction_kind kind, const ulna_reduction *re
 
 // Sums a whole vector of bytes at each tap, in 16 bits for as long as those hold it. Total i is of
 // the columns that are i more than a multiple of four.
-ULNA_INLINE void sum_byte_vector(const ulna_reduction *reduction, const ending *end,
-                                 const char *source, char *target) {
+ULNA_OUT_OF_LINE void add_byte_vectors(const ulna_reduction *reduction, const ending *end,
+                                       const char *source, vi32 totals[4]) {
     typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
     const vi32 flip = (vi32)((vu32)end->flip * 0x01010101U);
-    vi32 totals[4] = {0};
     for (int64_t line = 0, tap = 0; line < reduction->lines;) {
         vu16 pairs = {0};
         vu16 odd = {0};
@@ -364,6 +363,12 @@ ULNA_INLINE void sum_byte_vector(const ulna_reduction *reduction, const ending *
         totals[2] += (vi32)(even >> 16);
         totals[3] += (vi32)((vu32)odd >> 16);
     }
+}
+
+ULNA_INLINE void sum_byte_vector(const ulna_reduction *reduction, const ending *end,
+                                 const char *source, char *target) {
+    vi32 totals[4] = {0};
+    add_byte_vectors(reduction, end, source, totals);
     vu32 results = {0};
     ULNA_UNROLL
     for (int i = 0; i < 4; i++) {
@@ -385,6 +390,35 @@ ULNA_INLINE void sum_byte_rows(const ulna_reduction *reduction, const ending *en
     }
 }
 
+// Several narrow taps make a vector. Those that are too near the end for that are added singly.
+static void sum_joined_bytes(const ulna_reduction *reduction, const ending *end) {
+    const int64_t columns = reduction->columns;
+    const int64_t bytes = reduction->taps * columns;
+    ulna_reduction wide = *reduction;
+    wide.tap_bytes = VECTOR_BYTES - VECTOR_BYTES % columns;
+    wide.taps = (bytes - VECTOR_BYTES) / wide.tap_bytes + 1;
+    for (int64_t output = 0; output < reduction->outputs; output++) {
+        const char *source = reduction->source + output * reduction->source_stride_bytes;
+        vi32 totals[4] = {0};
+        add_byte_vectors(&wide, end, source, totals);
+        int32_t sums[VECTOR_BYTES] = {0};
+        for (int64_t i = 0, column = 0; i < wide.tap_bytes; i++) {
+            sums[column] += totals[i % 4][i / 4];
+            column = column + 1 < columns ? column + 1 : 0;
+        }
+        for (int64_t i = wide.taps * wide.tap_bytes, column = 0; i < bytes; i++) {
+            sums[column] += (uint8_t)source[*reduction->line_offsets + i] ^ end->flip[0];
+            column = column + 1 < columns ? column + 1 : 0;
+        }
+        char *target = reduction->target + output * reduction->target_stride_bytes;
+        for (int64_t column = 0; column < columns; column += LANES) {
+            const vf32 units = vf32_from_int(vi32_load(sums + column) - end->offset) * end->factor;
+            vi32_store_some_bytes(target + column, vi32_round(units, end->rounding),
+                                  columns - column);
+        }
+    }
+}
+
 ULNA_INLINE void run_reduction(ulna_reduction_kind kind, const ulna_reduction *original,
                                const ulna_reduction_settings *settings) {
     const ulna_reduction reduction = *original;
@@ -396,6 +430,10 @@ ULNA_INLINE void run_reduction(ulna_reduction_kind kind, const ulna_reduction *o
     }
     if (kind == ULNA_REDUCTION_BYTE_SUM && reduction.columns >= VECTOR_BYTES) {
         sum_byte_rows(&reduction, &end);
+        return;
+    }
+    if (kind == ULNA_REDUCTION_BYTE_SUM && ulna_reduction_is_long_run(&reduction, 1)) {
+        sum_joined_bytes(&reduction, &end);
         return;
     }
     if (reduction.columns >= width(kind)) {
