@@ -37,7 +37,7 @@ ULNA_INLINE vi32 load_group(const ulna_depthwise *line, const char *const *lines
 // A vector of channels, on its way along the line.
 typedef struct cursor {
     const char *lines[MAX_TAPS];
-    int64_t x;
+    ptrdiff_t x;
     ptrdiff_t offset;
     const char *weights;
     vi32 bias;
