@@ -1,15 +1,31 @@
 // Copies the input that a block sees into scratch memory, padded and in the kernel's type.
-#include <string.h>
-
+#include "backends/cpu/movement/move.h"
 #include "backends/cpu/product/direct.h"
 
-// Stages `count` pixels that are `step` apart, splitting them where their range changes.
-static void stage_pixels(const ulna_direct_run *run, int64_t pixel, int64_t step, int64_t count,
-                         char *target) {
+// Lines that are staged alike.
+typedef struct line_group {
+    int64_t count;
+    int64_t first_pixel; // Of the input. Below 0, the lines are padding.
+    int64_t pixels_apart;
+    char *target;
+    uint16_t padding; // A pair of 8-bit values, or one of 16 bits.
+} line_group;
+
+// Whether the pixels that a line needs are one run, in the input and when staged, with one range.
+static bool has_dense_lines(const ulna_direct_run *run) {
+    return !run->ranges && !run->direct->axes[ULNA_WIDTH].taps_apart &&
+           run->direct->product.filter.layout->input != ULNA_BLOCKS;
+}
+
+// Stages `count` pixels of each line, which are `step` apart. Unless the lines are dense there is
+// only one, and it is split where its range changes.
+static void stage_pixels(const ulna_direct_run *run, const line_group *lines, int64_t x,
+                         int64_t step, int64_t count, char *target) {
     const ulna_direct *direct = run->direct;
     const ulna_product *product = &direct->product;
     const int64_t channels = product->operands.groups * product->operands.group_inputs;
     const int64_t pixel_bytes = channels * product->input_bytes;
+    int64_t pixel = lines->first_pixel + x;
     ulna_rows rows = {
         .rows = count,
         .columns = channels,
@@ -19,6 +35,15 @@ static void stage_pixels(const ulna_direct_run *run, int64_t pixel, int64_t step
         .flip = product->filter.flip,
         .zero_point = ulna_unsigned_zero_point(product->operands.input, 0),
     };
+    if (has_dense_lines(run)) {
+        rows.rows = lines->count;
+        rows.columns *= count;
+        rows.source = run->input + (pixel - run->first_pixel) * pixel_bytes;
+        rows.source_stride_bytes = lines->pixels_apart * pixel_bytes;
+        rows.target_stride_bytes = direct->axes[ULNA_HEIGHT].stride_bytes;
+        product->filter.pack_input(&rows);
+        return;
+    }
     for (; count > 0; count -= rows.rows) {
         if (run->ranges) {
             const ulna_dynamic_range *range = &run->ranges[pixel / direct->range_pixels];
@@ -33,21 +58,20 @@ static void stage_pixels(const ulna_direct_run *run, int64_t pixel, int64_t step
     }
 }
 
-// `pattern` is a pair of 8-bit values, or one of 16 bits.
-static void pad(char *target, uint16_t pattern, int64_t bytes) {
-    if (pattern >> 8 == (pattern & 0xFF)) {
-        memset(target, pattern, bytes);
-        return;
-    }
-    for (int64_t i = 0; i < bytes; i += sizeof pattern) {
-        memcpy(target + i, &pattern, sizeof pattern);
+// Fills `pixels` of each line.
+static void pad(const ulna_direct *direct, const line_group *lines, int64_t pixels, char *target) {
+    const int bytes = lines->padding >> 8 == (lines->padding & 0xFF) ? 1 : 2;
+    const int64_t count = pixels * direct->axes[ULNA_WIDTH].stride_bytes >> (bytes - 1);
+    if (count > 0) {
+        const ulna_move fill = {
+            bytes, {lines->count, 0, direct->axes[ULNA_HEIGHT].stride_bytes}, {count, 0, bytes}};
+        ulna_move_run(&direct->product.cpu->kernels, &fill, &lines->padding, target);
     }
 }
 
-// Stages one line, left to right, since the kernels write past their end. A `line_pixel` below 0
-// means that the line is padding.
-static void stage_line(const ulna_direct_run *run, int64_t line_pixel, int64_t first_output,
-                       int64_t outputs, uint16_t padding, char *target) {
+// The kernels write past their end, so this goes left to right and pads last.
+static void stage_lines(const ulna_direct_run *run, const line_group *lines, int64_t first_output,
+                        int64_t outputs) {
     const ulna_window_axis *axis = &run->direct->product.window.axes[ULNA_WIDTH];
     const ulna_direct_axis *layout = &run->direct->axes[ULNA_WIDTH];
     const int64_t length = ulna_direct_run_length(axis, layout->taps_apart, outputs);
@@ -55,7 +79,7 @@ static void stage_line(const ulna_direct_run *run, int64_t line_pixel, int64_t f
     for (int64_t tap = 0; tap < (layout->taps_apart ? axis->taps : 1); tap++) {
         const int64_t x = first_output * axis->stride + tap * axis->dilation - axis->pad_before;
         int64_t first = ulna_max(-x, 0);
-        int64_t end = line_pixel < 0 ? 0 : ulna_max(axis->input - x, 0);
+        int64_t end = lines->first_pixel < 0 ? 0 : ulna_max(axis->input - x, 0);
         if (step > 1) {
             first = ulna_divide_up(first, step);
             end = ulna_divide_up(end, step);
@@ -63,16 +87,13 @@ static void stage_line(const ulna_direct_run *run, int64_t line_pixel, int64_t f
         end = ulna_min(end, length);
         first = ulna_min(first, end);
 
-        char *staged = target + tap * layout->tap_bytes;
-        if (first > 0) {
-            pad(staged, padding, first * layout->stride_bytes);
+        char *staged = lines->target + tap * layout->tap_bytes;
+        if (first < end) {
+            stage_pixels(run, lines, x + first * step, step, end - first,
+                         staged + first * layout->stride_bytes);
         }
-        stage_pixels(run, line_pixel + x + first * step, step, end - first,
-                     staged + first * layout->stride_bytes);
-        if (end < length) {
-            pad(staged + end * layout->stride_bytes, padding,
-                (length - end) * layout->stride_bytes);
-        }
+        pad(run->direct, lines, first, staged);
+        pad(run->direct, lines, length - end, staged + end * layout->stride_bytes);
     }
 }
 
@@ -107,15 +128,24 @@ void ulna_direct_stage(const ulna_direct_run *run, int64_t first_pixel,
         const int64_t z =
             position[ULNA_DEPTH] * depth->stride + plane * depth->dilation - depth->pad_before;
         for (int64_t tap = 0; tap < (layout->taps_apart ? height->taps : 1); tap++) {
-            char *target = out_staged + plane * run->direct->axes[ULNA_DEPTH].tap_bytes +
-                           tap * layout->tap_bytes;
+            line_group group = {.pixels_apart = step * axes[ULNA_WIDTH].input,
+                                .target = out_staged +
+                                          plane * run->direct->axes[ULNA_DEPTH].tap_bytes +
+                                          tap * layout->tap_bytes,
+                                .padding = padding};
             int64_t y = position[ULNA_HEIGHT] * height->stride + tap * height->dilation -
                         height->pad_before;
-            for (int64_t i = 0; i < length; i++, y += step, target += layout->stride_bytes) {
+            for (int64_t left = length; left > 0; left -= group.count) {
                 const bool is_inside = z >= 0 && z < depth->input && y >= 0 && y < height->input;
-                const int64_t line_pixel =
+                group.first_pixel =
                     is_inside ? first_pixel + (z * height->input + y) * axes[ULNA_WIDTH].input : -1;
-                stage_line(run, line_pixel, position[ULNA_WIDTH], pixels, padding, target);
+                group.count =
+                    is_inside && has_dense_lines(run)
+                        ? ulna_min(left, ulna_quotient(height->input - y + step - 1, step))
+                        : 1;
+                stage_lines(run, &group, position[ULNA_WIDTH], pixels);
+                y += group.count * step;
+                group.target += group.count * layout->stride_bytes;
             }
         }
     }
