@@ -133,7 +133,12 @@ static ulna_status divide_work(ulna_depthwise_step *step, const ulna_plan_contex
     step->line_parts =
         ulna_min(ulna_min(ulna_divide_up(tasks, pictures * step->slices), most_parts), height);
     const int64_t part_lines = ulna_divide_up(height, step->line_parts);
-    const int64_t band_rows = step->slices > 1 ? SLICE_BYTES / 4 / step->slice_channels : 0;
+    // A band has fixed costs, so one of narrow pixels grows to most of the first cache.
+    const int64_t input_bytes = step->slice_channels * depthwise->output_bytes *
+                                ulna_min(axes[ULNA_HEIGHT].stride, 4) *
+                                ulna_min(axes[ULNA_WIDTH].stride, 4);
+    const int64_t band_rows = step->slices > 1 ? SLICE_BYTES / 4 / step->slice_channels
+                                               : depthwise->cpu->l1_bytes * 2 / 3 / input_bytes;
     const int64_t lines =
         ulna_divide_up(ulna_max(band_rows, MIN_BAND_ROWS), axes[ULNA_WIDTH].output);
     step->band_lines = ulna_divide_up(part_lines, ulna_max(part_lines / lines, 1));
