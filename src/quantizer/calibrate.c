@@ -27,11 +27,17 @@ static ulna_status record_peaks(calibration *work, ulna_activation *activation, 
     if (!activation->channel_peaks) {
         ULNA_TRY_NEW(activation->channel_peaks, &work->quantizer->arena, channels, work->error);
     }
-    float *restrict peaks = activation->channel_peaks;
+    float *peaks;
+    ULNA_TRY_NEW(peaks, &work->scratch, channels, work->error);
     for (const float *row = values; channels > 0 && row < values + count; row += channels) {
         for (int64_t c = 0; c < channels; c++) {
             peaks[c] = fabsf(row[c]) > peaks[c] ? fabsf(row[c]) : peaks[c];
         }
+    }
+    for (int64_t c = 0; c < channels; c++) {
+        ulna_peak *peak = &activation->channel_peaks[c];
+        peak->largest = fmaxf(peak->largest, peaks[c]);
+        peak->mean += peaks[c] / (float)(work->end - work->first);
     }
     return ULNA_OK;
 }

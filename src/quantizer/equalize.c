@@ -5,7 +5,6 @@
 #include "ops/pool.h"
 #include "quantizer/quantizer.h"
 
-// A channel that the samples leave quiet may not stay so, and is raised by no more than this.
 static const float MAX_GAIN = 16;
 
 // For one set of tensors.
@@ -13,6 +12,7 @@ typedef struct balance {
     bool is_fixed;    // Something else makes or reads one of them.
     int64_t channels; // Of the widest, since padding may add some at the end.
     float *peaks;
+    float *reaches; // What each channel may come to on other inputs.
     // The largest share that each channel has of a filter that mixes channels; NULL if none does.
     float *weight_peaks;
     float *factors; // NULL to leave the set alone.
@@ -106,17 +106,25 @@ static void check_member(const equalizer *work, const ulna_tensor *tensor) {
                      !can_scale(work, tensor);
 }
 
+// A channel that is weak in every sample will stay so, but one that seldom fires may yet be strong.
+static float reach_of(ulna_peak peak) {
+    return peak.mean > 0 ? peak.largest * (peak.largest / peak.mean) : INFINITY;
+}
+
 static ulna_status add_peaks(const equalizer *work, const ulna_tensor *tensor, ulna_error *error) {
     balance *set = balance_of(work, tensor);
-    const float *peaks = ulna_activation_of(work->quantizer, work->graph, tensor)->channel_peaks;
+    const ulna_peak *peaks =
+        ulna_activation_of(work->quantizer, work->graph, tensor)->channel_peaks;
     if (set->is_fixed) {
         return ULNA_OK;
     }
     if (!set->peaks) {
         ULNA_TRY_NEW(set->peaks, work->scratch, set->channels, error);
+        ULNA_TRY_NEW(set->reaches, work->scratch, set->channels, error);
     }
     for (int64_t c = 0; c < ulna_channel_count(tensor); c++) {
-        set->peaks[c] = fmaxf(set->peaks[c], peaks[c]);
+        set->peaks[c] = fmaxf(set->peaks[c], peaks[c].largest);
+        set->reaches[c] = fmaxf(set->reaches[c], reach_of(peaks[c]));
     }
     return ULNA_OK;
 }
@@ -165,7 +173,7 @@ static ulna_status choose_factors(balance *set, ulna_arena *scratch, ulna_error 
     }
     ULNA_TRY_NEW(set->factors, scratch, set->channels, error);
     for (int64_t c = 0; c < set->channels; c++) {
-        const float gain = largest / fmaxf(set->peaks[c], largest / MAX_GAIN);
+        const float gain = largest / fminf(fmaxf(set->reaches[c], largest / MAX_GAIN), largest);
         set->factors[c] =
             set->weight_peaks ? sqrtf(gain * fmaxf(set->weight_peaks[c], 1 / MAX_GAIN)) : gain;
     }

@@ -38,6 +38,12 @@ typedef struct ulna_candidate {
     const ulna_rounded_weights *weights; // Made on first use.
 } ulna_candidate;
 
+// Of the largest magnitude that a channel has in each sample.
+typedef struct ulna_peak {
+    float largest;
+    float mean;
+} ulna_peak;
+
 // A tensor of the float model.
 typedef struct ulna_activation {
     // Of a tensor that calibration has seen.
@@ -45,7 +51,7 @@ typedef struct ulna_activation {
     ulna_histogram histogram;
     double rows;
     double *channel_sums;
-    float *channel_peaks;
+    ulna_peak *channel_peaks;
 
     struct ulna_activation *parent; // In its set, of those that are scaled alike; or NULL.
 } ulna_activation;

@@ -366,3 +366,26 @@ def test_a_quantized_model_is_refused(ulna):
 def test_flags_that_cannot_be_honoured_are_bad_usage(ulna, flags, cause):
     ulna("compile", cnn(), "-o", "model.ulna")
     assert cause in ulna.refusal("quantize", "model.ulna", "-o", "out.ulna", *flags, status=2)
+
+
+def test_a_channel_that_seldom_fires_keeps_room_to_be_as_strong_as_the_others(ulna):
+    first = np.zeros((32, 8, 3, 3), np.float32)
+    first[:, 1:] = filters(1, 32, 7)
+    first[:16] = 0
+    first[:16, 0, 1, 1] = 1
+    nodes = [
+        conv("x", "a", "uneven"),
+        node("Relu", ["uneven"], "relu"),
+        conv("relu", "b", "even", group=32),
+        conv("even", "c", "y"),
+    ]
+    constants = {"a": first, "b": filters(2, 32, 1), "c": filters(3, 16, 32)}
+    model = save_onnx(nodes, [value("x", shape=SHAPE)], [value("y")], constants)
+
+    def make(seed):
+        x = normal(seed, *SHAPE)
+        x[0, 0] *= 0.1 if seed % 8 == 1 else 0
+        return x
+
+    quantize(ulna, model, samples(make), "--all-layers")
+    assert error_on(ulna, normal(0, *SHAPE)) < 0.05
