@@ -3,7 +3,7 @@
 #include "quantizer/quantizer.h"
 
 // The bound is this many standard errors above the error, and at least this factor of it.
-static const double STANDARD_ERRORS = 2.5;
+static const double STANDARD_ERRORS = 4;
 static const double LEAST_MARGIN = 1.1;
 static const double LEAST_CONTRAST = 0.05;
 
