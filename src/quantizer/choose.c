@@ -25,8 +25,7 @@ static const ulna_clipping CLIPPINGS[] = {
     {.weight = 4, .outlier_share = 0.03},
 };
 enum {
-    CLIPPING_COUNT = ULNA_COUNT_OF(CLIPPINGS),
-    MILD_CLIPPING_COUNT = 4 // The first ones, which take nothing for an outlier.
+    CLIPPING_COUNT = ULNA_COUNT_OF(CLIPPINGS)
 };
 // The samples show the error of rounding well, but that of clipping comes from rare inputs. So a
 // limit on the error needs room beyond the ranges that they favour.
@@ -173,10 +172,11 @@ static ulna_status try_clippings(const chooser *work, double *bounds, ulna_error
     return ULNA_OK;
 }
 
-static size_t best_clipping(const double *bounds, size_t count) {
+static size_t best_clipping(const double *bounds, bool may_ignore_outliers) {
     size_t best = 0;
-    for (size_t i = 1; i < count; i++) {
-        best = bounds[i] < bounds[best] ? i : best;
+    for (size_t i = 1; i < CLIPPING_COUNT; i++) {
+        const bool is_allowed = may_ignore_outliers || CLIPPINGS[i].outlier_share == 0;
+        best = is_allowed && bounds[i] < bounds[best] ? i : best;
     }
     return best;
 }
@@ -280,7 +280,7 @@ static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *err
     size_t best = 0;
     if (quantizer->settings.scheme == ULNA_QUANTIZE_INT8 && count > 0) {
         ULNA_TRY(try_clippings(work, bounds, error));
-        best = best_clipping(bounds, CLIPPING_COUNT);
+        best = best_clipping(bounds, true);
         use_clipping(quantizer, best);
     }
     double least_error = bounds[best];
@@ -288,9 +288,8 @@ static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *err
         return ULNA_OK;
     }
     ULNA_TRY(search_price(work, count, &least_error, error));
-    if (best >= MILD_CLIPPING_COUNT && chosen_saving(quantizer) < work->total_saving / 2) {
-        ULNA_TRY(search_again(work, count, best_clipping(bounds, MILD_CLIPPING_COUNT), &least_error,
-                              error));
+    if (CLIPPINGS[best].outlier_share > 0 && chosen_saving(quantizer) < work->total_saving / 2) {
+        ULNA_TRY(search_again(work, count, best_clipping(bounds, false), &least_error, error));
     }
     if (chosen_saving(quantizer) == 0) {
         return ulna_fail(error, ULNA_LIMIT_EXCEEDED,

@@ -11,8 +11,8 @@ static const float MAX_GAIN = 16;
 typedef struct balance {
     bool is_fixed;    // Something else makes or reads one of them.
     int64_t channels; // Of the widest, since padding may add some at the end.
-    float *peaks;
-    float *reaches; // What each channel may come to on other inputs.
+    float peak;       // Of all channels.
+    float *reaches;   // What each channel may come to on other inputs.
     // The largest share that each channel has of a filter that mixes channels; NULL if none does.
     float *weight_peaks;
     float *factors; // NULL to leave the set alone.
@@ -118,12 +118,11 @@ static ulna_status add_peaks(const equalizer *work, const ulna_tensor *tensor, u
     if (set->is_fixed) {
         return ULNA_OK;
     }
-    if (!set->peaks) {
-        ULNA_TRY_NEW(set->peaks, work->scratch, set->channels, error);
+    if (!set->reaches) {
         ULNA_TRY_NEW(set->reaches, work->scratch, set->channels, error);
     }
     for (int64_t c = 0; c < ulna_channel_count(tensor); c++) {
-        set->peaks[c] = fmaxf(set->peaks[c], peaks[c].largest);
+        set->peak = fmaxf(set->peak, peaks[c].largest);
         set->reaches[c] = fmaxf(set->reaches[c], reach_of(peaks[c]));
     }
     return ULNA_OK;
@@ -167,7 +166,7 @@ static ulna_status add_reader(const equalizer *work, const ulna_node *node, ulna
 
 // A factor that helps the tensor hurts the weights that mix its channels, so the two share it.
 static ulna_status choose_factors(balance *set, ulna_arena *scratch, ulna_error *error) {
-    const float largest = set->peaks && !set->is_fixed ? largest_of(set->peaks, set->channels) : 0;
+    const float largest = set->is_fixed ? 0 : set->peak;
     if (!isnormal(largest)) {
         return ULNA_OK;
     }

@@ -83,12 +83,15 @@ ULNA_INLINE ending ending_of(ulna_reduction_kind kind, const ulna_reduction *red
     return end;
 }
 
+ULNA_INLINE vi32 round_byte_sum(const ending *end, vi32 total) {
+    return vi32_round(vf32_from_int(total - end->offset) * end->factor, end->rounding);
+}
+
 ULNA_INLINE void store(ulna_reduction_kind kind, const ending *end, vi32 total, char *target,
                        int64_t count) {
     vi32 result;
     if (kind == ULNA_REDUCTION_BYTE_SUM) {
-        const vf32 units = vf32_from_int(total - end->offset) * end->factor;
-        result = vi32_low_bytes(vi32_round(units, end->rounding));
+        result = vi32_low_bytes(round_byte_sum(end, total));
     } else if (kind == ULNA_REDUCTION_BYTE_MAX) {
         const vi8 raised = vi8_max((vi8)(total ^ end->flip ^ end->sign), (vi8)end->low);
         result = ~(vi32)vi8_max(~raised, ~(vi8)end->high) ^ end->sign;
@@ -372,8 +375,7 @@ ULNA_INLINE void sum_byte_vector(const ulna_reduction *reduction, const ending *
     vu32 results = {0};
     ULNA_UNROLL
     for (int i = 0; i < 4; i++) {
-        const vf32 units = vf32_from_int(totals[i] - end->offset) * end->factor;
-        results |= ((vu32)vi32_round(units, end->rounding) & 0xFF) << 8 * i;
+        results |= ((vu32)round_byte_sum(end, totals[i]) & 0xFF) << 8 * i;
     }
     vi32_store(target, (vi32)results);
 }
@@ -412,8 +414,7 @@ static void sum_joined_bytes(const ulna_reduction *reduction, const ending *end)
         }
         char *target = reduction->target + output * reduction->target_stride_bytes;
         for (int64_t column = 0; column < columns; column += LANES) {
-            const vf32 units = vf32_from_int(vi32_load(sums + column) - end->offset) * end->factor;
-            vi32_store_some_bytes(target + column, vi32_round(units, end->rounding),
+            vi32_store_some_bytes(target + column, round_byte_sum(end, vi32_load(sums + column)),
                                   columns - column);
         }
     }
