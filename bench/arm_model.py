@@ -94,7 +94,7 @@ _LOOPS = (
     _gemm("int16", "neon", "i16", "tile_5x4", _SMLAL, 160, 21),
     _gemm("int8, `dotprod`", "dotprod", "dotprod", "tile_6x4", _SDOT, 96, 22),
     _gemm("int8, `dotprod`, narrow loads", "dotprod", "dotprod", "narrow_tile_6x4", _SDOT, 96, 28),
-    _gemm("int8, `i8mm`", "i8mm", "i8mm", "tile_4x6", _SMMLA, 48, 28),
+    _gemm("int8, `i8mm`", "i8mm", "i8mm", "tile_4x6", _SMMLA, 48, 32),
     _gemm_of_blocks("dotprod", _SDOT),
     _gemm_of_blocks("i8mm", _SMMLA),
     *(_depthwise(*shape) for shape in ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))),

@@ -144,6 +144,17 @@ KERNEL_TEST(every_gemm_sums_full_range_operands_without_saturating) {
     }
 }
 
+// A loop that loads ahead has no spare k-groups here between its last block and the guard page.
+KERNEL_TEST(every_shape_of_tile_stays_within_its_operands) {
+    for (int i = 0; size <= 3 && i < bed->kernels.gemm_count; i++) {
+        const ulna_gemm_kernel *kernel = bed->kernels.gemms[i];
+        for (int shape = 0; shape < 6 * 8 && kernel->layout.weights != ULNA_BLOCKS; shape++) {
+            check_gemm(bed, kernel, shape / 8 + 1, (shape % 8 + 1) * bed->kernels.lanes, 4 * size,
+                       -4, 4);
+        }
+    }
+}
+
 KERNEL_TEST(one_row_by_weights_that_are_read_in_streams) {
     for (int i = 0; size == 1 && i < bed->kernels.gemm_count; i++) {
         const ulna_gemm_kernel *kernel = bed->kernels.gemms[i];
@@ -302,6 +313,7 @@ KERNEL_TEST(sums_round_to_even_and_saturate_as_the_scalar_formula_does) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_gemm_sums_full_range_operands_without_saturating),
+        cmocka_unit_test(every_shape_of_tile_stays_within_its_operands),
         cmocka_unit_test(one_row_by_weights_that_are_read_in_streams),
         cmocka_unit_test(sums_of_16_bit_floats_keep_their_precision_however_long_they_are),
         cmocka_unit_test(every_gemm_on_blocks_takes_each_of_its_weight_formats),

@@ -6,7 +6,6 @@
 #ifndef ULNA_KERNELS_NEON_GEMM_BY_WORD_H
 #define ULNA_KERNELS_NEON_GEMM_BY_WORD_H
 
-#define HAS_TALL_LOOP
 #include "backends/cpu/kernels/neon/gemm_usual_tile.h"
 #include "platform/arm.h"
 
@@ -92,8 +91,8 @@ ULNA_INLINE void move_on(tall_loop *loop, bool is_narrow, int turn) {
         SCALAR_IN_ORDER("add", loop->ahead, loop->ahead, loop->ahead_bytes);
     } else if (turn == 8 || (turn == 6 && is_narrow)) {
         SCALAR_IN_ORDER("add", loop->offset, loop->offset, is_narrow ? HALF_BYTES : sizeof(vi32));
-    } else if (turn == 9) { // At most 0: the last block is followed by itself.
-        __asm__ volatile("and %0, %0, %0, asr 63" : "+r"(loop->offset));
+    } else if (turn == 9) { // The last block is followed by itself.
+        loop->offset = at_most_zero(loop->offset);
     } else if (turn == 10) {
         SCALAR_IN_ORDER("sub", loop->blocks_left, loop->blocks_left, 1);
     } else if (finished_strip >= 0 && finished_strip < STRIPS) {
@@ -200,6 +199,18 @@ ULNA_INLINE void add_tall_blocks(const ulna_gemm *gemm, tile_operands *tile, boo
         tile->inputs[r] = loop.rows[r] - moved_bytes;
     }
     tile->ahead = loop.ahead;
+}
+
+// Clang resolves `is_tuned` too late to keep in registers a tall_loop that is indexed by it.
+ULNA_INLINE void add_blocks(const ulna_gemm *gemm, tile_operands *tile, int rows, int vectors,
+                            tile_sums sums) {
+    if (rows < 5 || vectors != STRIPS) {
+        add_each_block(gemm, tile, rows, vectors, sums);
+    } else if (tile->is_tuned) {
+        add_tall_blocks(gemm, tile, true, rows, sums);
+    } else {
+        add_tall_blocks(gemm, tile, false, rows, sums);
+    }
 }
 
 static void narrow_tile_5x4(const ulna_gemm *gemm, tile_run *run) {

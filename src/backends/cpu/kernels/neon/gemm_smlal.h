@@ -41,6 +41,11 @@ ULNA_INLINE void add_block(int rows, int vectors, vi32 *inputs, const char *cons
     }
 }
 
+ULNA_INLINE void add_blocks(const ulna_gemm *gemm, tile_operands *tile, int rows, int vectors,
+                            tile_sums sums) {
+    add_each_block(gemm, tile, rows, vectors, sums);
+}
+
 ULNA_INLINE vi32 multiply_add(vi32 sum, vi32 input, vi32 weights) {
     return vi32_dot_int16(sum, (vi16)input, (vi16)weights);
 }

@@ -30,6 +30,11 @@ LOAD_INDEXED(load_indexed, vi32, "ldr %q0", "=w")
 LOAD_INDEXED(load_low_half, vi32, "ldr %d0", "=w")
 LOAD_INDEXED(load_word, uint64_t, "ldr %0", "=r")
 
+ULNA_INLINE vi32 load_high_half(vi32 low_half, const void *source) {
+    __asm__ volatile("ld1 {%0.d}[1], [%1]" : "+w"(low_half) : "r"(source));
+    return low_half;
+}
+
 // As ulna_prefetch.
 ULNA_INLINE void prefetch_in_order(uintptr_t address) {
     __asm__ volatile("prfm pldl2keep, [%0]" : : "r"(address));
@@ -48,6 +53,11 @@ ULNA_INLINE void prefetch_in_order(uintptr_t address) {
 // "add" or "sub", on integers or pointers.
 #define SCALAR_IN_ORDER(name, result, first, second)                                               \
     __asm__ volatile(name " %0, %1, %2" : "=r"(result) : "r"(first), "rI"((ptrdiff_t)(second)))
+
+ULNA_INLINE ptrdiff_t at_most_zero(ptrdiff_t value) {
+    __asm__ volatile("and %0, %0, %0, asr 63" : "+r"(value));
+    return value;
+}
 
 // Adds to `sum` by an instruction that multiplies two vectors.
 #define ADD_IN_ORDER(name, lanes, sum, first, second)                                              \
