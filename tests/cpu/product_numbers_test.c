@@ -1,4 +1,4 @@
-// Convolution and matmul on the CPU, with no-data values and denormals.
+// Convolution and matmul on the CPU, with no-data values, denormals and large integers.
 #include "runtime/stage.h"
 
 #include <float.h>
@@ -87,11 +87,31 @@ TEST(denormal_weights_count_for_nothing_and_leave_the_caller_alone) {
     assert_true(least / 2 > 0);
 }
 
+TEST(a_16_bit_depthwise_layer_keeps_a_large_bias_on_the_portable_kernels) {
+    stage_option("isa", "portable");
+    const ulna_type shorts = ulna_build_quantized_type(stage_layer(), ULNA_INT16, 1, 0);
+    const ulna_type bytes = ulna_build_quantized_type(stage_layer(), ULNA_INT8, 1, 0);
+    const ulna_type coarse = ulna_build_quantized_type(stage_layer(), ULNA_INT16, 1000, 0);
+    ulna_tensor *x = ulna_build_convert(stage_layer(), INPUT(1, 1, 1, 4), &shorts);
+    ulna_tensor *filter =
+        ulna_build_constant(stage_layer(), &bytes, &ULNA_SHAPE(4, 1, 1, 1), (int8_t[]){1, 1, 1, 1});
+    ulna_tensor *bias = ulna_build_constant(stage_layer(), ULNA_TYPE(ULNA_INT32), &ULNA_SHAPE(4),
+                                            (int32_t[]){20000000, -20000000, 5000000, 0});
+    const ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 4};
+    OPEN(ulna_build_convert(
+        stage_layer(), ULNA_BUILD(stage_layer(), &ulna_op_conv, &attrs, &coarse, x, filter, bias),
+        FLOAT_TYPE));
+    stage_set_floats(0, ULNA_SHAPE(1, 1, 1, 4), FLOATS(1000, 2000, 3000, 4000));
+    stage_run();
+    EXPECT(0, 20001000.0F, -19998000.0F, 5003000, 4000);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STAGE_TEST(no_data_stays_out_of_the_rest_of_a_winograd_tile),
         STAGE_TEST(no_data_stays_within_the_window_of_a_convolution_to_one_channel),
         STAGE_TEST(denormal_weights_count_for_nothing_and_leave_the_caller_alone),
+        STAGE_TEST(a_16_bit_depthwise_layer_keeps_a_large_bias_on_the_portable_kernels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

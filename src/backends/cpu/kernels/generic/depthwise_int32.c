@@ -7,23 +7,26 @@ enum {
     PIXELS = 4
 };
 
+ULNA_INLINE vu32 load_whole(const void *floats) {
+    return (vu32) __builtin_convertvector(vf32_load(floats), vi32);
+}
+
 // A tile with too few pixels computes some that it does not store.
 static void run_tile(const ulna_depthwise *line, int64_t first, int64_t channel) {
     const char *weights = line->weights + channel / LANES * line->strip_stride_bytes;
-    const vi32 bias = vi32_add(vi32_nearest(vf32_load((const float *)line->store.bias + channel)),
-                               vi32_nearest(vf32_load(line->late_bias + channel)));
-    vu32 sums[PIXELS] = {(vu32)bias, (vu32)bias, (vu32)bias, (vu32)bias};
+    const vu32 bias = load_whole((const float *)line->store.bias + channel) +
+                      load_whole(line->late_bias + channel);
+    vu32 sums[PIXELS] = {bias, bias, bias, bias};
     for (int64_t i = 0; i < line->line_count; i++) {
         const char *input = line->lines[i] + channel * 4;
         for (int64_t tap = 0; tap < line->line_taps; tap++, weights += sizeof(vf32)) {
-            const vu32 weight = (vu32)vi32_nearest(vf32_load(weights));
+            const vu32 weight = load_whole(weights);
             ULNA_UNROLL
             for (int p = 0; p < PIXELS; p++) {
                 const int64_t x =
                     (first + p) * line->stride + tap * line->dilation - line->pad_before;
                 if ((uint64_t)x < (uint64_t)line->input_pixels) {
-                    sums[p] +=
-                        (vu32)vi32_nearest(vf32_load(input + x * line->pixel_bytes)) * weight;
+                    sums[p] += load_whole(input + x * line->pixel_bytes) * weight;
                 }
             }
         }
