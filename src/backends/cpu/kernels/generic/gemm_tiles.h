@@ -51,9 +51,9 @@ ULNA_INLINE int most_rows(int vectors) {
 
 // One k-group of an input row, in every lane.
 ULNA_INLINE vi32 load_input(const char *input) {
-    float bits;
+    int32_t bits;
     memcpy(&bits, input, sizeof bits);
-    return (vi32)vf32_splat(bits);
+    return vi32_splat(bits);
 }
 
 ULNA_INLINE void start_sums(const ulna_gemm *gemm, int rows, int vectors, int64_t row,
