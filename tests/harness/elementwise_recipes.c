@@ -41,7 +41,7 @@ static void binary(trial *t) {
                                                   : kind == ULNA_BINARY_ATAN2 ? REALS
                                                                               : ULNA_NUMBERS));
     const ulna_type other = trial_rescaled(t, &type);
-    const ulna_type result = compares ? (ulna_type){0} : trial_rescaled(t, &type);
+    const ulna_type result = compares ? (ulna_type){0} : trial_result_type(t, &type);
     const ulna_binary_attrs attrs = {kind,
                                      compares || is_bitwise ? (ulna_clamp){0} : trial_clamp(t)};
     const ulna_shape shape = any_shape(t);

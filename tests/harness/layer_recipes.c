@@ -4,6 +4,7 @@
 #include "ops/append.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
@@ -41,7 +42,19 @@ static ulna_shape draw_window(trial *t, int64_t channels, ulna_window_attrs *out
 
 static ulna_type product_result(trial *t, const ulna_type *type) {
     return ulna_type_is_q8(type) && trial_one_in(t, 12) ? (ulna_type){ULNA_INT32, NULL}
-                                                        : trial_rescaled(t, type);
+                                                        : trial_result_type(t, type);
+}
+
+// A kernel may dequantize its own result, which must not change a bit.
+static void finish_product(trial *t, ulna_tensor *y) {
+    if (y->type.quantization && trial_one_in(t, 3)) {
+        t->tolerance = 0;
+        y = TRIAL_NODE(t, &ulna_op_convert, NULL, ULNA_TYPE(ULNA_FLOAT32), y);
+        y = trial_one_in(t, 2) ? y
+                               : TRIAL_NODE(t, &ulna_op_unary,
+                                            &(ulna_unary_attrs){.kind = ULNA_UNARY_ABS}, NULL, y);
+    }
+    trial_output(t, y);
 }
 
 static void convolve(trial *t, const ulna_op *op, int64_t groups, int64_t group_inputs,
@@ -75,7 +88,7 @@ static void convolve(trial *t, const ulna_op *op, int64_t groups, int64_t group_
     if (trial_one_in(t, 12)) {
         weights = trial_input_in(t, &weights->type, shape, (trial_range){-0.2, 0.2});
     }
-    TRIAL_FINISH(t, op, &attrs, &result, x, weights, bias);
+    finish_product(t, TRIAL_NODE(t, op, &attrs, &result, x, weights, bias));
 }
 
 static void conv(trial *t) {
@@ -154,8 +167,8 @@ static void conv_to_int16(trial *t) {
     ulna_tensor *x = trial_input(
         t, &type, ULNA_SHAPE(1, trial_int(t, 11, 18), trial_int(t, 11, 18), window.dims[3]));
     ulna_tensor *weights = trial_weights(t, &type, false, window, 0, 9 * window.dims[3]);
-    TRIAL_FINISH(t, &ulna_op_conv, &attrs, &result, x, weights,
-                 trial_bias(t, x, weights, window.dims[0]));
+    finish_product(t, TRIAL_NODE(t, &ulna_op_conv, &attrs, &result, x, weights,
+                                 trial_bias(t, x, weights, window.dims[0])));
 }
 
 // Much of the window lies in the padding.
@@ -228,8 +241,8 @@ static void fully_connected(trial *t) {
                    : trial_weights(t, &type, is_hybrid,
                                    with_matrix((ulna_shape){0}, depth, columns, attrs.transpose_b),
                                    !attrs.transpose_b, depth);
-    TRIAL_FINISH(t, &ulna_op_matmul, &attrs, &result, x, weights,
-                 trial_bias(t, x, weights, columns));
+    finish_product(t, TRIAL_NODE(t, &ulna_op_matmul, &attrs, &result, x, weights,
+                                 trial_bias(t, x, weights, columns)));
 }
 
 // The second matrices outgrow the first cache.

@@ -241,6 +241,16 @@ static void wide_block(trial *t) {
     trial_output(t, activate(t, trial_one_in(t, 2) ? combine(t, ULNA_BINARY_ADD, y, x) : y));
 }
 
+// Mixed precision: a pointwise layer goes back to float, before a depthwise one or after it.
+static void mixed_block(trial *t) {
+    const ulna_type type = trial_quantized_type(t, TRIAL_PICK(t, ULNA_INT8, ULNA_UINT8));
+    ulna_tensor *x = trial_input(
+        t, &type, ULNA_SHAPE(1, trial_int(t, 4, 40), trial_int(t, 4, 40), some_channels(t)));
+    x = convolve(t, trial_one_in(t, 2) ? convolve(t, x, 0, 3, 1) : x, some_channels(t), 1, 1);
+    x = activate(t, TRIAL_NODE(t, &ulna_op_convert, NULL, ULNA_TYPE(ULNA_FLOAT32), x));
+    trial_output(t, convolve(t, x, 0, 3, (int32_t)trial_int(t, 1, 2)));
+}
+
 // A layer norm, spelled out as exporters do.
 static ulna_tensor *layer_norm(trial *t, ulna_tensor *x) {
     ulna_builder *builder = &t->builder;
@@ -295,6 +305,7 @@ static void transformer(trial *t) {
 const trial_recipe network_recipes[] = {
     {"network", network, 6},
     {"wide_block", wide_block, 1},
+    {"mixed_block", mixed_block, 1},
     {"transformer", transformer, 1},
     {0},
 };

@@ -74,6 +74,15 @@ ulna_type trial_rescaled(trial *t, const ulna_type *type) {
     return type->quantization && !trial_one_in(t, 4) ? trial_quantized_type(t, type->dtype) : *type;
 }
 
+ulna_type trial_result_type(trial *t, const ulna_type *type) {
+    const ulna_type result = trial_rescaled(t, type);
+    return result.quantization && trial_one_in(t, 12)
+               ? ulna_build_quantized_type(&t->builder, result.dtype,
+                                           ldexpf(1, -(int)trial_int(t, 24, 40)),
+                                           ulna_type_zero_point(&result, 0))
+               : result;
+}
+
 // Most are small, with a last axis that leaves a remainder of any vector. A few are large enough to
 // be shared among threads.
 ulna_shape trial_shape(trial *t, int min_rank, int max_rank) {

@@ -70,6 +70,8 @@ ulna_type trial_type(trial *t, uint32_t kinds);
 ulna_type trial_quantized_type(trial *t, ulna_dtype dtype);
 // The same type, but usually with a new scale and zero point if it has them.
 ulna_type trial_rescaled(trial *t, const ulna_type *type);
+// Likewise, but now and then with a scale so fine that results overflow int32 before they saturate.
+ulna_type trial_result_type(trial *t, const ulna_type *type);
 
 // Has no empty axis.
 ulna_shape trial_shape(trial *t, int min_rank, int max_rank);

@@ -120,6 +120,15 @@ static void add_float_operation(const ulna_cpu *cpu, const ulna_node *node, ulna
     }
 }
 
+// A bound on the result of bytes, in units of the output's scale.
+static double most_units(ulna_binary_kind kind, const ulna_map_settings *settings) {
+    const double first = UINT8_MAX * fabs((double)settings->scales[0]);
+    const double second = UINT8_MAX * fabs((double)settings->scales[1]);
+    return kind == ULNA_BINARY_ADD   ? first + second
+           : kind == ULNA_BINARY_MUL ? first * UINT8_MAX
+                                     : first * (1 + second) / settings->output_scale;
+}
+
 static void for_quantized_binary(const ulna_cpu *cpu, const ulna_node *node,
                                  ulna_lowering *lowering) {
     const ulna_tensor *output = node->outputs[0];
@@ -129,7 +138,9 @@ static void for_quantized_binary(const ulna_cpu *cpu, const ulna_node *node,
     const int bytes = bytes_of(dtype);
     ulna_map_kernel *direct =
         cpu->kernels.binary->quantized[dtype == ULNA_INT16 ? 2 : dtype == ULNA_INT8][kind];
-    if (direct && (dtype == ULNA_INT16 || ulna_type_is_q8(&node->inputs[0]->type)) &&
+    if (direct &&
+        (dtype == ULNA_INT16 || (ulna_type_is_q8(&node->inputs[0]->type) &&
+                                 most_units(kind, &settings) < ULNA_MAX_UNITS)) &&
         ulna_element_bytes(output) == bytes && node->inputs[1]->type.dtype == dtype) {
         lowering->cycles = HEAVY_CYCLES / 2;
         ulna_pipeline_add(&lowering->work, (ulna_mapper){direct, settings}, bytes);

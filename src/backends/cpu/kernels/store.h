@@ -5,10 +5,10 @@
 #include "ops/quantized.h"
 
 typedef enum ulna_store_kind {
-    ULNA_STORE_SUMS,      // float32 or int32, as they are.
-    ULNA_STORE_CLAMPED,   // float32, with the addend, between `min` and `max`.
-    ULNA_STORE_QUANTIZED, // Scaled and rounded to 8 bits.
-    ULNA_STORE_CENTRED,   // The same less the zero point, as float32: a depthwise kernel's input.
+    ULNA_STORE_SUMS,        // float32 or int32, as they are.
+    ULNA_STORE_CLAMPED,     // float32, with the addend, between `min` and `max`.
+    ULNA_STORE_QUANTIZED,   // Scaled and rounded to 8 bits.
+    ULNA_STORE_DEQUANTIZED, // Rounded to 8 or 16 bits, and then made float32 by `level`.
 } ulna_store_kind;
 
 // Where a kernel's results go. Arrays by column are padded to whole vectors.
@@ -23,6 +23,7 @@ typedef struct ulna_store {
     float max;
     const float *scales;
     ulna_rounding rounding;
+    float level;
 } ulna_store;
 
 // One row of plain sums, on its way to a result that a GEMM cannot store itself.

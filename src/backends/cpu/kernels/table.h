@@ -18,6 +18,8 @@ typedef struct ulna_depthwise_kernel ulna_depthwise_kernel;
 enum {
     ULNA_MAX_GEMMS = 16,
     ULNA_LINE_BYTES = 64, // Of the cache.
+    // Kernels round to 8 bits through int32, so a result must be under this many of its scale.
+    ULNA_MAX_UNITS = 1 << 30,
 };
 
 typedef struct ulna_kernels {

@@ -192,7 +192,18 @@ ULNA_INLINE vi32 vi32_round(vf32 units, vector_rounding rounding) {
     return vi32_round_centred(units, rounding) + rounding.zero_point;
 }
 
-// Rounds four vectors to one of bytes, in order. An instruction set may have a quicker way.
+// Rounds, and dequantizes by `scale`. A zero comes out positive, as it would from an integer.
+ULNA_INLINE vf32 vf32_round_and_scale(vf32 units, vector_rounding rounding, float scale) {
+#ifdef HAS_ROUNDING
+    return vf32_fma(vf32_round(vf32_clamp_to_number(units, rounding.min, rounding.max)),
+                    vf32_splat(scale), (vf32){0});
+#else
+    return vf32_from_int(vi32_round_centred(units, rounding)) * scale;
+#endif
+}
+
+// Rounds four vectors, with no value above ULNA_MAX_UNITS, to one of bytes, in order. An
+// instruction set may have a quicker way.
 #ifndef HAS_ROUND_TO_BYTES
 ULNA_INLINE vi32 vi32_round_to_bytes(const vf32 units[4], ulna_rounding rounding) {
     vi32 all;

@@ -25,9 +25,7 @@ static ulna_node *next_conv(const ulna_product *product, const ulna_plan_context
 
 static bool can_join(const ulna_product *product) {
     return product->filter.data && product->operands.groups == 1 &&
-           !ulna_direct_finishes(product) &&
-           (product->store.kind == ULNA_STORE_CLAMPED ||
-            product->store.kind == ULNA_STORE_QUANTIZED);
+           !ulna_direct_finishes(product) && product->store.kind != ULNA_STORE_SUMS;
 }
 
 ulna_node *ulna_depthwise_follower(const ulna_product *product, const ulna_plan_context *context) {
@@ -48,7 +46,8 @@ static void hand_over(ulna_product *writer, ulna_product *reader) {
         return;
     }
     if (filter->depthwise && filter->layout->input == ULNA_FLOAT32) {
-        store->kind = ULNA_STORE_CENTRED;
+        store->kind = ULNA_STORE_DEQUANTIZED;
+        store->level = 1;
     } else if (ulna_dtype_bits(filter->layout->input) == 8) {
         const int32_t shift = ulna_filter_zero_point(filter, reader->operands.input->type.dtype, 0);
         store->rounding = (ulna_rounding){store->rounding.zero_point + shift,

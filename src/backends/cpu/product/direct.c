@@ -42,7 +42,8 @@ static void multiply_groups(const ulna_direct_run *run, ready_block *ready, cons
     const ulna_product *product = &run->direct->product;
     const ulna_filter *filter = &product->filter;
     const int64_t group_outputs = product->operands.group_outputs;
-    const int element_bytes = product->store.kind == ULNA_STORE_CENTRED ? 4 : product->output_bytes;
+    const int element_bytes =
+        product->store.kind == ULNA_STORE_DEQUANTIZED ? 4 : product->output_bytes;
     const int64_t end = ready->block.first_column + ready->block.columns;
 
     // One row has few results, and reads its weights fastest in long runs.

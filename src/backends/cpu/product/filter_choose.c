@@ -25,7 +25,8 @@ typedef struct needs {
     const ulna_operands *operands;
     ulna_dtype input;
     bool has_integer_sums;
-    bool has_wide_sums;    // They may overflow int32.
+    bool has_wide_sums;    // They may overflow int32, before or after they are scaled.
+    bool has_large_units;  // The second of those.
     bool has_zero_points;  // The weights, taken as int8, need them.
     bool may_compress;     // That pays by saving memory, so it is for weights that are packed once.
     uint32_t short_floats; // The properties that ulna_find_short_floats finds.
@@ -68,19 +69,44 @@ static bool has_zero_points(const ulna_tensor *weights) {
     return false;
 }
 
+// Whether a sum, scaled for an output of 8 bits, may be more than a kernel can round.
+static bool has_large_units(const ulna_operands *operands) {
+    const ulna_type *input = &operands->input->type;
+    const ulna_type *weights = &operands->weights->type;
+    if (!input->quantization || !ulna_type_is_q8(&operands->output->type)) {
+        return false;
+    }
+    float largest = 0;
+    for (int64_t i = 0; i < weights->quantization->count; i++) {
+        const float scale = fabsf(weights->quantization->scales[i]);
+        largest = scale > largest ? scale : largest;
+    }
+    const double factor = ulna_combined_scale(ulna_type_scale(input, 0), largest,
+                                              ulna_type_scale(&operands->output->type, 0));
+    if (factor * UINT32_MAX < ULNA_MAX_UNITS) {
+        return false;
+    }
+    const double products = (double)ulna_operands_depth(operands) *
+                            (double)(ulna_type_reach(input) * ulna_type_reach(weights));
+    return !(factor * (products + (double)ulna_bias_reach(operands->bias)) < ULNA_MAX_UNITS);
+}
+
 static needs needs_of(const ulna_cpu *cpu, const ulna_operands *operands) {
     const bool is_dynamic = ulna_operands_are_dynamic(operands);
     const bool has_integer_sums = is_dynamic || !ulna_operands_have_float_input(operands);
     // A plain int32 output wraps anyway.
     const bool is_exact = is_dynamic || operands->output->type.quantization;
+    const bool is_large = has_large_units(operands);
     return (needs){
         .cpu = cpu,
         .operands = operands,
         .input = operands->input->type.dtype,
         .has_integer_sums = has_integer_sums,
-        .has_wide_sums = has_integer_sums && is_exact &&
+        .has_large_units = is_large,
+        .has_wide_sums =
+            is_large || (has_integer_sums && is_exact &&
                          !ulna_sums_fit_int32(&operands->input->type, &operands->weights->type,
-                                              operands->bias, ulna_operands_depth(operands)),
+                                              operands->bias, ulna_operands_depth(operands))),
         .has_zero_points = has_integer_sums && has_zero_points(operands->weights),
         .may_compress = ulna_operands_are_constant(operands) && !operands->is_blank &&
                         !operands->is_plain && ulna_operands_depth(operands) > 0,
@@ -101,7 +127,8 @@ static bool can_spread(const ulna_operands *operands, int lanes) {
 static int64_t fold_of(const ulna_operands *operands, int lanes) {
     const int64_t channels = operands->groups * operands->group_outputs;
     const bool can_fold = operands->taps_touch && !operands->is_strided && channels > 0 &&
-                          operands->taps[ULNA_WIDTH] > 1 && 3 * channels <= 2 * lanes;
+                          (operands->taps[ULNA_WIDTH] > 1 || operands->groups > 1) &&
+                          3 * channels <= 2 * lanes;
     return can_fold ? lanes >> __builtin_ctzll(channels) : 1;
 }
 
@@ -117,8 +144,8 @@ static const ulna_depthwise_kernel *find_depthwise(const needs *product) {
     if (ulna_operands_have_float_input(operands)) {
         return kernels->depthwise;
     }
-    if (operands->bias && operands->bias->type.dtype != ULNA_INT32 &&
-        ulna_bias_reach(operands->bias) > INT32_MAX) {
+    if (product->has_large_units || (operands->bias && operands->bias->type.dtype != ULNA_INT32 &&
+                                     ulna_bias_reach(operands->bias) > INT32_MAX)) {
         return NULL;
     }
     if (!ulna_type_is_q8(&operands->input->type) || !ulna_type_is_q8(&operands->output->type) ||

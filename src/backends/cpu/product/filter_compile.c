@@ -10,7 +10,7 @@
 // Files of another release are never trusted, but within one this must change when packing or the
 // choice of kernel does.
 enum {
-    PACKING_REVISION = 5
+    PACKING_REVISION = 6
 };
 
 enum {

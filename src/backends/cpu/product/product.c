@@ -50,6 +50,23 @@ static const ulna_tensor *find_addend(const ulna_node *node, const ulna_plan_con
     return fits ? addend : NULL;
 }
 
+// A GEMM's integer sums can go straight to float32, if that is all that becomes of its output.
+// Returns the last node that the kernel then does.
+static ulna_node *take_dequantizing(ulna_product *product, ulna_node *node,
+                                    const ulna_plan_context *context) {
+    const ulna_filter *filter = &product->filter;
+    const ulna_type *type = &product->operands.output->type;
+    ulna_node *next = ulna_fusion_next(context, node, &ulna_op_convert);
+    if (!next || !type->quantization || next->outputs[0]->type.dtype != ULNA_FLOAT32 ||
+        !filter->gemm || filter->part_groups || filter->suits_winograd) {
+        return node;
+    }
+    product->store.kind = ULNA_STORE_DEQUANTIZED;
+    product->store.level = ulna_type_scale(type, 0);
+    product->output_bytes = sizeof(float);
+    return next;
+}
+
 // A matmul by a vector has no axis of columns, which epilogues and strided results count on.
 static bool ends_with_columns(const ulna_product *product) {
     const ulna_tensor *output = product->operands.output;
@@ -66,6 +83,7 @@ ulna_status ulna_product_fuse(ulna_product *product, ulna_node *node, bool takes
         node = node->next;
         set_bounds(&product->store, &((const ulna_binary_attrs *)node->attrs)->clamp);
     }
+    node = take_dequantizing(product, node, context);
     product->epilogue = (ulna_epilogue){.last = node};
     if (ends_with_columns(product)) {
         ULNA_TRY(ulna_epilogue_plan(product->cpu, node, context, &product->epilogue, error));

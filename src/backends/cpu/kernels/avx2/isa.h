@@ -168,18 +168,17 @@ ULNA_INLINE vi32 vi32_low_bytes(vi32 vector) {
 // Saturating packs do the lower clamp, on sixteen values at a time.
 #define HAS_ROUND_TO_BYTES
 ULNA_INLINE vi32 vi32_round_to_bytes(const vf32 units[4], ulna_rounding rounding) {
-    const __m256 max = _mm256_set1_ps((float)(rounding.max - rounding.zero_point));
     const __m256i lift = _mm256_set1_epi16((int16_t)(rounding.zero_point - rounding.min));
     __m256i pairs[2];
     ULNA_UNROLL
     for (int i = 0; i < 2; i++) {
-        pairs[i] = _mm256_adds_epi16(
-            _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_min_ps(max, units[2 * i])),
-                               _mm256_cvtps_epi32(_mm256_min_ps(max, units[2 * i + 1]))),
-            lift);
+        pairs[i] = _mm256_adds_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(units[2 * i]),
+                                                        _mm256_cvtps_epi32(units[2 * i + 1])),
+                                     lift);
     }
-    const __m256i bytes = _mm256_add_epi8(_mm256_packus_epi16(pairs[0], pairs[1]),
-                                          _mm256_set1_epi8((char)rounding.min));
+    const __m256i levels = _mm256_min_epu8(_mm256_packus_epi16(pairs[0], pairs[1]),
+                                           _mm256_set1_epi8((char)(rounding.max - rounding.min)));
+    const __m256i bytes = _mm256_add_epi8(levels, _mm256_set1_epi8((char)rounding.min));
     return (vi32)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 

@@ -198,21 +198,20 @@ ULNA_INLINE vi32 vi32_low_bytes(vi32 vector) {
     return (vi32)_mm512_castsi128_si512(_mm512_cvtepi32_epi8((__m512i)vector));
 }
 
-// Saturating packs do the lower clamp, on 32 values at a time.
+// Saturating packs do the lower clamp, on 32 values at a time, and the upper one is on bytes.
 #define HAS_ROUND_TO_BYTES
 ULNA_INLINE vi32 vi32_round_to_bytes(const vf32 units[4], ulna_rounding rounding) {
-    const __m512 max = _mm512_set1_ps((float)(rounding.max - rounding.zero_point));
     const __m512i lift = _mm512_set1_epi16((int16_t)(rounding.zero_point - rounding.min));
     __m512i pairs[2];
     ULNA_UNROLL
     for (int i = 0; i < 2; i++) {
-        pairs[i] = _mm512_adds_epi16(
-            _mm512_packs_epi32(_mm512_cvtps_epi32(_mm512_min_ps(max, units[2 * i])),
-                               _mm512_cvtps_epi32(_mm512_min_ps(max, units[2 * i + 1]))),
-            lift);
+        pairs[i] = _mm512_adds_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(units[2 * i]),
+                                                        _mm512_cvtps_epi32(units[2 * i + 1])),
+                                     lift);
     }
-    const __m512i bytes = _mm512_add_epi8(_mm512_packus_epi16(pairs[0], pairs[1]),
-                                          _mm512_set1_epi8((char)rounding.min));
+    const __m512i levels = _mm512_min_epu8(_mm512_packus_epi16(pairs[0], pairs[1]),
+                                           _mm512_set1_epi8((char)(rounding.max - rounding.min)));
+    const __m512i bytes = _mm512_add_epi8(levels, _mm512_set1_epi8((char)rounding.min));
     const vi32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return (vi32)_mm512_permutexvar_epi32((__m512i)order, bytes);
 }

@@ -21,7 +21,7 @@ ULNA_INLINE void advance(ptrdiff_t *offset, ptrdiff_t step) {
 }
 
 ULNA_INLINE bool is_quantized(ulna_store_kind kind) {
-    return kind == ULNA_STORE_QUANTIZED || kind == ULNA_STORE_CENTRED;
+    return kind == ULNA_STORE_QUANTIZED || kind == ULNA_STORE_DEQUANTIZED;
 }
 
 ULNA_INLINE vf32 load_scales(const ulna_store *store, ulna_store_kind kind, int64_t column) {
@@ -38,7 +38,7 @@ ULNA_INLINE void store_result(const ulna_store *store, ulna_store_kind kind, boo
             vi32_store_some_bytes(target, vi32_round(scaled, rounding), count);
             return;
         }
-        sum = (vi32)vf32_from_int(vi32_round_centred(scaled, rounding));
+        sum = (vi32)vf32_round_and_scale(scaled, rounding, store->level);
     } else if (kind == ULNA_STORE_CLAMPED) {
         sum = (vi32)vf32_clamp((vf32)sum, vf32_splat(store->min), vf32_splat(store->max));
     }
@@ -186,8 +186,8 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
         store_ragged(store, is_float, spilled, rows, vectors, row, column, columns);
     } else if (abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_QUANTIZED) {
         store_bytes(store, is_float, sums, rows, vectors, row, column, last);
-    } else if (abilities & STORES_QUANTIZED && !is_float && store->kind == ULNA_STORE_CENTRED) {
-        store_rows(store, ULNA_STORE_CENTRED, false, sums, rows, vectors, row, column, last);
+    } else if (abilities & STORES_QUANTIZED && !is_float && store->kind == ULNA_STORE_DEQUANTIZED) {
+        store_rows(store, ULNA_STORE_DEQUANTIZED, false, sums, rows, vectors, row, column, last);
     } else {
         if (abilities & STORES_FLOATS && store->kind == ULNA_STORE_CLAMPED) {
             add_and_clamp(store, sums, rows, vectors, row, column, last);
