@@ -26,10 +26,12 @@ typedef struct ulna_store {
     float level;
 } ulna_store;
 
-// One row of plain sums, on its way to a result that a GEMM cannot store itself.
+// Plain sums, on their way to a result that a GEMM cannot store itself.
 typedef struct ulna_finish {
+    int64_t rows;
     int64_t columns;
     const char *sums;
+    ptrdiff_t sums_stride_bytes;
     bool has_float_sums; // Otherwise they are int32.
     ulna_store store;
     // For an input that was quantized as it came, whose result is float32. The store's bias is then
@@ -39,7 +41,7 @@ typedef struct ulna_finish {
     const int32_t *column_sums;
 } ulna_finish;
 
-typedef void ulna_finish_kernel(const ulna_finish *row);
+typedef void ulna_finish_kernel(const ulna_finish *finish);
 
 typedef struct ulna_finish_kernels {
     ulna_finish_kernel *to[ULNA_UINT16 + 1]; // By the result's type.

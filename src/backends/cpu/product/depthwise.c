@@ -75,12 +75,12 @@ static void filter_line(const depthwise_part *part, int64_t top, const char *wei
 
 static void finish_line(const depthwise_part *part, const ulna_store *sums, ulna_store store) {
     const ulna_product *product = &part->step->depthwise;
-    ulna_finish finish = {.columns = part->channels, .sums = sums->target, .store = store};
-    for (int64_t x = 0; x < part->width.output; x++) {
-        product->cpu->kernels.finish->to[product->operands.output->type.dtype](&finish);
-        finish.sums += sums->stride_bytes;
-        finish.store.target += store.stride_bytes;
-    }
+    product->cpu->kernels.finish->to[product->operands.output->type.dtype](
+        &(ulna_finish){.rows = part->width.output,
+                       .columns = part->channels,
+                       .sums = sums->target,
+                       .sums_stride_bytes = sums->stride_bytes,
+                       .store = store});
 }
 
 // `band` has `lines` lines of results, which are `line_bytes` apart.

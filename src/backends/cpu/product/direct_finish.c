@@ -8,7 +8,9 @@ static void finish_rows(const ulna_direct *direct, const ulna_gemm *plain,
     ulna_finish_kernel *kernel =
         product->cpu->kernels.finish->to[product->operands.output->type.dtype];
     finish->sums = plain->store.target;
-    for (int64_t row = 0; row < plain->rows; row++) {
+    finish->sums_stride_bytes = plain->store.stride_bytes;
+    finish->rows = direct->range_per_row ? 1 : plain->rows;
+    for (int64_t row = 0; row < plain->rows; row += finish->rows) {
         if (range) {
             finish->input_scale = range->scale;
             finish->input_zero_point = range->zero_point - product->filter.flip;
@@ -16,7 +18,7 @@ static void finish_rows(const ulna_direct *direct, const ulna_gemm *plain,
         }
         kernel(finish);
         finish->sums += plain->store.stride_bytes;
-        finish->store.target += finish->store.stride_bytes;
+        finish->store.target += finish->rows * finish->store.stride_bytes;
     }
 }
 

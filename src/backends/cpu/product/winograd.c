@@ -233,14 +233,15 @@ static bool store_16_bits(const winograd_step *step, const char *sums, const uln
         return false;
     }
     const ulna_dtype dtype = step->product.operands.output->type.dtype;
-    ulna_finish finish = {.columns = columns, .store = *store};
+    ulna_finish finish = {.rows = pixels,
+                          .columns = columns,
+                          .sums_stride_bytes = wide.stride_bytes,
+                          .store = *store};
     for (int i = 0; i < lines; i++) {
-        for (int j = 0; j < pixels; j++) {
-            const int64_t row = i * step->product.window.axes[ULNA_WIDTH].output + x + j;
-            finish.sums = scratch + (i * OUTPUTS + j) * wide.stride_bytes;
-            finish.store.target = store->target + row * store->stride_bytes;
-            step->product.cpu->kernels.finish->to[dtype](&finish);
-        }
+        const int64_t row = i * step->product.window.axes[ULNA_WIDTH].output + x;
+        finish.sums = scratch + i * OUTPUTS * wide.stride_bytes;
+        finish.store.target = store->target + row * store->stride_bytes;
+        step->product.cpu->kernels.finish->to[dtype](&finish);
     }
     return true;
 }

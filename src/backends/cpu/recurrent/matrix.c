@@ -146,6 +146,7 @@ static void multiply_hybrid(const ulna_cell_matrix *matrix, const ulna_cell_vect
     for (int64_t i = 0; i < block->count; i++) {
         char *sums = (char *)(block->sums + i * block->sum_stride);
         matrix->cpu->kernels.finish->to[ULNA_FLOAT32](&(ulna_finish){
+            .rows = 1,
             .columns = matrix->rows,
             .sums = sums,
             .store = {.target = sums,

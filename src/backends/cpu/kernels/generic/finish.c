@@ -62,8 +62,12 @@ ULNA_INLINE void finish_vector(const ulna_finish *row, ulna_dtype dtype, int64_t
 
 #define DEFINE_FINISH(name, dtype)                                                                 \
     static void name(const ulna_finish *original) {                                                \
-        const ulna_finish row = *original;                                                         \
-        EACH_VECTOR(row.columns, finish_vector, &row, dtype);                                      \
+        ulna_finish row = *original;                                                               \
+        for (; row.rows > 0; row.rows--) {                                                         \
+            EACH_VECTOR(row.columns, finish_vector, &row, dtype);                                  \
+            row.sums += row.sums_stride_bytes;                                                     \
+            row.store.target += row.store.stride_bytes;                                            \
+        }                                                                                          \
     }
 DEFINE_FINISH(to_float32, ULNA_FLOAT32)
 DEFINE_FINISH(to_float16, ULNA_FLOAT16)
