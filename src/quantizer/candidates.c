@@ -27,6 +27,7 @@ typedef struct int8_costs {
 
 static const int8_costs WITH_DOT_PRODUCTS = {0.1, 0.25, -0.4, 0};
 static const int8_costs WITH_INT16_PRODUCTS = {0.055, 0.9, 0.9, 0.9}; // As measured on AVX2.
+static const double FLOAT_MULTIPLY_COST = 0.13;
 static const double STEP_COST = 1000;
 static const double WEIGHT_FETCH_SAVING = 0.3;
 static const double DYNAMIC_INPUT_COST = 1.5;
@@ -210,12 +211,28 @@ ulna_status ulna_list_candidates(ulna_quantizer *quantizer, ulna_error *error) {
 
 // ---- Savings ------------------------------------------------------------------------------------
 
-// Between a product and an elementwise node, it also makes a step of what had been an epilogue.
-double ulna_conversion_cost(const ulna_tensor *tensor, const ulna_activation *activation) {
+// Quantizing is a step. After a product, so is an elementwise node that had been its epilogue.
+// Dequantizing is a step too, unless a GEMM does it; then only a residual leaves its registers.
+ulna_conversion_costs ulna_conversion_costs_of(const ulna_tensor *tensor,
+                                               const ulna_activation *activation) {
+    const ulna_node *producer = tensor->producer;
     const ulna_node *reader = ulna_value_reader(tensor);
-    const bool splits_step = tensor->producer && ulna_is_product(tensor->producer) && reader &&
-                             (reader->op == &ulna_op_binary || reader->op == &ulna_op_unary);
-    return (splits_step ? 2 : 1) * (activation->elements + STEP_COST);
+    const bool is_product = producer && ulna_is_product(producer);
+    const bool is_epilogue =
+        is_product && reader && (reader->op == &ulna_op_binary || reader->op == &ulna_op_unary);
+    const double step = (is_epilogue ? 2 : 1) * (activation->elements + STEP_COST);
+    const bool is_gemm = is_product && ulna_weights_of(producer) &&
+                         producer->op != &ulna_op_conv_transpose &&
+                         ulna_weights_layout_of(producer).groups == 1;
+    return (ulna_conversion_costs){step, is_gemm ? (is_epilogue ? 0.5 : 0.1) * activation->elements
+                                                 : step};
+}
+
+static double count_multiplies(const ulna_node *node, double inputs, double outputs) {
+    const ulna_conv_weights layout = ulna_weights_layout_of(node);
+    return node->op == &ulna_op_conv_transpose
+               ? inputs * (double)(layout.tap_count * layout.group_outputs)
+               : outputs * (double)(layout.tap_count * layout.group_inputs);
 }
 
 static double product_saving(const int8_costs *costs, const ulna_candidate *candidate,
@@ -223,9 +240,7 @@ static double product_saving(const int8_costs *costs, const ulna_candidate *cand
     const ulna_node *node = candidate->node;
     const ulna_conv_weights layout = ulna_weights_layout_of(node);
     const double weights = (double)ulna_tensor_count(node->inputs[1]);
-    const double multiplies = node->op == &ulna_op_conv_transpose
-                                  ? inputs * (double)(layout.tap_count * layout.group_outputs)
-                                  : outputs * (double)(layout.tap_count * layout.group_inputs);
+    const double multiplies = count_multiplies(node, inputs, outputs);
     if (layout.groups > 1 && layout.group_inputs == 1 && layout.group_outputs == 1) {
         return -costs->depthwise_output * outputs;
     }
@@ -292,6 +307,24 @@ static double saving_of(const ulna_quantizer *quantizer, const int8_costs *costs
     default:
         return 0;
     }
+}
+
+double ulna_estimate_float_time(const ulna_quantizer *quantizer) {
+    double time = 0;
+    ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
+        const ulna_node *node = candidate->node;
+        const double outputs =
+            node->output_count
+                ? ulna_activation_of(quantizer, node->graph, node->outputs[0])->elements
+                : 0;
+        time += node->op->flags & ULNA_OP_VIEW ? 0 : outputs;
+        if (ulna_is_product(node) && ulna_weights_of(node)) {
+            const double inputs =
+                ulna_activation_of(quantizer, node->graph, node->inputs[0])->elements;
+            time += FLOAT_MULTIPLY_COST * count_multiplies(node, inputs, outputs);
+        }
+    }
+    return time;
 }
 
 void ulna_estimate_savings(const ulna_quantizer *quantizer) {

@@ -19,7 +19,7 @@ enum {
 static const ulna_clipping CLIPPINGS[] = {
     {.weight = 4},
     {.weight = 64},
-    {.weight = 64, .headroom = 2},
+    {.weight = 64, .headroom = 1},
     {.weight = 0.5},
     {.weight = 4, .outlier_share = 1e-3},
     {.weight = 4, .outlier_share = 0.03},
@@ -30,6 +30,9 @@ enum {
 // The samples show the error of rounding well, but that of clipping comes from rare inputs. So a
 // limit on the error needs room beyond the ranges that they favour.
 static const double SAFETY_HEADROOM = 1.5;
+// That risk is not worth taking for little gain. A choice may use the whole limit only if it saves
+// this share of the time.
+static const double AMPLE_GAIN = 0.1;
 // How much time the probes of single layers may take together, in the unit of a saving; and
 // likewise the trials of choices.
 static const double PROBE_BUDGET = 4e10;
@@ -41,6 +44,8 @@ typedef struct chooser {
     ulna_quantizer *quantizer;
     bool *is_worthwhile; // By candidate: it is chosen when error costs nothing.
     double total_saving;
+    double float_time;
+    double net_saving; // Of the latest cut, after its conversions.
 } chooser;
 
 // ---- The cut ------------------------------------------------------------------------------------
@@ -58,32 +63,27 @@ static size_t side_of(const ulna_quantizer *quantizer, const ulna_node *node, bo
     return ulna_form_is_static(candidate->form) ? vertex_of(quantizer, candidate) : ULNA_CUT_SINK;
 }
 
-static ulna_status link_to_tensor(ulna_cut_graph *cut, size_t vertex, size_t entry,
-                                  ulna_error *error) {
-    ULNA_TRY(ulna_cut_add_edge(cut, vertex, entry, INFINITY, error));
-    return ulna_cut_add_edge(cut, entry + 1, vertex, INFINITY, error);
-}
-
-// Two vertices, with one edge between, charge the conversion once if the nodes that touch the
-// tensor are not all on one side.
-static ulna_status add_conversion(const ulna_quantizer *quantizer, ulna_cut_graph *cut,
-                                  const ulna_graph *graph, const ulna_tensor *tensor,
-                                  ulna_error *error) {
+// One vertex is int8 if any reader is, and another float if any is. So each conversion is charged
+// once, however many read it.
+static ulna_status add_conversions(const ulna_quantizer *quantizer, ulna_cut_graph *cut,
+                                   const ulna_graph *graph, const ulna_tensor *tensor,
+                                   ulna_error *error) {
     const ulna_activation *activation = ulna_activation_of(quantizer, graph, tensor);
     if (!activation->histogram.counts) {
         return ULNA_OK;
     }
     const ulna_quantize_settings *settings = &quantizer->settings;
-    const size_t entry = cut->vertex_count;
-    cut->vertex_count += 2;
-    ULNA_TRY(
-        ulna_cut_add_edge(cut, entry, entry + 1, ulna_conversion_cost(tensor, activation), error));
-    ULNA_TRY(link_to_tensor(cut, side_of(quantizer, tensor->producer, settings->int8_inputs), entry,
-                            error));
+    const ulna_conversion_costs costs = ulna_conversion_costs_of(tensor, activation);
+    const size_t producer = side_of(quantizer, tensor->producer, settings->int8_inputs);
+    const size_t any_int8 = cut->vertex_count++;
+    const size_t any_float = cut->vertex_count++;
+    ULNA_TRY(ulna_cut_add_edge(cut, any_int8, producer, costs.to_int8, error));
+    ULNA_TRY(ulna_cut_add_edge(cut, producer, any_float, costs.to_float, error));
     for (const ulna_use *use = tensor->uses; use; use = use->next) {
         if (ulna_reads_values(use)) {
-            ULNA_TRY(link_to_tensor(cut, side_of(quantizer, use->node, settings->int8_outputs),
-                                    entry, error));
+            const size_t reader = side_of(quantizer, use->node, settings->int8_outputs);
+            ULNA_TRY(ulna_cut_add_edge(cut, reader, any_int8, INFINITY, error));
+            ULNA_TRY(ulna_cut_add_edge(cut, any_float, reader, INFINITY, error));
         }
     }
     return ULNA_OK;
@@ -99,8 +99,7 @@ static double gain_of(const ulna_quantizer *quantizer, const ulna_candidate *can
     return candidate->saving - price * fmin(fmax(share * share, LEAST_HARM), MOST_HARM);
 }
 
-static ulna_status solve(const chooser *work, double price, ulna_arena *scratch,
-                         ulna_error *error) {
+static ulna_status solve(chooser *work, double price, ulna_arena *scratch, ulna_error *error) {
     const ulna_quantizer *quantizer = work->quantizer;
     ulna_cut_graph cut = {scratch,
                           .vertex_count = ULNA_CUT_FIRST_VERTEX + quantizer->candidate_count};
@@ -115,20 +114,26 @@ static ulna_status solve(const chooser *work, double price, ulna_arena *scratch,
     for (int g = 0; g < quantizer->model->graph_count; g++) {
         const ulna_graph *graph = quantizer->model->graphs[g];
         for (int32_t t = 0; t < graph->tensor_count; t++) {
-            ULNA_TRY(add_conversion(quantizer, &cut, graph, graph->tensors[t], error));
+            ULNA_TRY(add_conversions(quantizer, &cut, graph, graph->tensors[t], error));
         }
     }
     bool *is_quantized;
     ULNA_TRY(ulna_cut_solve(&cut, &is_quantized, error));
+    // The cut has paid for the conversions, for the gains that it forgoes, and for the losses that
+    // it takes.
+    work->net_saving = -cut.cost;
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
+        const double gain =
+            candidate->form == ULNA_FORM_FLOAT ? 0 : gain_of(quantizer, candidate, price);
         candidate->is_chosen = is_quantized[vertex_of(quantizer, candidate)];
+        work->net_saving +=
+            candidate->is_chosen ? candidate->saving + fmax(-gain, 0) : fmax(gain, 0);
     }
     return ULNA_OK;
 }
 
 // A higher price chooses a subset, so the count tells one choice from another.
-static ulna_status choose_at(const chooser *work, double price, size_t *out_count,
-                             ulna_error *error) {
+static ulna_status choose_at(chooser *work, double price, size_t *out_count, ulna_error *error) {
     ulna_arena scratch = {.memory = work->quantizer->arena.memory};
     const ulna_status status = solve(work, price, &scratch, error);
     ulna_arena_clear(&scratch);
@@ -153,6 +158,14 @@ static ulna_status try_choice(const chooser *work, ulna_measured_error *out_meas
         fmin(fmin(affordable, MAX_TRIAL_SAMPLES), (double)quantizer->settings.sample_count);
     return ulna_measure_error(quantizer, (size_t)fmax(count, (double)quantizer->held_out_count),
                               out_measured, NULL, error);
+}
+
+// The error that the latest cut is worth.
+static double allowed_error(const chooser *work) {
+    const ulna_quantize_settings *settings = &work->quantizer->settings;
+    const double share = work->net_saving / (AMPLE_GAIN * work->float_time);
+    return settings->max_error *
+           (settings->scheme == ULNA_QUANTIZE_INT8 && share < 1 ? sqrt(fmax(share, 0)) : 1);
 }
 
 static void use_clipping(ulna_quantizer *quantizer, size_t index) {
@@ -219,10 +232,9 @@ typedef struct bracket {
 } bracket;
 
 // Starts from a choice of `count` layers that is over the limit, and may end with none.
-static ulna_status search_price(const chooser *work, size_t count, double *least_error,
+static ulna_status search_price(chooser *work, size_t count, double *least_error,
                                 ulna_error *error) {
     ulna_quantizer *quantizer = work->quantizer;
-    const double limit = quantizer->settings.max_error;
     ULNA_TRY(probe_layers(work, error));
     bracket over = {work->total_saving * LEAST_HARM, count};
     bracket within = {work->total_saving / LEAST_HARM, 0};
@@ -234,7 +246,7 @@ static ulna_status search_price(const chooser *work, size_t count, double *least
         if (!is_within && middle.count < over.count) {
             ulna_measured_error measured;
             ULNA_TRY(try_choice(work, &measured, error));
-            is_within = measured.bound <= limit;
+            is_within = measured.bound <= allowed_error(work);
             *least_error = fmin(*least_error, measured.bound);
         }
         *(is_within ? &within : &over) = middle;
@@ -253,8 +265,8 @@ static double chosen_saving(const ulna_quantizer *quantizer) {
 // Clipping outliers may be best with every layer quantized, and yet spoil one sample at each layer,
 // so that few can be chosen. This searches again with another clipping, and keeps the better
 // choice.
-static ulna_status search_again(const chooser *work, size_t count, size_t clipping,
-                                double *least_error, ulna_error *error) {
+static ulna_status search_again(chooser *work, size_t count, size_t clipping, double *least_error,
+                                ulna_error *error) {
     ulna_quantizer *quantizer = work->quantizer;
     const ulna_clipping first_clipping = quantizer->clipping;
     const double first_saving = chosen_saving(quantizer);
@@ -270,7 +282,7 @@ static ulna_status search_again(const chooser *work, size_t count, size_t clippi
     return ULNA_OK;
 }
 
-static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *error) {
+static ulna_status meet_limit(chooser *work, size_t count, ulna_error *error) {
     ulna_quantizer *quantizer = work->quantizer;
     const double limit = quantizer->settings.max_error;
     ulna_measured_error measured;
@@ -284,14 +296,14 @@ static ulna_status meet_limit(const chooser *work, size_t count, ulna_error *err
         use_clipping(quantizer, best);
     }
     double least_error = bounds[best];
-    if (quantizer->settings.all_layers || least_error <= limit) {
+    if (quantizer->settings.all_layers || least_error <= allowed_error(work)) {
         return ULNA_OK;
     }
     ULNA_TRY(search_price(work, count, &least_error, error));
     if (CLIPPINGS[best].outlier_share > 0 && chosen_saving(quantizer) < work->total_saving / 2) {
         ULNA_TRY(search_again(work, count, best_clipping(bounds, false), &least_error, error));
     }
-    if (chosen_saving(quantizer) == 0) {
+    if (chosen_saving(quantizer) == 0 && least_error > limit) {
         return ulna_fail(error, ULNA_LIMIT_EXCEEDED,
                          "no layer can be quantized within a max error of %g; the least that was "
                          "reached, with its margin, is %.2g. Nothing was written",
@@ -328,7 +340,9 @@ static void give_reasons(const chooser *work) {
 }
 
 ulna_status ulna_choose_layers(ulna_quantizer *quantizer, ulna_error *error) {
-    chooser work = {.quantizer = quantizer, .total_saving = 1};
+    chooser work = {.quantizer = quantizer,
+                    .total_saving = 1,
+                    .float_time = ulna_estimate_float_time(quantizer)};
     ULNA_TRY_NEW(work.is_worthwhile, &quantizer->arena, quantizer->candidate_count, error);
     use_clipping(quantizer, 0);
     quantizer->stores_halves = quantizer->settings.scheme == ULNA_QUANTIZE_WEIGHTS_FLOAT16;

@@ -13,6 +13,8 @@ enum {
     OUTLIER_FACTOR = 4
 };
 
+static const double MOST_VARIATION = 1.5;
+
 static int bin_of(float value) {
     return (int)(ulna_float_to_bits(value) >> SHIFT);
 }
@@ -26,9 +28,10 @@ static ulna_moments add_values(ulna_moments moments, double value, double count)
                           moments.squares + count * value * value};
 }
 
-static double standard_deviation(ulna_moments moments) {
-    const double mean = moments.sum / fmax(moments.count, 1);
-    return sqrt(fmax(moments.squares / fmax(moments.count, 1) - mean * mean, 0));
+// The standard deviation over the mean's magnitude.
+static double variation_of(ulna_moments moments) {
+    const double ratio = moments.squares * moments.count / (moments.sum * moments.sum);
+    return ratio > 1 ? sqrt(ratio - 1) : 0;
 }
 
 static ulna_range join_ranges(ulna_range a, ulna_range b) {
@@ -139,9 +142,9 @@ ulna_range ulna_histogram_range(const ulna_histogram *histogram, ulna_clipping c
         range.max = best_bound(counts, highest, -range.min, rounding_weight);
         range.min = -best_bound(counts + NEGATIVE, lowest, range.max, rounding_weight);
     }
-    // Outliers that are ignored must not widen it either.
-    const double below = fmin(standard_deviation(histogram->minima), -range.min / 2);
-    const double above = fmin(standard_deviation(histogram->maxima), range.max / 2);
-    return (ulna_range){(float)(range.min - clipping.headroom * below),
-                        (float)(range.max + clipping.headroom * above)};
+    // Outliers that are ignored must not widen it much either.
+    const double most = clipping.outlier_share > 0 ? MOST_VARIATION / 3 : MOST_VARIATION;
+    return (ulna_range){
+        (float)(range.min * exp(clipping.headroom * fmin(variation_of(histogram->minima), most))),
+        (float)(range.max * exp(clipping.headroom * fmin(variation_of(histogram->maxima), most)))};
 }

@@ -42,8 +42,8 @@ typedef struct ulna_clipping {
     double weight; // How many times as much the error of clipping counts as that of rounding.
     // Values far beyond all but this share are taken for outliers, whose error does not count.
     double outlier_share;
-    // For values not yet seen, the range is then widened by so many standard deviations of the
-    // samples' extremes.
+    // For values not yet seen, the range is then widened. The samples' extremes are taken as
+    // log-normal, and this is a number of their standard deviations.
     double headroom;
 } ulna_clipping;
 

@@ -45,7 +45,7 @@ static bool find_path(const ulna_cut_graph *graph, const search *paths) {
     return paths->is_reached[ULNA_CUT_SINK];
 }
 
-static void push_flow(const ulna_cut_graph *graph, edge *const *arrivals) {
+static void push_flow(ulna_cut_graph *graph, edge *const *arrivals) {
     double flow = INFINITY;
     for (edge *each = arrivals[ULNA_CUT_SINK]; each; each = arrivals[reverse_of(graph, each)->to]) {
         flow = fmin(flow, each->room);
@@ -54,6 +54,7 @@ static void push_flow(const ulna_cut_graph *graph, edge *const *arrivals) {
         each->room -= flow;
         reverse_of(graph, each)->room += flow;
     }
+    graph->cost += flow;
 }
 
 ulna_status ulna_cut_solve(ulna_cut_graph *graph, bool **out_is_with_source, ulna_error *error) {

@@ -16,6 +16,7 @@ typedef struct ulna_cut_graph {
     size_t vertex_count;
     struct ulna_cut_edge *edges;
     size_t edge_count;
+    double cost; // Of the cut, once it is solved.
 } ulna_cut_graph;
 
 // `cost` is paid if `from` is on the source's side and `to` is not. It may be infinite.

@@ -146,8 +146,14 @@ ulna_status ulna_show_progress(const ulna_quantizer *quantizer, const char *stag
 ulna_status ulna_list_candidates(ulna_quantizer *quantizer, ulna_error *error);
 // After any calibration: sets each saving, and rules out the nodes that lack statistics.
 void ulna_estimate_savings(const ulna_quantizer *quantizer);
-// The time that converting the tensor to or from int8 takes, in the unit of a saving.
-double ulna_conversion_cost(const ulna_tensor *tensor, const ulna_activation *activation);
+// These times are in the unit of a saving.
+typedef struct ulna_conversion_costs {
+    double to_int8;
+    double to_float;
+} ulna_conversion_costs;
+ulna_conversion_costs ulna_conversion_costs_of(const ulna_tensor *tensor,
+                                               const ulna_activation *activation);
+double ulna_estimate_float_time(const ulna_quantizer *quantizer);
 // The constant matrix or filter of a product, or the table of a gather; NULL for any other node.
 const ulna_tensor *ulna_weights_of(const ulna_node *node);
 // Such weights as those of a convolution: a matmul's have one tap, and a table's rows are outputs.

@@ -133,6 +133,16 @@ def test_the_layer_that_harms_is_kept_in_float_and_named(ulna):
     assert "harmful" in text
 
 
+def test_the_error_limit_is_not_spent_on_a_small_gain(ulna):
+    """The one layer that gets faster saves about 1% of the time, for an error of about 1%."""
+    nodes = [conv("x", "w", "t0"), node("Relu", ["x"], "u0")]
+    nodes += [node("Sin", [f"u{i}"], f"u{i + 1}") for i in range(2000)]
+    outputs = [value("t0"), value("u2000")]
+    model = save_onnx(nodes, [value("x", shape=SHAPE)], outputs, {"w": filters(1, 32, 8)})
+    assert "t0" not in kept(quantize(ulna, model, samples(), "--max-error", 1))
+    assert "error" in kept(quantize(ulna, model, "samples", "--max-error", 0.02))["t0"]
+
+
 def test_a_layer_that_would_not_get_faster_stays_in_float(ulna):
     nodes = [conv("x", "w", "y", group=8)]
     model = save_onnx(nodes, [value("x", shape=SHAPE)], [value("y")], {"w": filters(1, 8, 1)})

@@ -175,6 +175,7 @@ TEST(no_cut_is_cheaper_than_the_one_that_is_found) {
             found |= (unsigned)is_with_source[vertex] << vertex;
         }
         assert_int_equal(found & 3, 1U << ULNA_CUT_SOURCE);
+        assert_true(graph.cost == cost_of(costs, found));
         for (unsigned other = 1U << ULNA_CUT_SOURCE; other < 1U << VERTICES; other += 4) {
             assert_true(cost_of(costs, found) <= cost_of(costs, other));
         }
@@ -199,7 +200,7 @@ TEST(the_range_of_exponential_values_is_the_analytic_one) {
     assert_true(range.max == 0 && fabsf(range.min + 11.2F) < 0.5F);
 }
 
-// Every sample reaches -1. Their maxima are 3 and 5 in turn, whose standard deviation is 1.
+// Every sample reaches -1. Their maxima are 3 and 5 in turn, which vary by a quarter of their mean.
 TEST(headroom_goes_to_the_side_whose_extreme_varies) {
     static uint64_t counts[ULNA_HISTOGRAM_BINS];
     ulna_histogram histogram = {.counts = counts};
@@ -208,7 +209,7 @@ TEST(headroom_goes_to_the_side_whose_extreme_varies) {
     }
     const ulna_clipping clipping = {.weight = 64, .headroom = 2};
     ulna_range range = ulna_histogram_range(&histogram, clipping);
-    assert_true(range.min == -1 && range.max == 7);
+    assert_true(range.min == -1 && fabsf(range.max - 5 * expf(0.5F)) < 1e-5F);
     ulna_histogram_clamp(&histogram, (ulna_range){-4, 4});
     range = ulna_histogram_range(&histogram, clipping);
     assert_true(range.min == -1 && range.max == 4);
