@@ -200,6 +200,12 @@ def test_nearest_resize_picks_the_peer_s_side_of_a_whole_position(nearest_mode):
         check_node("Resize", floats(*sizes), None, None, fixed(new_sizes), **settings)
 
 
+@pytest.mark.parametrize("nearest_mode", ["round_prefer_floor", "round_prefer_ceil"])
+def test_nearest_resize_picks_the_peer_s_side_of_a_position_half_way(nearest_mode):
+    for sizes, new_sizes in [((1000, 3), (7, 3)), ((3, 768), (3, 224))]:
+        check_node("Resize", floats(*sizes), None, None, fixed(new_sizes), nearest_mode=nearest_mode)
+
+
 @pytest.mark.parametrize("operator", ["AveragePool", "MaxPool"])
 def test_a_pool_whose_window_overhangs_its_input_gives_one_row(operator):
     check_node(operator, floats(1, 5, 2, 9), kernel_shape=[3, 2], strides=[3, 2])

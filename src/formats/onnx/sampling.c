@@ -3,9 +3,10 @@
 #include "ops/resize.h"
 #include "ops/sample.h"
 
-// A position that is exactly whole must fall on the side that it does in ONNX Runtime's float32.
+// A position that is exactly between two pixels must fall on the side that it does in ONNX
+// Runtime's float32.
 static void match_positions(ulna_resize_attrs *attrs) {
-    if (attrs->mode == ULNA_RESIZE_NEAREST && attrs->rounding <= ULNA_NEAREST_CEIL) {
+    if (attrs->mode == ULNA_RESIZE_NEAREST) {
         attrs->arithmetic = ULNA_POSITIONS_OVER_SCALE;
     }
 }
