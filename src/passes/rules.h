@@ -51,6 +51,7 @@ extern const ulna_rule ulna_rule_merge_transposes;
 extern const ulna_rule ulna_rule_sink_transpose;
 extern const ulna_rule ulna_rule_sink_transpose_through_view;
 extern const ulna_rule ulna_rule_fold_transpose_into_matmul;
+extern const ulna_rule ulna_rule_fold_transpose_into_pool;
 extern const ulna_rule ulna_rule_transpose_to_view;
 extern const ulna_rule ulna_rule_unflatten_matmul;
 extern const ulna_rule ulna_rule_clear_view;

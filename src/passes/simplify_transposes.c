@@ -1,5 +1,7 @@
-// Merges transposes with each other, with matmuls, or into views.
+// Merges transposes with each other, with matmuls and global pools, or into views.
 #include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
 #include "ops/view.h"
 #include "passes/match.h"
 #include "passes/permutation.h"
@@ -57,9 +59,35 @@ static bool fold_transpose_into_matmul(ulna_rewriter *rewriter, ulna_node *node)
     return false;
 }
 
+// A reduction can read the axes where they lie.
+static bool fold_transpose_into_pool(ulna_rewriter *rewriter, ulna_node *node) {
+    const ulna_pool_attrs *pool = node->attrs;
+    ulna_permutation order;
+    ulna_tensor *x = node->op == &ulna_op_pool && ulna_value_reader(node->inputs[0]) == node
+                         ? ulna_match_transpose(node->inputs[0], &order)
+                         : NULL;
+    if (!x || pool->window.strides[0] != 0 || pool->kind == ULNA_POOL_L2 || pool->clamp.enabled) {
+        return false;
+    }
+    int64_t axes[ULNA_MAX_RANK];
+    for (int axis = 1; axis < order.rank - 1; axis++) {
+        axes[axis - 1] = order.axes[axis];
+    }
+    ulna_builder *builder = &rewriter->builder;
+    const ulna_reduce_attrs attrs = {
+        pool->kind == ULNA_POOL_MAX ? ULNA_REDUCE_MAX : ULNA_REDUCE_MEAN, .keep_dims = true};
+    ulna_tensor *reduced = ULNA_BUILD(builder, &ulna_op_reduce, &attrs, &node->outputs[0]->type, x,
+                                      ulna_build_ints(builder, axes, order.rank - 2));
+    return ulna_rewrite_replace(rewriter, node->outputs[0],
+                                ulna_build_permuted(builder, reduced, order));
+}
+
 const ulna_rule ulna_rule_merge_transposes = {"merge_transposes", .apply = merge_transposes};
 
 const ulna_rule ulna_rule_fold_transpose_into_matmul = {"fold_transpose_into_matmul",
                                                         .apply = fold_transpose_into_matmul};
+
+const ulna_rule ulna_rule_fold_transpose_into_pool = {
+    "fold_transpose_into_pool", .apply = fold_transpose_into_pool, .changes_rounding = true};
 
 const ulna_rule ulna_rule_transpose_to_view = {"transpose_to_view", .apply = transpose_to_view};

@@ -318,8 +318,12 @@ static void planar_pool(trial *t) {
         attrs.window.dilations[axis - 2] = 1;
     }
     planes.dims[last] = trial_vary(t, trial_int(t, 10, trial_one_in(t, 4) ? 1500 : 100));
-    ulna_tensor *x = move_channels(t, trial_input(t, ULNA_TYPE(ULNA_FLOAT32), planes), false);
-    trial_output(t, move_channels(t, TRIAL_NODE(t, &ulna_op_pool, &attrs, NULL, x), true));
+    const bool is_global = trial_one_in(t, 4);
+    attrs.window = is_global ? (ulna_window_attrs){0} : attrs.window;
+    const ulna_type type = is_global ? trial_type(t, REALS) : *ULNA_TYPE(ULNA_FLOAT32);
+    const ulna_type result = trial_rescaled(t, &type);
+    ulna_tensor *x = move_channels(t, trial_input(t, &type, planes), false);
+    trial_output(t, move_channels(t, TRIAL_NODE(t, &ulna_op_pool, &attrs, &result, x), true));
 }
 
 static void resize(trial *t) {

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "ops/indexing.h"
 #include "ops/normalize.h"
+#include "ops/pool.h"
 
 // A convolution as an importer of channels-first models writes it.
 static ulna_tensor *planar_conv(ulna_tensor *x, int64_t channels) {
@@ -44,6 +45,13 @@ TEST(a_pad_of_the_input_reaches_its_convolution) {
     ulna_tensor *x =
         NODE(pad, NULL, NULL, INPUT(1, 2, 4, 5), RESHAPE(INTS(0, 0, 0, 0, 1, 0, 0, 2), 4, 2));
     assert_becomes("transpose conv transpose", planar_conv(x, 3));
+}
+
+TEST(a_global_pool_of_planes_needs_no_transpose) {
+    sketch_begin();
+    const ulna_pool_attrs global = {.kind = ULNA_POOL_AVERAGE};
+    ulna_tensor *x = TRANSPOSE(INPUT(2, 3, 4, 5), 0, 2, 3, 1);
+    assert_becomes("reduce", TRANSPOSE(NODE(pool, &global, NULL, x), 0, 3, 1, 2));
 }
 
 TEST(a_transpose_does_not_multiply) {
@@ -164,6 +172,7 @@ int main(void) {
         cmocka_unit_test(transposes_cancel_across_slices_concat_and_shuffle),
         cmocka_unit_test(pixels_become_tokens_without_moving),
         cmocka_unit_test(a_pad_of_the_input_reaches_its_convolution),
+        cmocka_unit_test(a_global_pool_of_planes_needs_no_transpose),
         cmocka_unit_test(a_transpose_does_not_multiply),
         cmocka_unit_test(moving_axes_of_size_one_is_a_reshape),
         cmocka_unit_test(a_matmul_reads_transposed_operands_in_place),
