@@ -53,7 +53,8 @@ typedef struct ulna_argmax {
     const char *values;
     int rows;
     bool last_on_ties;
-    uint32_t flip; // As for a maximum of bytes; for floats, all ones to find the smallest.
+    bool is_float;
+    uint32_t flip; // As for a maximum of bytes; for words, all ones to find the smallest.
     int columns;   // Those that are wanted. It does whole vectors.
 } ulna_argmax;
 
@@ -74,7 +75,7 @@ typedef struct ulna_ranking_kernels {
     // The positions of the first `count` elements of a short row of 4-byte elements, in order. The
     // time grows with the product of the counts.
     void (*pick_first)(const ulna_ranked_row *row, int64_t count, ulna_candidate *out_first);
-    ulna_argmax_kernel *best_float;
+    ulna_argmax_kernel *best_word; // Of float32 or int32.
     ulna_argmax_kernel *best_byte;
 } ulna_ranking_kernels;
 

@@ -32,6 +32,7 @@ typedef struct argmax_job {
     int element_bytes;
     ulna_argmax argmax;
     ulna_argmax_kernel *kernel;
+    ulna_pipeline widening; // Of 16 bits, to 32.
     ulna_pipeline to_output;
 } argmax_job;
 
@@ -64,9 +65,20 @@ static void find_side_by_side(const void *state, const ulna_share *share) {
     const argmax_job *job = state;
     const ulna_tensor *output = job->node->outputs[0];
     ulna_argmax argmax = job->argmax;
-    argmax.values = share->scratch;
+    const int64_t elements = job->lanes.size * ULNA_ARGMAX_COLUMNS;
+    char *values =
+        (char *)share->scratch + (job->widening.length ? elements * job->element_bytes : 0);
+    argmax.values = values;
     for (int64_t lane = share->first, count; lane < share->end; lane += count) {
         count = lay_side_by_side(job, lane, share->end, share->scratch);
+        if (job->widening.length) {
+            ulna_pipeline_run(&job->widening,
+                              &(ulna_map){job->lanes.size,
+                                          count,
+                                          values,
+                                          ULNA_ARGMAX_COLUMNS * 4,
+                                          {{share->scratch, ULNA_ARGMAX_COLUMNS * 2, false}}});
+        }
         uint32_t positions[ULNA_ARGMAX_COLUMNS];
         argmax.columns = (int)count;
         job->kernel(&argmax, positions);
@@ -83,27 +95,32 @@ ulna_status ulna_jobs_add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_erro
     const bool is_suited =
         lanes.inner >= MIN_SIDE_BY_SIDE ||
         (lanes.outer >= MIN_SIDE_BY_SIDE && (lanes.inner == 1 || lanes.size <= MAX_SHORT_LANE));
-    if (!is_suited || lanes.size > ULNA_ARGMAX_MAX_ROWS ||
-        (bytes > 1 && x->type.dtype != ULNA_FLOAT32)) {
+    if (!is_suited || lanes.size > ULNA_ARGMAX_MAX_ROWS || bytes > 4 ||
+        x->type.dtype == ULNA_UINT32) {
         const ulna_ranking ranking = {attrs->axis, attrs->is_min, find_best, .cycles = 0.5};
         return ulna_jobs_add_ranking(jobs, node, &ranking, error);
     }
     const ulna_ranking_kernels *kernels = jobs->cpu->kernels.ranking;
     const uint32_t flip = ulna_flip_for_maximum(x->type.dtype, attrs->is_min);
-    const argmax_job job = {&jobs->cpu->kernels,
-                            node,
-                            lanes,
-                            bytes,
-                            {NULL, (int)lanes.size, attrs->last_on_ties, flip, 0},
-                            bytes == 1 ? kernels->best_byte : kernels->best_float,
-                            ulna_pipeline_of_cast(jobs->cpu, ULNA_TYPE(ulna_dtype_of_size(bytes)),
-                                                  &node->outputs[0]->type)};
+    const bool is_float = ulna_dtype_is_float(x->type.dtype);
+    const ulna_dtype working = bytes != 2 ? x->type.dtype : is_float ? ULNA_FLOAT32 : ULNA_INT32;
+    const argmax_job job = {
+        &jobs->cpu->kernels,
+        node,
+        lanes,
+        bytes,
+        {NULL, (int)lanes.size, attrs->last_on_ties, is_float, flip, 0},
+        bytes == 1 ? kernels->best_byte : kernels->best_word,
+        ulna_pipeline_of_cast(jobs->cpu, ULNA_TYPE(x->type.dtype), ULNA_TYPE(working)),
+        ulna_pipeline_of_cast(jobs->cpu, ULNA_TYPE(ulna_dtype_of_size(bytes == 1 ? 1 : 4)),
+                              &node->outputs[0]->type)};
     return ulna_jobs_add(jobs,
                          &(ulna_job){.work = find_side_by_side,
                                      ULNA_STATE(job),
                                      .items = lanes.outer * lanes.inner,
                                      .cycles = (double)ulna_shape_count(&x->shape),
-                                     .scratch_bytes = lanes.size * ULNA_ARGMAX_COLUMNS * bytes},
+                                     .scratch_bytes = lanes.size * ULNA_ARGMAX_COLUMNS *
+                                                      (bytes == 2 ? 2 + 4 : bytes)},
                          error);
 }
 

@@ -204,7 +204,8 @@ static void pick_first(const ulna_ranked_row *original, int64_t count, ulna_cand
 // Signed integers in the order of the values.
 ULNA_INLINE vi32 argmax_keys(const ulna_argmax *argmax, int bytes, int row, int offset) {
     const vi32 bits = vi32_load(argmax->values + row * ULNA_ARGMAX_COLUMNS * bytes + offset);
-    return (bytes == 1 ? bits : keys_of_floats(4, bits)) ^ (int32_t)argmax->flip;
+    return (bytes == 4 && argmax->is_float ? keys_of_floats(4, bits) : bits) ^
+           (int32_t)argmax->flip;
 }
 
 ULNA_INLINE void run_argmax(const ulna_argmax *argmax, int bytes, char *positions) {
@@ -226,7 +227,7 @@ ULNA_INLINE void run_argmax(const ulna_argmax *argmax, int bytes, char *position
     }
 }
 
-static void best_float(const ulna_argmax *argmax, void *out_positions) {
+static void best_word(const ulna_argmax *argmax, void *out_positions) {
     run_argmax(argmax, 4, out_positions);
 }
 
@@ -236,6 +237,6 @@ static void best_byte(const ulna_argmax *argmax, void *out_positions) {
 
 ULNA_FILL(ranking) {
     static const ulna_ranking_kernels ranking = {largest_key, find_key,   group_keys, collect,
-                                                 sort_few,    pick_first, best_float, best_byte};
+                                                 sort_few,    pick_first, best_word,  best_byte};
     kernels->ranking = &ranking;
 }
