@@ -44,6 +44,8 @@ typedef struct ulna_movement_kernels {
     // The source is dense along at least 16 bytes of rows, and the target along at least a vector
     // of columns.
     void (*transpose)(const ulna_move *move, const char *source, char *out_target);
+    // A run of `bytes` for each of the rows. They are at least half a vector long.
+    void (*copy)(const ulna_move_axis *rows, int64_t bytes, const char *source, char *out_target);
     // These are for elements of 4 bytes, and runs longer than a vector. The first takes every other
     // element of each row. The second alternates those of two columns.
     void (*skip)(const ulna_move *move, const char *source, char *out_target);

@@ -18,6 +18,7 @@
 enum {
     VECTOR_BYTES = 16,
     LONG_RUN_BYTES = 256,
+    LONG_RUN_VECTORS = 16,
     ROWS_FOR_A_SHUFFLE = 160 // Planning one takes as long as copying this many short runs.
 };
 
@@ -82,7 +83,9 @@ static void move_dense(const ulna_kernels *kernels, const ulna_move *move, const
     const int64_t run_bytes = move->columns.size * move->element_bytes;
     const bool is_tall =
         run_bytes < 8 && move->rows.size >= ROWS_FOR_A_SHUFFLE * move->columns.size;
-    if (!is_tall || !ulna_move_by_shuffles(kernels, move, source, target)) {
+    if (run_bytes >= 2 * kernels->lanes && run_bytes < LONG_RUN_VECTORS * 4 * kernels->lanes) {
+        kernels->movement->copy(&move->rows, run_bytes, source, target);
+    } else if (!is_tall || !ulna_move_by_shuffles(kernels, move, source, target)) {
         copy_runs(&move->rows, run_bytes, source, target);
     }
 }

@@ -130,6 +130,28 @@ static void transpose(const ulna_move *move, const char *source, char *out_targe
 }
 #endif
 
+// The last piece may overlap the one before.
+ULNA_INLINE void copy_pieces(ulna_move_axis rows, int64_t bytes, int piece, const char *source,
+                             char *target) {
+    for (int64_t row = 0; row < rows.size; row++) {
+        const char *from = source + row * rows.source_stride_bytes;
+        char *to = target + row * rows.target_stride_bytes;
+        memcpy(to, from, piece);
+        for (int64_t at = piece; piece == VECTOR_BYTES && at < bytes - piece; at += piece) {
+            memcpy(to + at, from + at, VECTOR_BYTES);
+        }
+        memcpy(to + bytes - piece, from + bytes - piece, piece);
+    }
+}
+
+static void copy(const ulna_move_axis *rows, int64_t bytes, const char *source, char *out_target) {
+    if (bytes > VECTOR_BYTES) {
+        copy_pieces(*rows, bytes, VECTOR_BYTES, source, out_target);
+    } else {
+        copy_pieces(*rows, bytes, VECTOR_BYTES / 2, source, out_target);
+    }
+}
+
 // The last vector of a row is read from one element earlier, so as not to pass the row's end.
 static void skip(const ulna_move *move, const char *source, char *out_target) {
     const ulna_move_axis rows = move->rows;
@@ -163,6 +185,7 @@ ULNA_FILL(movement) {
 #ifdef ULNA_HAS_LOAD_APART
         .transpose = transpose,
 #endif
+        .copy = copy,
         .skip = skip,
         .zip = zip_columns,
     };
