@@ -173,16 +173,15 @@ static void multiply(const planar_run *run, const planar_block *block, int64_t g
 
 static planar_block find_block(const ulna_planar *planar, int64_t index) {
     const ulna_window_axis *axes = planar->product.window.axes;
-    const int64_t width = axes[ULNA_WIDTH].output;
     const int64_t bands = ulna_divide_up(axes[ULNA_HEIGHT].output, planar->block_lines);
     const int64_t piece = index % planar->pieces;
     const int64_t line = index / planar->pieces % bands * planar->block_lines;
     const int64_t slab = index / planar->pieces / bands;
-    const int64_t x = ulna_part_start(width, piece, planar->pieces);
+    const int64_t x = ulna_planar_piece_start(planar, piece);
     return (planar_block){slab / axes[ULNA_DEPTH].output,
                           {slab % axes[ULNA_DEPTH].output, line, x},
                           {1, ulna_min(planar->block_lines, axes[ULNA_HEIGHT].output - line),
-                           ulna_part_start(width, piece + 1, planar->pieces) - x}};
+                           ulna_planar_piece_start(planar, piece + 1) - x}};
 }
 
 static bool sees_padding(const ulna_window *window, const planar_block *block) {

@@ -44,6 +44,13 @@ typedef struct ulna_planar {
 // Its state is an ulna_planar.
 ulna_step_function ulna_planar_run;
 
+// Pieces of a line are whole tiles, but for the last.
+static inline int64_t ulna_planar_piece_start(const ulna_planar *planar, int64_t piece) {
+    const int64_t width = planar->product.window.axes[ULNA_WIDTH].output;
+    const int64_t tile = 4 * planar->product.cpu->kernels.lanes;
+    return piece == planar->pieces ? width : width / tile * piece / planar->pieces * tile;
+}
+
 static inline int64_t ulna_planar_blocks(const ulna_planar *planar) {
     const ulna_window *window = &planar->product.window;
     return window->batch * window->axes[ULNA_DEPTH].output * planar->pieces *

@@ -4,7 +4,7 @@
 #include "backends/cpu/product/planar.h"
 
 enum {
-    MIN_PIECE_PIXELS = 96,
+    MIN_PIECE_PIXELS = 128,
     MAX_PIECE_PIXELS = 2048,
     LINE_CYCLES = 40, // To start on one line of one group,
     RUN_CYCLES = 16   // and on staging a run of one channel.
@@ -42,7 +42,8 @@ static bool lay_out_blocks(ulna_planar *planar, int threads) {
     const int64_t most_pixels = ulna_clip(cpu->l1_bytes / (int64_t)pixel_bytes,
                                           MIN_PIECE_PIXELS + reach, MAX_PIECE_PIXELS + reach);
     planar->pieces = ulna_max(width->output / most_pixels, 1);
-    planar->run_bytes = 4 * (ulna_divide_up(width->output, planar->pieces) + reach);
+    const int64_t longest = width->output - ulna_planar_piece_start(planar, planar->pieces - 1);
+    planar->run_bytes = 4 * (longest + reach);
     if (planar->run_bytes > 2 * ULNA_LINE_BYTES) {
         planar->run_bytes = ulna_round_up(planar->run_bytes, ULNA_LINE_BYTES);
     }
@@ -66,9 +67,10 @@ static bool lay_out_blocks(ulna_planar *planar, int threads) {
         planar->results_at = ulna_scratch_reserve(
             &planar->thread_bytes, product->operands.group_outputs * planar->run_bytes);
     }
-    planar->kernel = cpu->kernels.choose_unpacked_gemm(product->operands.group_outputs,
-                                                       width->output / planar->pieces,
-                                                       ulna_operands_depth(&product->operands));
+    planar->kernel = cpu->kernels.choose_unpacked_gemm(
+        product->operands.group_outputs,
+        planar->pieces > 1 ? ulna_planar_piece_start(planar, 1) : width->output,
+        ulna_operands_depth(&product->operands));
     return true;
 }
 

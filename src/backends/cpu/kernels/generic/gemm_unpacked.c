@@ -11,6 +11,9 @@ enum {
     TILE_START_CYCLES = 10
 };
 
+// A loop whose loads alone would fill its cycles cannot make up for one that misses the cache.
+static const double LOAD_SLACK = 1.2;
+
 typedef struct tile_position {
     int64_t rows[MAX_TILE_ROWS];
     const char *left[MAX_TILE_ROWS];
@@ -139,7 +142,8 @@ static double tile_cycles(int rows, int vectors, int64_t depth) {
     const int sums = rows * vectors;
     // A vector is more likely to span two cache lines the longer it is.
     const double loads = rows + (1 + (double)sizeof(vf32) / ULNA_LINE_BYTES) * vectors + 1;
-    return (double)depth * fmax(fmax(sums, loads), SUMS_IN_FLIGHT) / 2 + sums + TILE_START_CYCLES;
+    return (double)depth * fmax(fmax(sums, LOAD_SLACK * loads), SUMS_IN_FLIGHT) / 2 + sums +
+           TILE_START_CYCLES;
 }
 
 static ulna_unpacked_kernel choose(int64_t rows, int64_t columns, int64_t depth) {
