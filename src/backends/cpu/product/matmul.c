@@ -1,5 +1,6 @@
 // The matmul operator: a product with one tap, whose batch entries may each have their own weights.
 #include "ops/matmul.h"
+#include "backends/cpu/kernels/denormals.h"
 #include "backends/cpu/movement/move.h"
 #include "backends/cpu/operators.h"
 #include "backends/cpu/product/conv.h"
@@ -9,6 +10,9 @@ typedef struct matmul_step {
     ulna_direct direct;
     bool transposes_input;
     int64_t transposed_at;
+    // For a product that is one call of the kernel.
+    ulna_rows staging;
+    ulna_gemm gemm;
 } matmul_step;
 
 ulna_operands ulna_matmul_operands(const ulna_node *node) {
@@ -87,6 +91,49 @@ static ulna_status run(void *state, const ulna_run_context *context, ulna_error 
     return ULNA_OK;
 }
 
+// One small row, as in a model that streams audio, would spend a third of its time on finding
+// blocks.
+static bool is_one_call(const ulna_direct *direct) {
+    const ulna_product *product = &direct->product;
+    const ulna_filter *filter = &product->filter;
+    return product->rows == 1 && direct->column_parts == 1 && filter->data &&
+           !filter->blocks.format && !filter->needs_row_sums && !ulna_direct_finishes(product);
+}
+
+static ulna_status run_one_call(void *state, const ulna_run_context *context, ulna_error *error) {
+    (void)error;
+    const matmul_step *step = state;
+    const ulna_product *product = &step->direct.product;
+    ulna_gemm gemm = step->gemm;
+    gemm.input = product->operands.input->data;
+    if (step->direct.is_staged) {
+        ulna_rows staging = step->staging;
+        staging.source = gemm.input;
+        gemm.input = staging.target = context->scratch;
+        product->filter.pack_input(&staging);
+    }
+    const ulna_block result = ulna_product_block(product, 0, 1, 0, product->columns);
+    ulna_product_store(product, &result, product->filter.data, 0, &gemm.store);
+    const uint32_t flushed = ulna_denormals_flush(product->filter.layout->sums == ULNA_FLOAT32);
+    ulna_gemm_run(product->filter.gemm, &gemm);
+    ulna_denormals_restore(flushed);
+    ulna_epilogue_apply(&product->epilogue, &result);
+    return ULNA_OK;
+}
+
+static void plan_one_call(matmul_step *step) {
+    const ulna_product *product = &step->direct.product;
+    step->staging = (ulna_rows){.rows = 1,
+                                .columns = product->operands.group_inputs,
+                                .flip = product->filter.flip,
+                                .zero_point = ulna_unsigned_zero_point(product->operands.input, 0)};
+    step->gemm = ulna_filter_gemm(&product->filter, product->filter.data);
+    step->gemm.rows = 1;
+    step->gemm.columns = product->columns;
+    step->gemm.row_offsets = step->direct.row_offsets;
+    step->gemm.segment_offsets = step->direct.segment_offsets;
+}
+
 // Finds each batch entry's two matrices, through the broadcast.
 static ulna_status map_entries(const ulna_matmul_geometry *geometry, ulna_arena *arena,
                                ulna_direct *direct, ulna_error *error) {
@@ -145,6 +192,10 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
             ulna_scratch_reserve(&scratch_bytes, (int64_t)ulna_tensor_bytes(operands.input));
     }
     *out_step = (ulna_step_spec){.run = run, .state = step, .last = product->epilogue.last};
+    if (is_one_call(direct)) {
+        plan_one_call(step);
+        out_step->run = run_one_call;
+    }
     return ulna_product_finish_step(product, "gemm", scratch_bytes, context, out_step, error);
 }
 
