@@ -1,6 +1,8 @@
 // Runs a planned depthwise step, band by band.
 #include "backends/cpu/product/depthwise_part.h"
 
+#include <string.h>
+
 #include "backends/cpu/kernels/denormals.h"
 
 typedef struct depthwise_run {
@@ -32,6 +34,19 @@ static void run_folded(const ulna_filter *filter, const char **inputs, ulna_dept
     filter->depthwise->run(&line);
 }
 
+// The kernel reads whole vectors, so it gets a copy of a line that ends too near the input's end.
+static const char *keep_inside(const depthwise_part *part, const char *line) {
+    const ulna_depthwise_step *step = part->step;
+    const ulna_product *product = &step->depthwise;
+    const char *end = (const char *)product->operands.input->data + step->input_bytes;
+    const int64_t bytes =
+        (part->width.input - 1) * step->pixel_bytes + part->channels * product->input_bytes;
+    if (bytes <= 0 || end - line - bytes >= product->cpu->kernels.lanes * product->input_bytes) {
+        return line;
+    }
+    return memcpy(part->scratch + step->last_line_at, line, bytes);
+}
+
 // Gives the kernel the lines of the window that starts at `top`. One that takes them singly is
 // spared the padding before the first and after the last.
 static void filter_line(const depthwise_part *part, int64_t top, const char *weights,
@@ -47,7 +62,9 @@ static void filter_line(const depthwise_part *part, int64_t top, const char *wei
     for (int64_t plane = 0; plane < ulna_operands_planes(&product->operands); plane++) {
         for (int64_t tap = 0; tap < height->taps; tap++, count++) {
             const char *found = find_line(part, plane, top + tap * height->dilation);
-            inputs[count] = found ? found : step->padding;
+            inputs[count] = !found               ? step->padding
+                            : step->last_line_at ? keep_inside(part, found)
+                                                 : found;
             last = found ? count : last;
             first = first < 0 ? last : first;
         }

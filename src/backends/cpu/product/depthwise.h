@@ -31,11 +31,13 @@ typedef struct ulna_depthwise_step {
     int64_t ring_lines; // Of each plane.
     int64_t pixel_bytes;
     int64_t line_bytes;
+    int64_t input_bytes;      // Of the whole tensor.
     int64_t ahead_line_bytes; // Of the input, if the node after prefetches that. Otherwise 0.
 
     // In a thread's scratch memory, after the direct algorithm's.
     int64_t ring_at;
-    int64_t staged_at; // Lines on their way to the ring.
+    int64_t staged_at;    // Lines on their way to the ring.
+    int64_t last_line_at; // Unless 0: for the input's last line, which the kernel reads past.
     int64_t sums_at;
     int64_t band_at;
     int64_t lines_at;

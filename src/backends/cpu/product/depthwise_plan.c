@@ -155,7 +155,9 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
     const bool spreads = ulna_operands_need_spreading(operands);
     const bool converts =
         filter->rounds_floats || !ulna_filter_reads_stored(filter, operands->input->type.dtype);
-    step->has_ring = step->expand || converts || spreads || depthwise->columns % lanes != 0;
+    const bool is_ragged = depthwise->columns % lanes != 0;
+    const bool has_short_lines = width->input * depthwise->columns < lanes;
+    step->has_ring = step->expand || converts || spreads || filter->fold > 1 || has_short_lines;
     // Bytes are quicker to convert as one dense run, and floats to read from whole cache lines.
     const int element_bytes = ulna_dtype_bits(filter->layout->input) / 8;
     const int64_t ring_channels =
@@ -182,6 +184,10 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
     step->ring_at = ulna_scratch_reserve(bytes, planes * plane_bytes);
     const int64_t window_lines = planes * ulna_round_up(height->taps, filter->layout->kr);
     step->lines_at = ulna_scratch_reserve(bytes, (window_lines + 1) * (int64_t)sizeof(char *));
+    if (!step->has_ring && is_ragged) {
+        step->last_line_at = ulna_scratch_reserve(bytes, step->line_bytes);
+        step->input_bytes = (int64_t)ulna_tensor_bytes(operands->input);
+    }
     if (spreads) {
         // A slice may start and end within a group.
         const int64_t groups = step->slice_channels / operands->group_outputs + 2;
