@@ -64,6 +64,26 @@ static void the_last_of_many_updates_to_an_element_wins(void **state) {
     expect_reference(NODE(scatter_nd, NULL, NULL, INPUT(23, 2), indexes, INPUT(300, 2)), 0);
 }
 
+// Element 0 gets a third of them, and the others a few each. Another order would round otherwise.
+static void many_updates_are_added_in_their_order(void **state) {
+    (void)state;
+    int64_t places[600];
+    for (int i = 0; i < 600; i++) {
+        places[i] = i % 3 ? i * i % 97 : 0;
+    }
+    sketch_begin();
+    const ulna_scatter_attrs add = {.kind = ULNA_SCATTER_ADD, .axis = 1};
+    ulna_tensor *lists =
+        ulna_build_constant(sketch_layer(), ULNA_TYPE(ULNA_INT64), &ULNA_SHAPE(600, 1), places);
+    ulna_tensor *elements =
+        ulna_build_constant(sketch_layer(), ULNA_TYPE(ULNA_INT64), &ULNA_SHAPE(2, 150, 2), places);
+    ulna_tensor *rows = NODE(scatter_nd, &add, NULL, INPUT(97, 2), lists, INPUT(600, 2));
+    expect_reference(
+        BINARY(SUB, NODE(scatter_elements, &add, NULL, INPUT(2, 97, 2), elements, INPUT(2, 150, 2)),
+               rows),
+        0);
+}
+
 static ulna_tensor *small_weights(int64_t rows, int64_t columns) {
     return BINARY(MUL, RANDOM(rows, columns), SCALAR(0.1));
 }
@@ -94,6 +114,7 @@ int main(void) {
         cmocka_unit_test(top_k_merges_in_several_rounds_and_keeps_ties_in_order),
         cmocka_unit_test(running_sums_carry_from_stretch_to_stretch),
         cmocka_unit_test(the_last_of_many_updates_to_an_element_wins),
+        cmocka_unit_test(many_updates_are_added_in_their_order),
         cmocka_unit_test(a_wide_cell_takes_a_pass_for_each_step),
     };
     return cmocka_run_group_tests(tests, rig_require_device, NULL);

@@ -1,12 +1,6 @@
 // Scatters buffer 1, by the indexes in buffer 2, into an output that already holds x. One work-item
 // makes all the updates that could meet, in their order, so the result is the same in every run.
-#if COMBINES
-#include "accumulator.cl"
-#else
-#include "epilogue.cl"
-#endif
-
-#include "indexing.cl"
+#include "scatter_update.cl"
 
 KERNEL(ulna_gpu_picks) {
     uint outer = get_global_id(0);
@@ -21,13 +15,6 @@ KERNEL(ulna_gpu_picks) {
         if (!find_pick(&p, BUFFER(2), BUFFER(5), pick, &index)) {
             return;
         }
-#if COMBINES
-        const accumulator update = term_of(AT(INPUT, 1, BUFFER(1), pick), p.zero_point, p.scale);
-        const accumulator present = term_of(AT(INPUT, 1, BUFFER(0), index), p.zero_point, p.scale);
-        finish_one(&ending, index,
-                   result_of(merge(SUBTRACTS ? -update : update, present), 1, p.scale));
-#else
-        finish_one(&ending, index, LOAD(START, BUFFER(1), pick));
-#endif
+        update(&p, &ending, BUFFER(0), BUFFER(1), pick, index);
     }
 }

@@ -177,8 +177,9 @@ void ulna_gpu_plan_scatter(ulna_gpu_step *step) {
     picks.turns = ulna_gpu_divisor_of(colliding.size);
     picks.inner = ulna_gpu_divisor_of(colliding.inner);
     picks.zero_point = ulna_type_zero_point(&output->type, 0);
-    if (!combines && colliding.size > MAX_UPDATES_IN_ORDER) {
-        launch.kernel = "scatter_last";
+    if (colliding.size > MAX_UPDATES_IN_ORDER * (combines ? 4 : 1)) {
+        launch.kernel = "scatter_shared";
+        launch.buffers[4] = combines ? ulna_gpu_scratch(step, ULNA_INT32, &updates->shape) : NULL;
         launch.passes = 3;
         launch.buffers[3] = ulna_gpu_scratch(step, ULNA_INT32, &output->shape);
         picks.count *= (unsigned)colliding.size;
