@@ -109,8 +109,10 @@ static void recurrent(trial *t) {
     const int64_t steps = trial_vary(t, trial_int(t, 2, 5));
     const int64_t batch = trial_vary(t, trial_int(t, 1, 3));
     const int64_t depth = trial_int(t, 1, 24);
-    const int64_t units = trial_int(t, 6, 24);
-    const int64_t width = projects ? trial_int(t, 1, 20) : units;
+    // Threads share a wide cell's matrices.
+    const bool is_wide = trial_one_in(t, 8);
+    const int64_t units = is_wide ? trial_int(t, 200, 420) : trial_int(t, 6, 24);
+    const int64_t width = projects ? trial_int(t, 1, is_wide ? 300 : 20) : units;
     const int64_t rows = units * (is_lstm ? 4 : attrs.cell == ULNA_CELL_GRU ? 3 : 1);
     const ulna_type type =
         is_quantized ? trial_quantized_type(t, ULNA_INT8) : (ulna_type){ULNA_FLOAT32, NULL};

@@ -171,7 +171,8 @@ void ulna_cell_step(const ulna_packed_cell *cell, const ulna_cell_rows *rows, in
                                  .data = rows->hidden,
                                  .staged = rows->staged,
                                  .sums = rows->sums,
-                                 .sum_stride = rows->sum_stride};
+                                 .sum_stride = rows->sum_stride,
+                                 .pool = rows->pool};
     ulna_cell_multiply(&cell->hidden, &vectors);
     for_each_entry(STEPS[cell->attrs.cell], cell, rows, time, input_sums, input_stride);
     if (cell->inner.rows) {

@@ -45,7 +45,8 @@ typedef struct ulna_cell_rows {
     float *sums; // This and the next have a row of `sum_stride` floats for each entry.
     float *inner_sums;
     int64_t sum_stride;
-    char *staged; // A row of ulna_cell_staged_bytes for each entry.
+    char *staged;          // A row of ulna_cell_staged_bytes for each entry.
+    const ulna_pool *pool; // As ulna_cell_vectors has it.
 } ulna_cell_rows;
 
 // Packs the present data of the node's weights into the context's arena.

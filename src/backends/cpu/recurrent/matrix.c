@@ -59,6 +59,33 @@ ulna_status ulna_cell_pack_matrix(const ulna_cpu *cpu, const ulna_matrix_part *p
                                  &out_matrix->bias, error);
 }
 
+static void multiply(const ulna_filter *filter, const ulna_gemm *gemm) {
+    const uint32_t flushed = ulna_denormals_flush(filter->layout->sums == ULNA_FLOAT32);
+    filter->gemm->run(gemm);
+    ulna_denormals_restore(flushed);
+}
+
+typedef struct shared_gemm {
+    const ulna_cell_matrix *matrix;
+    const ulna_gemm *whole;
+    int64_t parts;
+} shared_gemm;
+
+static void sum_part(const void *state, int64_t index, int thread) {
+    (void)thread;
+    const shared_gemm *job = state;
+    const ulna_filter *filter = &job->matrix->filter;
+    ulna_gemm gemm = *job->whole;
+    const int64_t first = ulna_part_start_by(gemm.columns, filter->gemm->nr, index, job->parts);
+    gemm.columns =
+        ulna_part_start_by(gemm.columns, filter->gemm->nr, index + 1, job->parts) - first;
+    gemm.weights += first / job->matrix->cpu->kernels.lanes * filter->strip_bytes;
+    gemm.row_sum_factors += first;
+    gemm.store.target += first * 4;
+    gemm.store.bias = gemm.store.bias ? (const char *)gemm.store.bias + first * 4 : NULL;
+    multiply(filter, &gemm);
+}
+
 // The plain sums of at most BLOCK_VECTORS vectors, which are at `input` as the kernel takes them.
 static void sum_products(const ulna_cell_matrix *matrix, const ulna_cell_vectors *block,
                          const char *input, int64_t vector_bytes, const void *bias) {
@@ -83,9 +110,13 @@ static void sum_products(const ulna_cell_matrix *matrix, const ulna_cell_vectors
         filter->gemm->sum_rows(&gemm, matrix->depth, row_sums);
         gemm.row_sums = row_sums;
     }
-    const uint32_t flushed = ulna_denormals_flush(filter->layout->sums == ULNA_FLOAT32);
-    filter->gemm->run(&gemm);
-    ulna_denormals_restore(flushed);
+    if (block->pool) {
+        const shared_gemm job = {matrix, &gemm,
+                                 ulna_cell_matrix_parts(matrix, ulna_pool_threads(block->pool))};
+        ulna_pool_run(block->pool, sum_part, &job, job.parts);
+    } else {
+        multiply(filter, &gemm);
+    }
 }
 
 // sums = sums `kind` operand.

@@ -31,7 +31,8 @@ typedef struct ulna_cell_vectors {
     const ulna_dynamic_range *range; // For a hybrid matrix: of them all; or NULL for each its own.
     char *staged;                    // Room for ulna_cell_staged_bytes of each.
     float *sums;
-    int64_t sum_stride; // In floats, and whole vectors of them.
+    int64_t sum_stride;    // In floats, and whole vectors of them.
+    const ulna_pool *pool; // Its threads share the matrix's rows; or NULL.
 } ulna_cell_vectors;
 
 // Copies `count` elements from `first` as floats, padded to whole vectors. NULL gives zeros.
@@ -44,6 +45,12 @@ ulna_status ulna_cell_pack_matrix(const ulna_cpu *cpu, const ulna_matrix_part *p
 static inline int64_t ulna_cell_staged_bytes(const ulna_cell_matrix *matrix) {
     const bool has_integers = matrix->scales || matrix->filter.is_dynamic;
     return has_integers ? ulna_round_up(2 * matrix->depth, ULNA_ALIGNMENT) + ULNA_ALIGNMENT : 0;
+}
+
+// How many threads are worth waking to multiply one vector. A core reads 32 bytes of its cache in a
+// cycle.
+static inline int64_t ulna_cell_matrix_parts(const ulna_cell_matrix *matrix, int threads) {
+    return ulna_min(ulna_cpu_task_count((double)matrix->filter.set_bytes / 32, threads), threads);
 }
 
 void ulna_cell_multiply(const ulna_cell_matrix *matrix, const ulna_cell_vectors *vectors);

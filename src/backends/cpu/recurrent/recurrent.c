@@ -1,5 +1,6 @@
 // The recurrent layer. The inputs of all steps go through one GEMM, and then threads share the
-// entries of the batch, each taking its own through every step.
+// entries of the batch, each taking its own through every step. With too few entries, they share
+// each step's matrix.
 #include <string.h>
 
 #include "backends/cpu/operators.h"
@@ -62,11 +63,12 @@ typedef struct sequence {
     ulna_recurrent_sizes sizes;
     int64_t input_tasks;
     int64_t entry_tasks;
+    bool shares_matrix;
     int64_t sum_stride;   // In floats.
     int64_t staged_bytes; // For an entry's state.
 
     // Each run sets these.
-    const ulna_cancellation *cancellation;
+    const ulna_pool *pool;
     ulna_dynamic_range input_range; // For a hybrid cell.
     char *scratch;
 
@@ -121,8 +123,9 @@ static void run_entries(const void *state, int64_t index, int thread) {
         .sums = sums_at(job, job->sums_at, first),
         .inner_sums = sums_at(job, job->inner_sums_at, first),
         .sum_stride = job->sum_stride,
-        .staged = job->scratch + job->staged_at + first * job->staged_bytes};
-    for (int64_t turn = 0; turn < n->steps && !ulna_should_stop(job->cancellation); turn++) {
+        .staged = job->scratch + job->staged_at + first * job->staged_bytes,
+        .pool = job->shares_matrix ? job->pool : NULL};
+    for (int64_t turn = 0; turn < n->steps && !ulna_should_stop(job->pool->cancellation); turn++) {
         const int64_t time = cell->attrs.reverse ? n->steps - 1 - turn : turn;
         const int64_t row = time * n->step_stride + first * n->batch_stride;
         ulna_cell_step(cell, &rows, time, sums_at(job, job->input_sums_at, row),
@@ -150,7 +153,7 @@ static void start_state(ulna_tensor *state, const ulna_tensor *given) {
 static ulna_status run(void *state, const ulna_run_context *context, ulna_error *error) {
     sequence *job = state;
     const ulna_node *node = job->node;
-    job->cancellation = context->pool->cancellation;
+    job->pool = context->pool;
     job->scratch = context->scratch;
     int64_t *lengths = (int64_t *)(job->scratch + job->lengths_at);
     for (int64_t i = 0; i < job->sizes.batch; i++) {
@@ -207,6 +210,11 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
             ulna_round_up(ulna_max(cell->input.rows, n.width), ULNA_ALIGNMENT / sizeof(float)),
         .staged_bytes =
             ulna_max(ulna_cell_staged_bytes(&cell->hidden), ulna_cell_staged_bytes(&cell->inner))};
+
+    if (ulna_cell_matrix_parts(&cell->hidden, context->threads) > job->entry_tasks) {
+        job->shares_matrix = true;
+        job->entry_tasks = 1;
+    }
 
     const int64_t sum_bytes = job->sum_stride * (int64_t)sizeof(float);
     if ((double)(rows + n.batch) * (double)sum_bytes > (double)ULNA_MAX_ELEMENTS) {
