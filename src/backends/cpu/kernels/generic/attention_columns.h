@@ -291,7 +291,11 @@ static void start_panel(const ulna_attention_block *block, panel *self, float *s
     memset(staging + self->row_count * size, 0,
            (size_t)((self->vectors * LANES - self->row_count) * size) * sizeof(float));
     transpose(staging, size, self->row_count, block->key.size, self->queries, WIDTH);
-    memset(self->sums, 0, (size_t)ulna_attention_padded(block->value.size) * WIDTH * sizeof(float));
+    for (int v = 0; v < self->vectors; v++) {
+        for (int64_t row = 0; row < ulna_attention_padded(block->value.size); row++) {
+            vf32_store(self->sums + row * WIDTH + v * LANES, (vf32){0});
+        }
+    }
     for (int v = 0; v < VECTORS; v++) {
         self->largest[v] = vf32_splat(-FLT_MAX);
         self->totals[v] = (vf32){0};

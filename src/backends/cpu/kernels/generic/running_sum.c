@@ -42,6 +42,9 @@ ULNA_INLINE void sum_strip(ulna_dtype dtype, const char *source, char *target, i
         }
         ULNA_UNROLL
         for (int i = 0; i < 2; i++) {
+            if (i == 1 && bytes <= VECTOR_BYTES / 2) {
+                continue;
+            }
             const ptrdiff_t at = offset + i * sizeof(half_vf32);
             totals[i] = (vi32)((vf64)totals[i] + vf64_load_floats(source + at));
             const half_vf32 floats = __builtin_convertvector((vf64)totals[i], half_vf32);
