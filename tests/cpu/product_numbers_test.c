@@ -1,4 +1,5 @@
-// Convolution and matmul on the CPU, with no-data values, denormals and large integers.
+// Convolution and matmul on the CPU, with no-data values, denormals, large integers and empty
+// inputs.
 #include "runtime/stage.h"
 
 #include <float.h>
@@ -106,12 +107,27 @@ TEST(a_16_bit_depthwise_layer_keeps_a_large_bias_on_the_portable_kernels) {
     EXPECT(0, 20001000.0F, -19998000.0F, 5003000, 4000);
 }
 
+TEST(a_narrowing_transposed_convolution_of_no_pixels_gives_its_bias) {
+    static const float WEIGHTS[4 * 64] = {1};
+    ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 1};
+    attrs.window.strides[0] = 2;
+    ulna_tensor *x = INPUT(1, ULNA_UNKNOWN, 64);
+    ulna_tensor *filter =
+        ulna_build_constant(stage_layer(), FLOAT_TYPE, &ULNA_SHAPE(1, 4, 64), WEIGHTS);
+    ulna_tensor *bias = ulna_build_constant(stage_layer(), FLOAT_TYPE, &ULNA_SHAPE(1), FLOATS(7));
+    OPEN(ULNA_BUILD(stage_layer(), &ulna_op_conv_transpose, &attrs, NULL, x, filter, bias));
+    stage_set_floats(0, ULNA_SHAPE(1, 0, 64), WEIGHTS);
+    stage_run();
+    EXPECT(0, 7, 7);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STAGE_TEST(no_data_stays_out_of_the_rest_of_a_winograd_tile),
         STAGE_TEST(no_data_stays_within_the_window_of_a_convolution_to_one_channel),
         STAGE_TEST(denormal_weights_count_for_nothing_and_leave_the_caller_alone),
         STAGE_TEST(a_16_bit_depthwise_layer_keeps_a_large_bias_on_the_portable_kernels),
+        STAGE_TEST(a_narrowing_transposed_convolution_of_no_pixels_gives_its_bias),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -118,6 +118,11 @@ static void conv_transpose(trial *t) {
              trial_int(t, 1, 18));
 }
 
+// Many channels to few, which in float32 is one GEMM and an overlap-add.
+static void narrowing_conv_transpose(trial *t) {
+    convolve(t, &ulna_op_conv_transpose, 1, trial_int(t, 40, 130), trial_int(t, 1, 5));
+}
+
 // Moves the second axis to the end, or back.
 static ulna_tensor *move_channels(trial *t, ulna_tensor *x, bool back) {
     const int last = x->shape.rank - 1;
@@ -450,6 +455,7 @@ const trial_recipe layer_recipes[] = {
     {"conv", conv, 6},
     {"depthwise", depthwise, 4},
     {"narrow_conv", narrow_conv, 3},
+    {"narrowing_conv_transpose", narrowing_conv_transpose, 2},
     {"conv_transpose", conv_transpose, 2},
     {"planar_conv", planar_conv, 2},
     {"conv_to_int16", conv_to_int16, 1},

@@ -46,6 +46,14 @@ ulna_status ulna_unpacked_matmul_plan(const ulna_direct *direct, const ulna_node
                                       const ulna_plan_context *context, ulna_step_spec *out_step,
                                       ulna_error *error);
 
+// The other way to run a transposed convolution than by phases. The choice, and the operands of its
+// one filter, need only the shape of the weights.
+bool ulna_overlap_add_pays(const ulna_cpu *cpu, const ulna_node *node);
+ulna_operands ulna_overlap_add_operands(const ulna_node *node);
+ulna_status ulna_overlap_add_plan(const ulna_cpu *cpu, const ulna_node *node,
+                                  const ulna_plan_context *context, ulna_step_spec *out_step,
+                                  ulna_error *error);
+
 bool ulna_winograd_pays(const ulna_product *product, int threads);
 ulna_status ulna_winograd_plan(const ulna_product *product, const ulna_plan_context *context,
                                ulna_step_spec *out_step, ulna_error *error);

@@ -54,6 +54,12 @@ static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
             &(ulna_operands){.weights = node->inputs[1], .bias = node->inputs[2]})) {
         return ULNA_OK;
     }
+    if (ulna_overlap_add_pays(cpu, node)) {
+        const ulna_operands operands = ulna_overlap_add_operands(node);
+        ULNA_TRY(ulna_filter_compile_node(cpu, node, &operands, context, out_consumed, error));
+        *out_consumed = ULNA_INPUT(1);
+        return ULNA_OK;
+    }
     ulna_filter *filters;
     ULNA_TRY_NEW(filters, context->arena, ulna_conv_phase_count(node), error);
     for (int64_t i = 0; i < ulna_conv_phase_count(node); i++) {
@@ -186,6 +192,9 @@ static ulna_status plan_phase(const transpose_step *step, planned_phase *phase,
 
 static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_context *context,
                         ulna_step_spec *out_step, ulna_error *error) {
+    if (ulna_overlap_add_pays(cpu, node)) {
+        return ulna_overlap_add_plan(cpu, node, context, out_step, error);
+    }
     transpose_step *step;
     ULNA_TRY_NEW(step, context->arena, 1, error);
     ULNA_TRY_NEW(step->phases, context->arena, ulna_conv_phase_count(node), error);

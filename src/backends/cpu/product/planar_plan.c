@@ -188,6 +188,9 @@ static int64_t count_phases(const ulna_planar_nodes *nodes) {
 }
 
 static bool pays(const ulna_cpu *cpu, const ulna_planar_nodes *nodes, int threads) {
+    if (nodes->inner->op == &ulna_op_conv_transpose && ulna_overlap_add_pays(cpu, nodes->inner)) {
+        return false;
+    }
     const size_t transposed =
         (nodes->first != nodes->inner ? ulna_tensor_count(nodes->inner->inputs[0]) : 0) +
         (nodes->last != nodes->inner ? ulna_tensor_count(nodes->inner->outputs[0]) : 0);
