@@ -203,7 +203,9 @@ def test_nearest_resize_picks_the_peer_s_side_of_a_whole_position(nearest_mode):
 @pytest.mark.parametrize("nearest_mode", ["round_prefer_floor", "round_prefer_ceil"])
 def test_nearest_resize_picks_the_peer_s_side_of_a_position_half_way(nearest_mode):
     for sizes, new_sizes in [((1000, 3), (7, 3)), ((3, 768), (3, 224))]:
-        check_node("Resize", floats(*sizes), None, None, fixed(new_sizes), nearest_mode=nearest_mode)
+        check_node(
+            "Resize", floats(*sizes), None, None, fixed(new_sizes), nearest_mode=nearest_mode
+        )
 
 
 @pytest.mark.parametrize("operator", ["AveragePool", "MaxPool"])
