@@ -54,20 +54,18 @@ static ulna_status compile(const ulna_cpu *cpu, ulna_node *node,
             &(ulna_operands){.weights = node->inputs[1], .bias = node->inputs[2]})) {
         return ULNA_OK;
     }
-    if (ulna_overlap_add_pays(cpu, node)) {
-        const ulna_operands operands = ulna_overlap_add_operands(node);
-        ULNA_TRY(ulna_filter_compile_node(cpu, node, &operands, context, out_consumed, error));
-        *out_consumed = ULNA_INPUT(1);
-        return ULNA_OK;
-    }
+    const bool overlaps = ulna_overlap_add_pays(cpu, node);
+    const int64_t count = overlaps ? 1 : ulna_conv_phase_count(node);
     ulna_filter *filters;
-    ULNA_TRY_NEW(filters, context->arena, ulna_conv_phase_count(node), error);
-    for (int64_t i = 0; i < ulna_conv_phase_count(node); i++) {
-        const ulna_operands operands = ulna_conv_phase_operands(node, i);
+    ULNA_TRY_NEW(filters, context->arena, count, error);
+    for (int64_t i = 0; i < count; i++) {
+        const ulna_operands operands =
+            overlaps ? ulna_overlap_add_operands(node) : ulna_conv_phase_operands(node, i);
         ULNA_TRY(ulna_filter_compile(cpu, &operands, context, &filters[i], error));
     }
     node->packed = filters;
-    *out_consumed = ULNA_INPUT(1) | ULNA_INPUT(2);
+    // An overlap-add reads the bias in each run.
+    *out_consumed = ULNA_INPUT(1) | (overlaps ? 0 : ULNA_INPUT(2));
     return ULNA_OK;
 }
 

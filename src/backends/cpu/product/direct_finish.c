@@ -2,6 +2,7 @@
 // kernel makes them into 16-bit or dequantized values.
 #include "backends/cpu/product/direct.h"
 
+// Leaves the target of `finish` at the row after the last, where the next call goes on.
 static void finish_rows(const ulna_direct *direct, const ulna_gemm *plain,
                         const ulna_dynamic_range *range, ulna_finish *finish) {
     const ulna_product *product = &direct->product;

@@ -147,8 +147,8 @@ static void make_pieces(const void *state, int64_t index, int thread) {
     const ulna_operands *operands = &step->operands;
     const int64_t width = step->window.axes[ULNA_WIDTH].output;
     const int64_t channels = operands->group_outputs;
-    for (int64_t item = ulna_part_start(step->items, index, step->tasks);
-         item < ulna_part_start(step->items, index + 1, step->tasks); item++) {
+    const int64_t end = ulna_part_start(step->items, index + 1, step->tasks);
+    for (int64_t item = ulna_part_start(step->items, index, step->tasks); item < end; item++) {
         const int64_t line = item / step->pieces;
         const piece target = {(float *)operands->output->data + line * width * channels,
                               ulna_part_start(width, item % step->pieces, step->pieces),

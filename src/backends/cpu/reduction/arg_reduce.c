@@ -103,7 +103,8 @@ ulna_status ulna_jobs_add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_erro
     const ulna_ranking_kernels *kernels = jobs->cpu->kernels.ranking;
     const uint32_t flip = ulna_flip_for_maximum(x->type.dtype, attrs->is_min);
     const bool is_float = ulna_dtype_is_float(x->type.dtype);
-    const ulna_dtype working = bytes != 2 ? x->type.dtype : is_float ? ULNA_FLOAT32 : ULNA_INT32;
+    const ulna_dtype working =
+        bytes == 2 ? ulna_cpu_working_dtype(ULNA_TYPE(x->type.dtype)) : x->type.dtype;
     const argmax_job job = {
         &jobs->cpu->kernels,
         node,
