@@ -284,8 +284,8 @@ ULNA_INLINE void add_groups(weight_form form, const ulna_gemm *gemm, const input
 #endif
 
 // Rows past the last repeat it.
-ULNA_INLINE void multiply_panel_rows(weight_form form, const ulna_gemm *gemm, int64_t row,
-                                     int64_t column, ulna_prefetch_range ahead) {
+ULNA_INLINE void multiply_panel_rows(const ulna_gemm *gemm, int64_t row, int64_t column,
+                                     ulna_prefetch_range ahead) {
     const int rows = (int)ulna_min(TILE_ROWS, gemm->rows - row);
     const input_group *inputs[TILE_ROWS];
     tile_sums totals;
@@ -297,7 +297,7 @@ ULNA_INLINE void multiply_panel_rows(weight_form form, const ulna_gemm *gemm, in
             totals[r][v] = (vi32)load_bias(gemm, column + v * LANES);
         }
     }
-    add_groups(form, gemm, inputs, ahead, totals);
+    WITH_FORM(gemm, true, add_groups, gemm, inputs, ahead, totals);
     if (rows == TILE_ROWS && gemm->columns - column >= TILE_VECTORS * LANES) {
         store_tile(&gemm->store, STORES_FLOATS, true, totals, TILE_ROWS, TILE_VECTORS, row, column,
                    TILE_VECTORS * LANES);
@@ -309,9 +309,8 @@ ULNA_INLINE void multiply_panel_rows(weight_form form, const ulna_gemm *gemm, in
 }
 
 // Each of its tiles prefetches a share of the next panel, `step.bytes` at a time.
-ULNA_INLINE void multiply_panel(weight_form form, const ulna_gemm *gemm, int64_t rows,
-                                int64_t column) {
-    unpack_panel(form, gemm, column);
+ULNA_OUT_OF_LINE void run_panel(const ulna_gemm *gemm, int64_t rows, int64_t column) {
+    WITH_FORM(gemm, true, unpack_panel, gemm, column);
     const int64_t steps = gemm->k_groups * TILE_PREFETCHES;
     const int64_t panel_bytes = TILE_VECTORS * gemm->strip_stride_bytes;
     ulna_prefetch_range step = {
@@ -319,12 +318,8 @@ ULNA_INLINE void multiply_panel(weight_form form, const ulna_gemm *gemm, int64_t
         ulna_min(ulna_divide_up(panel_bytes, steps * ulna_divide_up(rows, TILE_ROWS)),
                  ULNA_LINE_BYTES)};
     for (int64_t row = 0; row < rows; row += TILE_ROWS, step.start += steps * step.bytes) {
-        multiply_panel_rows(form, gemm, row, column, step);
+        multiply_panel_rows(gemm, row, column, step);
     }
-}
-
-ULNA_OUT_OF_LINE void run_panel(const ulna_gemm *gemm, int64_t rows, int64_t column) {
-    WITH_FORM(gemm, true, multiply_panel, gemm, rows, column);
 }
 
 static void run(const ulna_gemm *gemm) {
