@@ -40,8 +40,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     FILES x86/gemm_q8_pairs.c)
   ulna_kernel_set(avxvnni BASE avx2 FEATURES AVX_VNNI FLAGS -mavxvnni
     FILES x86/gemm_u8_i8.c x86/gemm_q8_vnni.c)
+  # Tuned for no processor, GCC keeps a tile's spare addresses in vector registers.
   ulna_kernel_set(avx512bw VECTORS avx512 FEATURES AVX2 FMA F16C AVX512F AVX512BW AVX512DQ AVX512VL
     FLAGS -mavx2 -mfma -mf16c -mavx512f -mavx512bw -mavx512dq -mavx512vl
+      -mtune=skylake-avx512 -mprefer-vector-width=512
     FILES x86/gemm_q8_pairs.c x86/winograd_fused.c)
   if(TARGET kernels_avx512bw)
     # clang-tidy sees the same files in avx2, and this vector layer in the sets that add to it.

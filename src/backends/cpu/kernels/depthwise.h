@@ -24,14 +24,17 @@ typedef struct ulna_depthwise {
     const char *weights;
     ptrdiff_t strip_stride_bytes;
     const float *late_bias; // If not NULL, added to the finished float32 sums.
-    int8_t padding;         // For an input of bytes: its zero point.
-    ulna_store store;       // A kernel with int32 sums takes only ULNA_STORE_QUANTIZED.
+    // If not NULL: what each weight of a channel gains, which takes off its zero point.
+    const int32_t *weight_offsets;
+    int8_t padding;   // For an input of bytes: its zero point.
+    ulna_store store; // A kernel with int32 sums takes only ULNA_STORE_QUANTIZED.
 } ulna_depthwise;
 
 struct ulna_depthwise_kernel {
     const char *name;
     ulna_operand_layout layout;
-    bool stores_int32; // It needs the late bias, and takes only ULNA_STORE_SUMS.
+    bool stores_int32;  // It needs the late bias, and takes only ULNA_STORE_SUMS.
+    bool takes_offsets; // It takes `weight_offsets` that fit int8.
     // For a kernel on bytes, which need not take every window: whether it is the one for this.
     bool (*suits)(int64_t channels, int64_t lines, int64_t line_taps, bool taps_touch);
     void (*run)(const ulna_depthwise *line);

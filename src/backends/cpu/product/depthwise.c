@@ -110,6 +110,7 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
     const int lanes = product->cpu->kernels.lanes;
     const bool has_floats = ulna_operands_have_float_input(&product->operands);
     const float *late_bias = (const float *)(part->packed + filter->late_bias_at);
+    const int32_t *offsets = (const int32_t *)(part->packed + filter->row_sum_factors_at);
     ulna_depthwise line = {
         .pixels = part->width.output,
         .channels = part->channels,
@@ -121,6 +122,7 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
         .pad_before = part->width.pad_before,
         .strip_stride_bytes = filter->strip_bytes,
         .late_bias = has_floats ? NULL : late_bias + part->first_channel,
+        .weight_offsets = filter->needs_row_sums ? offsets + part->first_channel : NULL,
     };
     ulna_product_store(product, band, part->packed, part->first_channel, &line.store);
     const char *weights =

@@ -58,15 +58,15 @@ ulna_status ulna_filter_supports(const ulna_operands *operands, ulna_error *reas
     return ULNA_OK;
 }
 
-static bool has_zero_points(const ulna_tensor *weights) {
+// The most that a weight, taken as int8, must gain to lose its zero point.
+static int32_t largest_offset(const ulna_tensor *weights) {
     const int32_t middle = weights->type.dtype == ULNA_UINT8 ? 128 : 0;
     const ulna_quantization *quantization = weights->type.quantization;
+    int32_t largest = 0;
     for (int64_t i = 0, count = ulna_varied_zero_points(quantization); i < count; i++) {
-        if (quantization->zero_points[i] != middle) {
-            return true;
-        }
+        largest = (int32_t)ulna_max(largest, abs(middle - quantization->zero_points[i]));
     }
-    return false;
+    return largest;
 }
 
 // Whether a sum, scaled for an output of 8 bits, may be more than a kernel can round.
@@ -107,7 +107,7 @@ static needs needs_of(const ulna_cpu *cpu, const ulna_operands *operands) {
             is_large || (has_integer_sums && is_exact &&
                          !ulna_sums_fit_int32(&operands->input->type, &operands->weights->type,
                                               operands->bias, ulna_operands_depth(operands))),
-        .has_zero_points = has_integer_sums && has_zero_points(operands->weights),
+        .has_zero_points = has_integer_sums && largest_offset(operands->weights) > 0,
         .may_compress = ulna_operands_are_constant(operands) && !operands->is_blank &&
                         !operands->is_plain && ulna_operands_depth(operands) > 0,
         .short_floats = operands->properties ? *operands->properties
@@ -158,8 +158,8 @@ static const ulna_depthwise_kernel *find_depthwise(const needs *product) {
                                       operands->taps[ULNA_WIDTH], operands->taps_touch) &&
                            fold_of(operands, kernels->lanes) == 1 &&
                            operands->taps[ULNA_DEPTH] == 1 &&
-                           !ulna_operands_need_spreading(operands) && !product->has_zero_points &&
-                           !product->has_wide_sums;
+                           !ulna_operands_need_spreading(operands) && !product->has_wide_sums &&
+                           largest_offset(operands->weights) <= (dot->takes_offsets ? INT8_MAX : 0);
     return suits_dot ? dot : kernels->depthwise;
 }
 
@@ -335,10 +335,10 @@ ulna_filter ulna_filter_choose(const ulna_cpu *cpu, const ulna_operands *operand
         filter.gemm = gemm;
         filter.layout = &filter.gemm->layout;
         filter.is_dynamic = is_dynamic;
-        filter.needs_row_sums = product.has_zero_points && filter.layout->weights == ULNA_INT8;
         filter.part_groups = product.has_wide_sums ? part_groups(&product, filter.layout) : 0;
         filter.suits_winograd = suits_winograd(&product, gemm);
     }
+    filter.needs_row_sums = product.has_zero_points && filter.layout->weights == ULNA_INT8;
     filter.pack_input = filter.rounds_floats ? cpu->kernels.convert->fake_quantize
                                              : filter.layout->pack_input[product.input];
     filter.flip = ulna_sign_flip(product.input) ^ ulna_sign_flip(filter.layout->input);

@@ -1,7 +1,7 @@
 // Depthwise convolution of one line of uint8, on AVX-512's dot product of bytes.
 //
 // The four bytes of a lane are one channel of four lines, so one product takes a column of the
-// window. A vector of channels slides along the line, and each column is gathered once.
+// window. A few vectors of channels slide along the line, and each column is gathered once.
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/generic/descriptors.h"
 #include "backends/cpu/kernels/generic/lanes.h"
@@ -9,18 +9,39 @@
 
 enum {
     LINES = 4,
-    PIXELS = 4, // Their results fill a vector.
+    SUMS = 4, // A tile has this many vectors of them, whose results fill one.
     MAX_TAPS = 5,
     MAX_GROUPS = 2,
-    MAX_SPAN = 2 * (PIXELS - 1) + MAX_TAPS
+    MAX_SPAN = 2 * (SUMS - 1) + MAX_TAPS
 };
 
+// These are constants wherever they are used.
+typedef struct tile_form {
+    int taps;
+    int stride;
+    int vectors;
+} tile_form;
+
+// Some channels, on their way along the line.
+typedef struct cursor {
+    const char *lines[MAX_TAPS];
+    ptrdiff_t x;
+    ptrdiff_t offset;
+    int channels;
+    const char *weights;
+    vi32 biases[SUMS];
+    vf32 scales[SUMS];
+    vi32 weight_offsets[SUMS]; // In each byte.
+    ptrdiff_t result_offset;
+} cursor;
+
+// A pixel of each group of LINES lines.
+typedef struct column {
+    vi32 groups[MAX_GROUPS][SUMS];
+} column;
+
 // A vector of channels from `count` lines. The lanes' other bytes meet weights of zero.
-ULNA_INLINE vi32 load_group(const ulna_depthwise *line, const char *const *lines, int count,
-                            int64_t x, ptrdiff_t offset) {
-    if (__builtin_expect((uint64_t)x >= (uint64_t)line->input_pixels, 0)) {
-        return (vi32)_mm512_set1_epi8(line->padding);
-    }
+ULNA_INLINE vi32 gather_vector(const char *const *lines, int count, ptrdiff_t offset) {
     const __m512i picks = (__m512i)(LANE_NUMBERS * 0x01010101);
     __m512i words = {0};
     ULNA_UNROLL
@@ -34,114 +55,186 @@ ULNA_INLINE vi32 load_group(const ulna_depthwise *line, const char *const *lines
     return (vi32)words;
 }
 
-// A vector of channels, on its way along the line.
-typedef struct cursor {
-    const char *lines[MAX_TAPS];
-    ptrdiff_t x;
-    ptrdiff_t offset;
-    const char *weights;
-    vi32 bias;
-    vf32 scales;
-    int lanes;
-    ptrdiff_t result_offset;
-} cursor;
-
-// A pixel of each group of LINES lines.
-typedef struct column {
-    vi32 groups[MAX_GROUPS];
-} column;
-
-ULNA_INLINE column next_column(const ulna_depthwise *line, int taps, cursor *at) {
-    column loaded;
+// The same for four vectors of three lines, with a quarter of the loads.
+ULNA_INLINE void gather_four_vectors(const cursor *at, vi32 out_words[4]) {
+    const vi32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    __m512i bytes[3];
     ULNA_UNROLL
-    for (int i = 0; i < taps; i += LINES) {
-        loaded.groups[i / LINES] =
-            load_group(line, at->lines + i, (int)ulna_min(taps - i, LINES), at->x, at->offset);
+    for (int i = 0; i < 3; i++) {
+        const vi32 loaded = vi32_load(at->lines[i] + at->offset);
+        bytes[i] = _mm512_permutexvar_epi32((__m512i)order, (__m512i)loaded);
+    }
+    const __m512i pairs[2][2] = {
+        {_mm512_unpacklo_epi8(bytes[0], bytes[1]), _mm512_unpacklo_epi8(bytes[2], bytes[2])},
+        {_mm512_unpackhi_epi8(bytes[0], bytes[1]), _mm512_unpackhi_epi8(bytes[2], bytes[2])}};
+    ULNA_UNROLL
+    for (int i = 0; i < 2; i++) {
+        out_words[2 * i] = (vi32)_mm512_unpacklo_epi16(pairs[i][0], pairs[i][1]);
+        out_words[2 * i + 1] = (vi32)_mm512_unpackhi_epi16(pairs[i][0], pairs[i][1]);
+    }
+}
+
+ULNA_INLINE void next_column(const ulna_depthwise *line, tile_form form, cursor *at,
+                             column *out_column) {
+    const int count = (form.taps + LINES - 1) / LINES * form.vectors;
+    if (__builtin_expect((uint64_t)at->x >= (uint64_t)line->input_pixels, 0)) {
+        ULNA_UNROLL
+        for (int i = 0; i < count; i++) {
+            out_column->groups[i / form.vectors][i % form.vectors] =
+                (vi32)_mm512_set1_epi8(line->padding);
+        }
+    } else if (form.vectors == 4) {
+        gather_four_vectors(at, out_column->groups[0]);
+    } else {
+        ULNA_UNROLL
+        for (int i = 0; i < count; i++) {
+            const int first = i / form.vectors * LINES;
+            out_column->groups[i / form.vectors][i % form.vectors] =
+                gather_vector(at->lines + first, (int)ulna_min(form.taps - first, LINES),
+                              at->offset + i % form.vectors * LANES);
+        }
     }
     advance(&at->x, 1);
     advance(&at->offset, line->pixel_bytes);
-    return loaded;
 }
 
-// Computes PIXELS outputs, and stores the first `wanted`.
-ULNA_INLINE void run_tile(const ulna_store *store, const column *columns, int taps, int stride,
-                          int64_t wanted, cursor *at) {
-    const int groups = (taps + LINES - 1) / LINES;
-    vi32 sums[PIXELS] = {at->bias, at->bias, at->bias, at->bias};
+// With `are_offsets`, it multiplies by those and not by the weights.
+ULNA_INLINE void add_products(const ulna_depthwise *line, tile_form form, const cursor *at,
+                              const column *columns, bool are_offsets, vi32 sums[SUMS]) {
+    const int groups = (form.taps + LINES - 1) / LINES;
     ULNA_UNROLL
-    for (int k = 0; k < taps * groups; k++) {
-        const int tap = k / groups;
-        const int group = k % groups;
-        const vi32 weights = vi32_load(at->weights + (group * taps + tap) * sizeof(vi32));
+    for (int i = 0; i < form.taps * groups * form.vectors; i++) {
+        const int v = i % form.vectors;
+        const int group = i / form.vectors % groups;
+        const int tap = i / form.vectors / groups;
+        const uint32_t used = UINT32_MAX >> 8 * ulna_max((group + 1) * LINES - form.taps, 0);
+        const vi32 weights = are_offsets ? (vi32)((vu32)at->weight_offsets[v] & used)
+                                         : vi32_load(at->weights + v * line->strip_stride_bytes +
+                                                     (group * form.taps + tap) * sizeof(vi32));
         ULNA_UNROLL
-        for (int p = 0; p < PIXELS; p++) {
-            sums[p] = vi32_dot_bytes(sums[p], columns[p * stride + tap].groups[group], weights);
-        }
-    }
-    vf32 scaled[PIXELS];
-    ULNA_UNROLL
-    for (int p = 0; p < PIXELS; p++) {
-        scaled[p] = vf32_from_int(sums[p]) * at->scales;
-    }
-    const vi32 bytes = vi32_round_to_bytes(scaled, store->rounding);
-    ULNA_UNROLL
-    for (int p = 0; p < PIXELS; p++, advance(&at->result_offset, store->stride_bytes)) {
-        if (p == 0 || __builtin_expect(p < wanted, 1)) {
-            vi32_store_quarters(store->target + at->result_offset, bytes, p, 1, at->lanes);
+        for (int p = 0; p < SUMS / form.vectors; p++) {
+            vi32 *sum = &sums[p * form.vectors + v];
+            *sum = vi32_dot_bytes(*sum, columns[p * form.stride + tap].groups[group][v], weights);
         }
     }
 }
 
-// Works on a copy of `original`, which the compiler then knows that no result overwrites.
-ULNA_INLINE void slide(const ulna_depthwise *original, int taps, int stride) {
-    const ulna_depthwise line = *original;
-    const int kept = taps - stride; // The columns that a tile shares with the next.
-    cursor at = {.weights = line.weights};
+// Stores the first `wanted` of its pixels.
+ULNA_INLINE void run_tile(const ulna_depthwise *line, tile_form form, const column *columns,
+                          int64_t wanted, cursor *at) {
+    vi32 sums[SUMS];
     ULNA_UNROLL
-    for (int i = 0; i < taps; i++) {
+    for (int i = 0; i < SUMS; i++) {
+        sums[i] = at->biases[i % form.vectors];
+    }
+    add_products(line, form, at, columns, false, sums);
+    if (__builtin_expect(line->weight_offsets != NULL, 0)) {
+        add_products(line, form, at, columns, true, sums);
+    }
+    vf32 scaled[SUMS];
+    ULNA_UNROLL
+    for (int i = 0; i < SUMS; i++) {
+        scaled[i] = vf32_from_int(sums[i]) * at->scales[i % form.vectors];
+    }
+    const vi32 bytes = vi32_round_to_bytes(scaled, line->store.rounding);
+    ULNA_UNROLL
+    for (int p = 0; p < SUMS / form.vectors; p++) {
+        if (p == 0 || __builtin_expect(p < wanted, 1)) {
+            vi32_store_quarters(line->store.target + at->result_offset, bytes, p * form.vectors,
+                                form.vectors, at->channels);
+        }
+        advance(&at->result_offset, line->store.stride_bytes);
+    }
+}
+
+ULNA_INLINE void start_channels(const ulna_depthwise *line, tile_form form, int64_t channel,
+                                cursor *at) {
+    at->x = -line->pad_before;
+    at->offset = at->x * line->pixel_bytes + channel;
+    at->channels = (int)ulna_min(line->channels - channel, form.vectors * LANES);
+    at->weights = line->weights + (size_t)channel / LANES * line->strip_stride_bytes;
+    at->result_offset = channel;
+    ULNA_UNROLL
+    for (int v = 0; v < form.vectors; v++, channel += LANES) {
+        at->biases[v] = vi32_load((const int32_t *)line->store.bias + channel);
+        at->scales[v] = vf32_load(line->store.scales + channel);
+        const vu32 offsets =
+            line->weight_offsets ? (vu32)vi32_load(line->weight_offsets + channel) : (vu32){0};
+        at->weight_offsets[v] = (vi32)_mm512_shuffle_epi8(
+            (__m512i)offsets, (__m512i)(LANE_NUMBERS * 0x04040404 & 0x0F0F0F0F));
+    }
+}
+
+// Goes on from `channel` while the tile's last vector has channels, and returns where it stops.
+// It works on a copy of `original`, which the compiler then knows that no result overwrites.
+ULNA_INLINE int64_t slide(const ulna_depthwise *original, tile_form form, int64_t channel) {
+    const ulna_depthwise line = *original;
+    const int pixels = SUMS / form.vectors;
+    const int kept = form.taps - form.stride; // The columns that a tile shares with the next.
+    cursor at;
+    ULNA_UNROLL
+    for (int i = 0; i < form.taps; i++) {
         at.lines[i] = line.lines[i];
     }
-    for (int64_t channel = 0; channel < line.channels; channel += LANES) {
-        at.x = -line.pad_before;
-        at.offset = at.x * line.pixel_bytes + channel;
-        at.bias = vi32_load((const int32_t *)line.store.bias + channel);
-        at.scales = vf32_load(line.store.scales + channel);
-        at.lanes = (int)ulna_min(line.channels - channel, LANES);
-        at.result_offset = channel;
+    for (; line.channels - channel > (form.vectors - 1) * LANES; channel += form.vectors * LANES) {
+        start_channels(&line, form, channel, &at);
         column columns[MAX_SPAN];
         ULNA_UNROLL
         for (int i = 0; i < kept; i++) {
-            columns[i] = next_column(&line, taps, &at);
+            next_column(&line, form, &at, &columns[i]);
         }
-        for (int64_t left = line.pixels; left > 0; left -= PIXELS) {
+        for (int64_t left = line.pixels; left > 0; left -= pixels) {
             ULNA_UNROLL
-            for (int i = kept; i < kept + PIXELS * stride; i++) {
-                columns[i] = next_column(&line, taps, &at);
+            for (int i = kept; i < kept + pixels * form.stride; i++) {
+                next_column(&line, form, &at, &columns[i]);
             }
-            run_tile(&line.store, columns, taps, stride, left, &at);
+            run_tile(&line, form, columns, left, &at);
             ULNA_UNROLL
-            for (int i = 0; i < kept; i++) {
-                columns[i] = columns[PIXELS * stride + i];
+            for (int i = 0; i < kept * form.vectors; i++) {
+                ULNA_UNROLL
+                for (int g = 0; g * LINES < form.taps; g++) {
+                    columns[i / form.vectors].groups[g][i % form.vectors] =
+                        columns[pixels * form.stride + i / form.vectors]
+                            .groups[g][i % form.vectors];
+                }
             }
         }
-        at.weights += line.strip_stride_bytes;
+    }
+    return channel;
+}
+
+typedef int64_t slide_function(const ulna_depthwise *line, int64_t channel);
+
+#define DEFINE_SLIDE(taps, stride, vectors)                                                        \
+    ULNA_OUT_OF_LINE int64_t slide_##taps##_##stride##_##vectors(const ulna_depthwise *line,       \
+                                                                 int64_t channel) {                \
+        return slide(line, (tile_form){taps, stride, vectors}, channel);                           \
+    }
+DEFINE_SLIDE(3, 1, 1)
+DEFINE_SLIDE(3, 1, 2)
+DEFINE_SLIDE(3, 1, 4)
+DEFINE_SLIDE(3, 2, 1)
+DEFINE_SLIDE(3, 2, 2)
+DEFINE_SLIDE(3, 2, 4)
+DEFINE_SLIDE(5, 1, 1)
+DEFINE_SLIDE(5, 2, 1)
+
+static void run_line(const ulna_depthwise *line) {
+    // By the taps and the stride, widest first.
+    static slide_function *const SLIDES[2][2][3] = {
+        {{slide_3_1_4, slide_3_1_2, slide_3_1_1}, {slide_3_2_4, slide_3_2_2, slide_3_2_1}},
+        {{NULL, NULL, slide_5_1_1}, {NULL, NULL, slide_5_2_1}}};
+    slide_function *const *slides = SLIDES[line->line_taps == 5][line->stride - 1];
+    for (int64_t i = 0, channel = 0; channel < line->channels; i++) {
+        if (slides[i] && line->channels - channel > ((SUMS >> i) - 1) * LANES) {
+            channel = slides[i](line, channel);
+        }
     }
 }
 
-#define DEFINE_SLIDE(taps, stride)                                                                 \
-    ULNA_OUT_OF_LINE void slide_##taps##_##stride(const ulna_depthwise *line) {                    \
-        slide(line, taps, stride);                                                                 \
-    }
-DEFINE_SLIDE(3, 1)
-DEFINE_SLIDE(3, 2)
-DEFINE_SLIDE(5, 1)
-DEFINE_SLIDE(5, 2)
-
 static void depthwise(const ulna_depthwise *line) {
     if (line->stride <= 2) {
-        static void (*const SLIDES[2][2])(const ulna_depthwise *) = {{slide_3_1, slide_3_2},
-                                                                     {slide_5_1, slide_5_2}};
-        SLIDES[line->line_taps == 5][line->stride - 1](line);
+        run_line(line);
         return;
     }
     // A longer stride is rare, and its outputs share few columns.
@@ -150,7 +243,7 @@ static void depthwise(const ulna_depthwise *line) {
     for (int64_t pixel = 0; pixel < line->pixels; pixel++) {
         one.pad_before = line->pad_before - pixel * line->stride;
         one.store.target = line->store.target + pixel * line->store.stride_bytes;
-        (line->line_taps == 5 ? slide_5_1 : slide_3_1)(&one);
+        run_line(&one);
     }
 }
 
@@ -163,6 +256,7 @@ static bool suits(int64_t channels, int64_t lines, int64_t line_taps, bool taps_
 static const ulna_depthwise_kernel KERNEL = {
     .name = "u8xi8",
     .layout = {LAYOUT_OF(ULNA_UINT8, ULNA_INT8, ULNA_INT32, LINES), .strip_multiple = 1},
+    .takes_offsets = true,
     .suits = suits,
     .run = depthwise,
 };
