@@ -13,6 +13,13 @@ typedef struct ulna_use {
     struct ulna_use **link; // The pointer that points here.
 } ulna_use;
 
+// How the threads of a step share out its result. Each one's part stays in its own core's cache.
+typedef enum ulna_split {
+    ULNA_SPLIT_NONE,
+    ULNA_SPLIT_ROWS,
+    ULNA_SPLIT_COLUMNS,
+} ulna_split;
+
 struct ulna_tensor {
     ulna_type type;
     ulna_shape shape;
@@ -32,6 +39,7 @@ struct ulna_tensor {
     // Where a plan keeps it. A row is a run along the last axis. Its stride is 0, for dense, unless
     // the producer asked to write into a wider tensor.
     int64_t row_stride_bytes;
+    ulna_split split; // A hint from its producer to the steps that read it.
     void *device_buffer;
     size_t device_offset_bytes;
 };

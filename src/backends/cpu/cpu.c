@@ -18,7 +18,8 @@
 enum {
     MIN_TASK_CYCLES = 6000,
     LONG_TASK_CYCLES = 100000,
-    MAX_TASKS_PER_THREAD = 8
+    MAX_TASKS_PER_THREAD = 8,
+    REMOTE_SLOWDOWN = 8 // Of light work on data that is in another core's cache.
 };
 // A cancelled run ends between tasks, so even one thread cuts a huge step into many.
 enum {
@@ -44,6 +45,11 @@ int64_t ulna_cpu_task_count(double cycles, int threads) {
         return ulna_max((int64_t)(cycles / MIN_TASK_CYCLES), 1);
     }
     return threads * (int64_t)fmin(ceil(thread_cycles / LONG_TASK_CYCLES), MAX_TASKS_PER_THREAD);
+}
+
+int64_t ulna_cpu_task_count_after(ulna_split split, double cycles, int threads) {
+    const int64_t gathering = split ? ulna_cpu_task_count(cycles * REMOTE_SLOWDOWN, threads) : 1;
+    return ulna_max(ulna_cpu_task_count(cycles, threads), gathering < threads ? 1 : threads);
 }
 
 ulna_status ulna_cpu_name_step(const ulna_cpu *cpu, const ulna_plan_context *context,

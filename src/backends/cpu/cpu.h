@@ -32,6 +32,14 @@ typedef struct ulna_cpu_operator {
 // multiple of the threads, and enough that a slow core holds no one up for long.
 int64_t ulna_cpu_task_count(double cycles, int threads);
 
+// The same for work on an input that is split so. Reading another core's part is slow enough that
+// far less is worth sharing.
+int64_t ulna_cpu_task_count_after(ulna_split split, double cycles, int threads);
+
+static inline ulna_split ulna_split_of(int64_t tasks, bool is_by_columns) {
+    return tasks <= 1 ? ULNA_SPLIT_NONE : is_by_columns ? ULNA_SPLIT_COLUMNS : ULNA_SPLIT_ROWS;
+}
+
 // Whether a tensor is so large that a step does well to ask for its parts before it needs them.
 static inline bool ulna_is_uncached(const ulna_cpu *cpu, const ulna_tensor *tensor) {
     return (int64_t)ulna_tensor_bytes(tensor) > 2 * cpu->l2_bytes;

@@ -72,12 +72,33 @@ static ulna_status run(void *state, const ulna_run_context *context, ulna_error 
     return ULNA_OK;
 }
 
+static const ulna_tensor *largest_input(const ulna_node *node) {
+    static const ulna_tensor NONE = {0};
+    const ulna_tensor *largest = &NONE;
+    for (int i = 0; i < node->input_count; i++) {
+        const ulna_tensor *input = node->inputs[i];
+        if (input && input->split && ulna_tensor_count(input) > ulna_tensor_count(largest)) {
+            largest = input;
+        }
+    }
+    return largest;
+}
+
 ulna_status ulna_jobs_plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_context *context,
                            ulna_jobs_adder *add, ulna_step_spec *out_step, ulna_error *error) {
     ulna_schedule *schedule;
     ULNA_TRY_NEW(schedule, context->arena, 1, error);
-    ulna_jobs jobs = {cpu, context, context->arena, node, schedule};
+    ulna_jobs jobs = {
+        cpu, context, context->arena, node, schedule, largest_input(node), ULNA_SPLIT_NONE};
+    jobs.split = jobs.largest->split;
     ULNA_TRY(add(&jobs, node, error));
+    for (const ulna_node *each = node; each != jobs.last->next; each = each->next) {
+        for (int i = 0; i < each->output_count; i++) {
+            if (each->outputs[i]) {
+                each->outputs[i]->split = jobs.split;
+            }
+        }
+    }
     size_t bytes;
     if (ulna_multiply_overflows(schedule->thread_bytes, (size_t)context->threads, &bytes) ||
         ulna_add_overflows(bytes, schedule->shared_bytes, &out_step->scratch_bytes)) {
@@ -102,11 +123,17 @@ ulna_status ulna_jobs_add(ulna_jobs *jobs, const ulna_job *job, ulna_error *erro
             return ULNA_OUT_OF_MEMORY;
         }
     }
-    const int64_t tasks = ulna_cpu_task_count(job->cycles, jobs->context->threads);
+    const int threads = jobs->context->threads;
+    const int64_t tasks = ulna_cpu_task_count_after(jobs->largest->split, job->cycles, threads);
     const int64_t grains = job->columns / ULNA_LINE_BYTES;
     const bool has_few_items = job->items < MIN_TASK_ITEMS * tasks;
-    planned.splits_columns = tasks > 1 && has_few_items && grains > job->items;
-    planned.tasks = ulna_min(tasks, planned.splits_columns ? grains : job->items);
+    const bool follows_columns = jobs->largest->split == ULNA_SPLIT_COLUMNS && grains >= threads &&
+                                 job->columns == ulna_tensor_dim(jobs->largest, -1);
+    planned.splits_columns =
+        tasks > 1 && (follows_columns || (has_few_items && grains > job->items));
+    planned.tasks = ulna_min(follows_columns ? ulna_min(tasks, threads) : tasks,
+                             planned.splits_columns ? grains : job->items);
+    jobs->split = ulna_split_of(planned.tasks, planned.splits_columns);
     planned.job.scratch_bytes = ulna_round_up(job->scratch_bytes, ULNA_LINE_BYTES);
     schedule->thread_bytes = ulna_max(schedule->thread_bytes, planned.job.scratch_bytes);
     ULNA_TRY_APPEND(schedule->jobs, schedule->job_count, planned, jobs->arena, error);

@@ -36,6 +36,8 @@ typedef struct ulna_jobs {
     ulna_arena *arena;
     ulna_node *last; // The last node whose work the jobs do.
     struct ulna_schedule *schedule;
+    const ulna_tensor *largest; // Of the first node's inputs. Jobs are split as it is, if they can.
+    ulna_split split;           // That of the last job.
 } ulna_jobs;
 
 // Adds the jobs that do a node's work. The node may be one that is in no graph.

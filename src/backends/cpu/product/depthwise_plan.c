@@ -269,6 +269,8 @@ ulna_status ulna_depthwise_plan(const ulna_product *expand, const ulna_product *
     int64_t scratch_bytes;
     ULNA_TRY(ulna_depthwise_lay_out(step, context, &scratch_bytes, error));
     const ulna_product *last = step->project ? &step->project->product : depthwise;
+    const int64_t parts = step->entries * step->line_parts * step->pieces;
+    last->result->split = ulna_split_of(parts * step->slices, parts == 1);
     if (last->filter.fold == 1) {
         ulna_product_place(last, false, context);
     }

@@ -2,7 +2,8 @@
 #include "backends/cpu/product/direct.h"
 
 enum {
-    MIN_PART_ROWS = 96,   // Enough to hide the fetching of the next weights.
+    MIN_PART_ROWS = 96, // Enough to hide the fetching of the next weights.
+    HIDING_ROWS = 48,
     MAX_BLOCK_ROWS = 384, // Few enough to keep tables small.
     SHALLOW_K_GROUPS = 32,
 };
@@ -182,7 +183,10 @@ void ulna_direct_share(ulna_direct *direct, int threads) {
         ulna_direct_input_pixels(product) * product->operands.groups * product->filter.group_bytes;
     const int64_t most_row_parts = ulna_divide_up(product->rows, MIN_PART_ROWS);
 
-    const bool has_large_weights = product->filter.set_bytes > 2 * staged_bytes;
+    // Weights are fetched while this many rows are multiplied, unless they are unpacked too.
+    const bool hides_weights =
+        product->rows >= threads * HIDING_ROWS && !product->filter.gemm->scratch_bytes;
+    const bool has_large_weights = product->filter.set_bytes > 2 * staged_bytes && !hides_weights;
     const bool has_few_rows = product->rows < threads * product->filter.gemm->mr;
     if (product->operands.sets == 1 && column_units >= 2 * threads &&
         (has_large_weights || has_few_rows)) {
@@ -192,6 +196,8 @@ void ulna_direct_share(ulna_direct *direct, int threads) {
         direct->row_parts = ulna_min(tasks, ulna_max(most_row_parts / threads, 1) * threads);
         direct->column_parts = 1;
     }
+    product->result->split =
+        ulna_split_of(direct->row_parts * direct->column_parts, direct->column_parts > 1);
 }
 
 int64_t ulna_direct_lay_out_step(ulna_direct *direct, int threads) {

@@ -19,6 +19,14 @@ enum {
 // The estimate must come under this share of the direct algorithm's.
 static const double WORTHWHILE = 0.85;
 
+// A panel of one strip is slow, so if wider panels leave none over, they take it in.
+static void cut_panels(winograd_step *step, int64_t most_strips) {
+    const int64_t strips = step->product.filter.group_strips;
+    const bool takes_one_more = strips % most_strips == 1 && strips % (most_strips + 1) == 0;
+    step->panel_strips = most_strips + takes_one_more;
+    step->panels = ulna_divide_up(strips, step->panel_strips);
+}
+
 static winograd_step divide_work(const ulna_product *product, int threads) {
     const ulna_kernels *kernels = &product->cpu->kernels;
     const ulna_window_axis *axes = product->window.axes;
@@ -32,35 +40,36 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
         .tiles_across = ulna_divide_up(axes[ULNA_WIDTH].output, OUTPUTS),
         .tiles_down = ulna_divide_up(axes[ULNA_HEIGHT].output, OUTPUTS),
         .k_groups = product->filter.k_groups / 3,
-        .panel_strips =
-            ulna_min(transforms->gemm->nr / kernels->lanes, ULNA_WINOGRAD_MAX_STRIPS - 1),
     };
     step.tap_bytes = product->filter.strip_bytes / TAPS;
     step.packed_group_bytes = step.tap_bytes / step.k_groups;
     step.tiles = product->window.batch * step.tiles_down * step.tiles_across;
-    // A panel of one strip is slow, so if wider panels leave none over, they take it in.
-    if (product->filter.group_strips % step.panel_strips == 1 &&
-        product->filter.group_strips % (step.panel_strips + 1) == 0) {
-        step.panel_strips++;
-    }
-    step.panels = ulna_divide_up(product->filter.group_strips, step.panel_strips);
     step.tile_bytes = ulna_round_up(step.k_groups * 4, vector_bytes(&step));
 
-    const int64_t panel_group_bytes = POINTS * step.panel_strips * vector_bytes(&step);
-    const int64_t weight_bytes = step.panels * step.k_groups * panel_group_bytes;
     const int64_t tasks = ulna_cpu_task_count(ulna_product_cycles(product) / 3, threads);
     const int64_t helpers = ulna_min(tasks, threads);
     const int64_t rows = kernels->float_gemm->mr;
-    const int64_t most_held =
-        step.tiles > MAX_BLOCK_TILES ? ulna_min(8 * l2_bytes, MAX_HELD_BYTES) : l2_bytes / 2;
     const bool fuses = kernels->fused_winograd && product->filter.layout->weights == ULNA_FLOAT32 &&
                        step.tiles <= MAX_FUSED_TILES;
+    // Threads that share out the tiles keep to their own pixels, but each takes all the weights.
+    const bool shares_tiles =
+        product->filter.set_bytes <= l2_bytes / 2 &&
+        (fuses ? step.tiles % (helpers * GROUP_TILES) == 0 : step.tiles >= 2 * helpers * rows);
+    const int64_t least_blocks = shares_tiles ? helpers : 1;
+    const int64_t widest =
+        ulna_min(transforms->gemm->nr / kernels->lanes, ULNA_WINOGRAD_MAX_STRIPS - 1);
+    const int64_t thread_strips = ulna_divide_up(product->filter.group_strips, helpers);
+    cut_panels(&step, shares_tiles ? widest : ulna_clip(thread_strips, fuses ? 1 : 2, widest));
+
+    const int64_t panel_group_bytes = POINTS * step.panel_strips * vector_bytes(&step);
+    const int64_t weight_bytes = step.panels * step.k_groups * panel_group_bytes;
+    const int64_t most_held =
+        step.tiles > MAX_BLOCK_TILES ? ulna_min(8 * l2_bytes, MAX_HELD_BYTES) : l2_bytes / 2;
     step.holds_weights = !fuses && weight_bytes <= most_held && step.tiles >= helpers * rows;
-    step.column_parts = 1;
+    step.column_parts = shares_tiles || step.holds_weights ? 1 : ulna_min(step.panels, tasks);
     if (fuses) {
-        step.fused_groups = ulna_divide_up(step.tiles, GROUP_TILES);
-        step.blocks = 1;
-        step.column_parts = ulna_min(step.panels, tasks);
+        step.blocks = least_blocks;
+        step.fused_groups = ulna_divide_up(step.tiles, step.blocks * GROUP_TILES);
     } else if (step.holds_weights) {
         const int64_t fitting = l2_bytes / 2 / (POINTS * step.tile_bytes + panel_group_bytes);
         const int64_t most = ulna_clip(fitting - fitting % rows, 3 * rows, 6 * rows);
@@ -70,8 +79,7 @@ static winograd_step divide_work(const ulna_product *product, int threads) {
     } else {
         const int64_t most = ulna_max(l2_bytes / 3 / panel_group_bytes, 16);
         step.piece_groups = ulna_divide_up(step.k_groups, ulna_divide_up(step.k_groups, most));
-        step.blocks = ulna_divide_up(step.tiles, MAX_BLOCK_TILES);
-        step.column_parts = ulna_min(step.panels, tasks);
+        step.blocks = ulna_round_up(ulna_divide_up(step.tiles, MAX_BLOCK_TILES), least_blocks);
     }
     step.block_tiles =
         fuses ? step.fused_groups * GROUP_TILES : ulna_divide_up(step.tiles, step.blocks);
@@ -91,12 +99,11 @@ bool ulna_winograd_pays(const ulna_product *product, int threads) {
     const double tile_cycles =
         (weights * step.kernels->gemm->cost + strips * 2) * POINTS + strips * OUTPUT_CYCLES +
         (double)step.tile_bytes / (double)vector_bytes(&step) * INPUT_CYCLES + TILE_CYCLES;
+    const int64_t tiles = step.fused_groups ? step.blocks * step.block_tiles : step.tiles;
     const double weight_cycles =
-        step.fused_groups ? FUSED_WEIGHT_CYCLES * (double)step.fused_groups
+        step.fused_groups ? FUSED_WEIGHT_CYCLES * (double)tiles / GROUP_TILES
                           : WEIGHT_CYCLES * (double)(step.holds_weights ? 1 : step.blocks);
-    const double cycles =
-        (double)(step.fused_groups ? step.block_tiles : step.tiles) * tile_cycles +
-        weights * weight_cycles;
+    const double cycles = (double)tiles * tile_cycles + weights * weight_cycles;
     return cycles < WORTHWHILE * ulna_product_cycles(product);
 }
 
@@ -148,6 +155,7 @@ ulna_status ulna_winograd_plan(const ulna_product *product, const ulna_plan_cont
     }
     const int64_t scratch_bytes = lay_out_scratch(step, context->threads);
     ulna_product_place(product, true, context);
+    product->result->split = ulna_split_of(step->blocks * step->column_parts, step->blocks == 1);
     *out_step =
         (ulna_step_spec){.run = ulna_winograd_run, .state = step, .last = product->epilogue.last};
     return ulna_product_finish_step(product, "winograd", scratch_bytes, context, out_step, error);

@@ -9,7 +9,8 @@ typedef struct axis_list {
 } axis_list;
 
 typedef struct reduce_job {
-    const ulna_node *node;
+    const ulna_tensor *input;
+    const ulna_tensor *output;
     ulna_reducer reducer;
     ulna_reduction reduction;
     axis_list planes; // The kept axes beyond the reduction's outputs and columns.
@@ -20,7 +21,7 @@ typedef struct reduce_job {
 static void reduce_rows(const void *state, const ulna_share *share) {
     const reduce_job *job = state;
     const ulna_reducer *reducer = &job->reducer;
-    const char *input = job->node->inputs[0]->data;
+    const char *input = job->input->data;
     ulna_reduction reduction = job->reduction;
     reduction.columns = share->columns;
     for (int64_t item = share->first; item < share->end; item += reduction.outputs) {
@@ -33,11 +34,47 @@ static void reduce_rows(const void *state, const ulna_share *share) {
                 output * reduction.source_stride_bytes + share->first_column * reducer->input_bytes;
             reduction.source_end = input + job->input_bytes;
         }
-        reduction.target = (char *)job->node->outputs[0]->data +
-                           item * reduction.target_stride_bytes +
+        reduction.target = (char *)job->output->data + item * reduction.target_stride_bytes +
                            share->first_column * reducer->output_bytes;
         ulna_reducer_run(reducer, &reduction);
     }
+}
+
+// The items are runs of the taps of one window, and each has a row of the output.
+static void reduce_parts(const void *state, const ulna_share *share) {
+    const reduce_job *job = state;
+    const int64_t parts = job->output->shape.dims[0];
+    for (int64_t part = share->first; part < share->end; part++) {
+        ulna_reduction reduction = job->reduction;
+        const int64_t first = ulna_part_start(reduction.taps, part, parts);
+        reduction.taps = ulna_part_start(reduction.taps, part + 1, parts) - first;
+        reduction.source = (const char *)job->input->data + first * reduction.tap_bytes;
+        reduction.source_end = (const char *)job->input->data + job->input_bytes;
+        reduction.target = (char *)job->output->data + part * reduction.target_stride_bytes;
+        ulna_reducer_run(&job->reducer, &reduction);
+    }
+}
+
+// Has each thread reduce its own part of the one window, and leaves `job` to reduce their results.
+static ulna_status add_parts(ulna_jobs *jobs, reduce_job *job, double cycles, ulna_error *error) {
+    ulna_reduction *reduction = &job->reduction;
+    const ulna_shape shape = ULNA_SHAPE(jobs->context->threads, reduction->columns);
+    ulna_tensor *partials;
+    ULNA_TRY(ulna_jobs_temporary(jobs, &job->input->type, &shape, &partials, error));
+    reduce_job first = *job;
+    first.output = partials;
+    first.reduction.divisor = 1;
+    ulna_fold_spec unclamped = job->reducer.spec;
+    unclamped.clamp.enabled = false;
+    ulna_reducer_init(jobs->cpu, &unclamped, &first.reducer);
+    job->input = partials;
+    reduction->taps = shape.dims[0];
+    job->input_bytes = reduction->taps * reduction->tap_bytes;
+    return ulna_jobs_add(
+        jobs,
+        &(ulna_job){
+            .work = reduce_parts, ULNA_STATE(first), .items = reduction->taps, .cycles = cycles},
+        error);
 }
 
 static void append_axis(axis_list *list, int64_t size, int64_t stride) {
@@ -59,7 +96,8 @@ ulna_status ulna_jobs_add_reduction(ulna_jobs *jobs, const ulna_node *node,
                                     const ulna_fold_spec *spec, uint32_t axes, ulna_error *error) {
     const ulna_shape *shape = &node->inputs[0]->shape;
     const int64_t count = ulna_shape_count(shape);
-    reduce_job job = {node, .input_bytes = count * ulna_element_bytes(node->inputs[0])};
+    reduce_job job = {node->inputs[0], node->outputs[0],
+                      .input_bytes = count * ulna_element_bytes(node->inputs[0])};
     ulna_reducer_init(jobs->cpu, spec, &job.reducer);
     const ulna_reducer *reducer = &job.reducer;
     axis_list reduced = {0};
@@ -84,13 +122,23 @@ ulna_status ulna_jobs_add_reduction(ulna_jobs *jobs, const ulna_node *node,
         offsets[line] = ulna_strided_offset(&reduced.shape, reduced.strides, line);
     }
     reduction->line_offsets = offsets;
+    const int64_t items = ulna_shape_count(&job.planes.shape) * reduction->outputs;
+    const int threads = jobs->context->threads;
+    const ulna_split split = job.input->split;
+    const bool has_few_columns = reduction->columns < threads * ULNA_LINE_BYTES;
+    if (items == 1 && reduction->lines == 1 && reduction->taps > threads && reducer->kernel &&
+        spec->input->dtype == ULNA_FLOAT32 && (split == ULNA_SPLIT_ROWS || has_few_columns) &&
+        threads > 1 &&
+        ulna_cpu_task_count_after(split, (double)count * reducer->cycles, threads) > 1) {
+        ULNA_TRY(add_parts(jobs, &job, (double)count * reducer->cycles, error));
+    }
     return ulna_jobs_add(
         jobs,
         &(ulna_job){.work = reduce_rows,
                     ULNA_STATE(job),
-                    .items = ulna_shape_count(&job.planes.shape) * reduction->outputs,
+                    .items = items,
                     .columns = reduction->columns,
-                    .cycles = (double)count * reducer->cycles},
+                    .cycles = (double)(job.input_bytes / reducer->input_bytes) * reducer->cycles},
         error);
 }
 
