@@ -166,6 +166,33 @@ KERNEL_TEST(quantized_sums_and_products_follow_the_stated_formulas) {
     }
 }
 
+// The first three scales have quotients so near a tie that a product with a reciprocal misses them.
+KERNEL_TEST(bytes_are_the_rounded_quotient_beside_every_tie) {
+    static const float SCALES[] = {0x1.07fffep-7F, 0x1.19fffep-7F, 0x1.3ffffep-7F,
+                                   0x1.08004p-7F,  0.0173F,        0.75F};
+    static const float EXTREMES[] = {NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX};
+    enum {
+        AROUND = 5,
+        COUNT = 256 * AROUND
+    };
+    const float scale = SCALES[size % ULNA_COUNT_OF(SCALES)];
+    const ulna_map_settings settings = {.output_scale = scale, .rounding = {-128, -128, 127}};
+    float *x = test_bed_floats(bed, COUNT, 0, 1);
+    int8_t *y = test_bed_bytes(bed, COUNT);
+    for (int level = 0; level < 255; level++) {
+        float value = nextafterf(nextafterf(((float)level + 0.5F) * scale, 0), 0);
+        for (int i = 0; i < AROUND; i++) {
+            x[level * AROUND + i] = value;
+            value = nextafterf(value, INFINITY);
+        }
+    }
+    memcpy(x + COUNT - AROUND, EXTREMES, sizeof EXTREMES);
+    ulna_map_run(bed->kernels.cast->from_floats[ULNA_INT8], &settings, x, COUNT, y);
+    for (int i = 0; i < COUNT; i++) {
+        assert_int_equal(y[i], ulna_quantize(x[i], scale, settings.rounding));
+    }
+}
+
 KERNEL_TEST(casts_round_to_nearest_even_and_back_exactly) {
     const ulna_cast_kernels *casts = bed->kernels.cast;
     const ulna_map_settings settings = {.scales = {0.01F},
@@ -209,6 +236,7 @@ int main(void) {
         cmocka_unit_test(a_uniform_operand_serves_its_row_and_the_result_is_clamped),
         cmocka_unit_test(a_comparison_gives_bools_that_choose_between_floats),
         cmocka_unit_test(quantized_sums_and_products_follow_the_stated_formulas),
+        cmocka_unit_test(bytes_are_the_rounded_quotient_beside_every_tie),
         cmocka_unit_test(casts_round_to_nearest_even_and_back_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

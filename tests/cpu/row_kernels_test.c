@@ -212,6 +212,7 @@ KERNEL_TEST(a_point_reads_the_pixels_that_the_reference_kernel_does) {
     float *points = test_bed_floats(bed, ULNA_SAMPLE_POINTS, -3 * (float)size, 4 * (float)size);
     memcpy(points, FAR, sizeof FAR);
     ulna_point_taps *taps = test_bed_bytes(bed, sizeof *taps);
+    taps->points = ULNA_SAMPLE_POINTS;
     taps->count = 1;
     for (int i = 0; i < ULNA_SAMPLE_POINTS; i++) {
         taps->pixels[0][i] = 0;
@@ -219,9 +220,9 @@ KERNEL_TEST(a_point_reads_the_pixels_that_the_reference_kernel_does) {
     }
     bed->kernels.sample->split_taps(&attrs, points, (int32_t)size, taps);
     float *y = test_bed_floats(bed, ULNA_SAMPLE_POINTS * channels, 0, 1);
-    bed->kernels.sample->sum_pixels(
-        &(ulna_pixel_blend){ULNA_SAMPLE_POINTS, channels, taps->count, ULNA_SAMPLE_POINTS,
-                            (int32_t *)taps->pixels, (float *)taps->weights, (const char *)x, y});
+    bed->kernels.sample->sum_pixels(&(ulna_pixel_blend){
+        ULNA_SAMPLE_POINTS, channels, taps->count, ULNA_SAMPLE_POINTS, (int32_t *)taps->pixels,
+        (float *)taps->weights, (const char *)x, y, &(float){0}});
     for (int64_t i = 0; i < ULNA_SAMPLE_POINTS * channels; i++) {
         const ulna_taps expected = ulna_sample_taps(&attrs, points[i / channels], size);
         double sum = 0;

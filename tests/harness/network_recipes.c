@@ -241,6 +241,15 @@ static void wide_block(trial *t) {
     trial_output(t, activate(t, trial_one_in(t, 2) ? combine(t, ULNA_BINARY_ADD, y, x) : y));
 }
 
+// Threads share these by rows or by columns, and the light layers after them follow suit.
+static void shared_block(trial *t) {
+    const bool is_narrow = trial_one_in(t, 2);
+    ulna_tensor *x = is_narrow ? picture(t, 24, 40, trial_int(t, 17, 80))
+                               : picture(t, 3, 10, trial_int(t, 130, 330));
+    x = convolve(t, x, 0, (int32_t)TRIAL_PICK(t, 3, 3, 5), (int32_t)TRIAL_PICK(t, 1, 1, 2));
+    trial_output(t, squeeze_excite(t, x));
+}
+
 // Mixed precision: a pointwise layer goes back to float, before a depthwise one or after it.
 static void mixed_block(trial *t) {
     const ulna_type type = trial_quantized_type(t, TRIAL_PICK(t, ULNA_INT8, ULNA_UINT8));
@@ -303,9 +312,7 @@ static void transformer(trial *t) {
 }
 
 const trial_recipe network_recipes[] = {
-    {"network", network, 6},
-    {"wide_block", wide_block, 1},
-    {"mixed_block", mixed_block, 1},
-    {"transformer", transformer, 1},
-    {0},
+    {"network", network, 6},           {"wide_block", wide_block, 1},
+    {"shared_block", shared_block, 1}, {"mixed_block", mixed_block, 1},
+    {"transformer", transformer, 1},   {0},
 };

@@ -210,13 +210,26 @@ static ulna_tensor *small_picture(trial *t) {
 static void sample(trial *t) {
     const ulna_sample_attrs attrs = {trial_int(t, 0, ULNA_RESIZE_CUBIC),
                                      trial_int(t, 0, ULNA_PAD_EDGE)};
-    TRIAL_FINISH(t, &ulna_op_sample, &attrs, NULL, small_picture(t),
-                 floats(t, ULNA_SHAPE(2, 3, 5, 2), -3, 9));
+    if (trial_one_in(t, 2)) {
+        TRIAL_FINISH(t, &ulna_op_sample, &attrs, NULL, small_picture(t),
+                     floats(t, ULNA_SHAPE(2, 3, 5, 2), -3, 9));
+        return;
+    }
+    ulna_tensor *points =
+        floats(t, ULNA_SHAPE(2, trial_int(t, 1, 9), trial_int(t, 1, 11), 2), -3, 33);
+    ulna_tensor *x = floats(t, ULNA_SHAPE(2, trial_int(t, 1, 6), trial_vary(t, 27), 30), -1, 1);
+    x = ulna_build_transpose(&t->builder, x, (int32_t[]){0, 2, 3, 1}, 4);
+    x = TRIAL_NODE(t, &ulna_op_sample, &attrs, NULL, x, points);
+    trial_output(t, ulna_build_transpose(&t->builder, x, (int32_t[]){0, 3, 1, 2}, 4));
 }
 
 static void region_align(trial *t) {
-    const ulna_region_attrs attrs = {
-        2, 3, (int32_t)trial_int(t, 0, 2), 0.5F, trial_one_in(t, 2), trial_one_in(t, 3)};
+    const ulna_region_attrs attrs = {2,
+                                     (int32_t)TRIAL_PICK(t, 1, 3, 3, 35),
+                                     (int32_t)TRIAL_PICK(t, 0, 0, 1, 2, 9),
+                                     0.5F,
+                                     trial_one_in(t, 2),
+                                     trial_one_in(t, 3)};
     TRIAL_FINISH(t, &ulna_op_region_align, &attrs, NULL, small_picture(t),
                  floats(t, ULNA_SHAPE(3, 4), 0, 14),
                  trial_input_in(t, ULNA_TYPE(ULNA_INT64), ULNA_SHAPE(3), (trial_range){0, 1}));

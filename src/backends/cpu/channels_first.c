@@ -3,6 +3,7 @@
 #include "ops/conv.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
+#include "ops/sample.h"
 
 // Whether the node moves the second axis of a tensor to the end; or, with `back`, from there.
 static bool moves_channels(const ulna_node *node, bool back) {
@@ -27,7 +28,7 @@ static ulna_node *sole_follower(const ulna_node *transpose, const ulna_plan_cont
 
 static bool has_planar_form(const ulna_node *node) {
     return (node->op == &ulna_op_conv || node->op == &ulna_op_conv_transpose ||
-            node->op == &ulna_op_pool) &&
+            node->op == &ulna_op_pool || node->op == &ulna_op_sample) &&
            node->inputs[0]->type.dtype == ULNA_FLOAT32;
 }
 

@@ -1,5 +1,6 @@
-// Convolutions and pools are defined with the channels last, so those of an ONNX graph's edges
-// stand between transposes. A planar step does the work of all three nodes with the channels first.
+// Convolutions, pools and samples are defined with the channels last, so those of an ONNX graph's
+// edges stand between transposes. A planar step does the work of all three nodes with the channels
+// first.
 #ifndef ULNA_BACKENDS_CPU_CHANNELS_FIRST_H
 #define ULNA_BACKENDS_CPU_CHANNELS_FIRST_H
 
@@ -18,11 +19,11 @@ bool ulna_match_planar(ulna_node *node, const ulna_plan_context *context,
                        ulna_planar_nodes *out_nodes);
 
 // These leave `out_step` as it is if the nodes are quicker apart.
-ulna_status ulna_planar_conv_try(const ulna_cpu *cpu, const ulna_planar_nodes *nodes,
-                                 const ulna_plan_context *context, ulna_step_spec *out_step,
-                                 ulna_error *error);
-ulna_status ulna_planar_pool_try(const ulna_cpu *cpu, const ulna_planar_nodes *nodes,
-                                 const ulna_plan_context *context, ulna_step_spec *out_step,
-                                 ulna_error *error);
+typedef ulna_status ulna_planar_planner(const ulna_cpu *cpu, const ulna_planar_nodes *nodes,
+                                        const ulna_plan_context *context, ulna_step_spec *out_step,
+                                        ulna_error *error);
+ulna_planar_planner ulna_planar_conv_try;
+ulna_planar_planner ulna_planar_pool_try;
+ulna_planar_planner ulna_planar_sample_try;
 
 #endif

@@ -12,6 +12,7 @@
 #include "backends/traits.h"
 #include "ops/indexing.h"
 #include "ops/pool.h"
+#include "ops/sample.h"
 #include "passes/rules.h"
 
 // Sharing a job costs about a microsecond, and moves its data between the cores' caches.
@@ -134,9 +135,11 @@ static ulna_status plan(void *backend, ulna_node *node, const ulna_plan_context 
     }
     ulna_planar_nodes planar;
     if (ulna_match_planar(node, context, &planar)) {
-        ULNA_TRY(planar.inner->op == &ulna_op_pool
-                     ? ulna_planar_pool_try(backend, &planar, context, out_step, error)
-                     : ulna_planar_conv_try(backend, &planar, context, out_step, error));
+        const ulna_op *op = planar.inner->op;
+        ulna_planar_planner *try_planar = op == &ulna_op_pool     ? ulna_planar_pool_try
+                                          : op == &ulna_op_sample ? ulna_planar_sample_try
+                                                                  : ulna_planar_conv_try;
+        ULNA_TRY(try_planar(backend, &planar, context, out_step, error));
     }
     return out_step->run
                ? ULNA_OK

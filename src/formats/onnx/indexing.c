@@ -115,10 +115,12 @@ static ulna_tensor *translate_trilu(ulna_builder *builder, const onnx_call *call
     ulna_tensor *x = call->inputs[0];
     ulna_tensor *diagonal =
         call->inputs[1] ? scalar(builder, call->inputs[1]) : integer(builder, 0);
-    ulna_tensor *offsets =
-        subtract(builder, ulna_onnx_positions(builder, x, -1), ulna_onnx_positions(builder, x, -2));
-    ulna_tensor *is_kept = ulna_onnx_int(call, "upper", 1) ? at_most(builder, diagonal, offsets)
-                                                           : at_most(builder, offsets, diagonal);
+    // A diagonal may be any int64, which the sum must not overflow.
+    diagonal = minimum(builder, diagonal, size_of(builder, x, -1));
+    ulna_tensor *edges = add(builder, ulna_onnx_positions(builder, x, -2), diagonal);
+    ulna_tensor *columns = ulna_onnx_positions(builder, x, -1);
+    ulna_tensor *is_kept = ulna_onnx_int(call, "upper", 1) ? at_most(builder, edges, columns)
+                                                           : at_most(builder, columns, edges);
     return where(builder, is_kept, x, number(builder, x, 0));
 }
 

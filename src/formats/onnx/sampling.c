@@ -110,9 +110,9 @@ static ulna_tensor *translate_grid_sample(ulna_builder *builder, const onnx_call
     ulna_tensor *points =
         multiply(builder, add(builder, grid, one), grid_extent(builder, call, sizes));
     points = ulna_onnx_int(call, "align_corners", 0) ? points : subtract(builder, points, one);
-    ulna_tensor *y =
-        ULNA_BUILD(builder, &ulna_op_sample, &attrs, NULL, ulna_onnx_move_axis(builder, x, 1, -1),
-                   ulna_onnx_scaled(builder, points, 0.5));
+    points = ulna_onnx_scaled(builder, points, 0.5);
+    ulna_tensor *y = ULNA_BUILD(builder, &ulna_op_sample, &attrs, NULL,
+                                ulna_onnx_move_axis(builder, x, 1, -1), points);
     return ulna_onnx_move_axis(builder, y, -1, 1);
 }
 

@@ -6,7 +6,8 @@
 // Ragged rows shorter than this are slow to take one by one, so an operand with one value for each
 // is first spread over a buffer.
 enum {
-    SHORT_UNIFORM_ROW = 32
+    SHORT_UNIFORM_ROW = 32,
+    SHORT_FLOAT_ROW = 8
 };
 
 // The output's axes in groups, within which each operand is broadcast along all or along none.
@@ -136,7 +137,7 @@ static ulna_status add_widening(chain_builder *builder, const ulna_pipeline *wid
         place->row_stride_bytes = source.row_stride_bytes ? bytes : 0;
         chain->stages[chain->stage_count - 1].target = *place;
     }
-    const int short_row = is_float32 ? builder->cpu->kernels.lanes : SHORT_UNIFORM_ROW;
+    const int short_row = is_float32 ? SHORT_FLOAT_ROW : SHORT_UNIFORM_ROW;
     if (place->is_uniform && place->row_stride_bytes != 0 && chain->columns < short_row &&
         chain->columns % 8 != 0) {
         const ulna_mapper spread = ulna_cpu_copier(builder->cpu, place->element_bytes);

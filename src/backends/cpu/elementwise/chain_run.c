@@ -4,8 +4,8 @@
 #include "backends/cpu/elementwise/spread.h"
 
 enum {
-    SHORT_ROW = 64, // Rows shorter than this are slow to take one by one,
-    WIDE_ROW = 256, // and are joined into rows of about this.
+    SHORT_ROW_BYTES = 256, // Rows shorter than this are slow to take one by one,
+    WIDE_ROW = 256,        // and are joined into rows of about this many elements.
     MIN_JOINED = 12
 };
 
@@ -87,7 +87,9 @@ static void run_stage(workspace *space, const ulna_stage *stage, const ulna_bloc
     if (gaps == 0) {
         map.columns *= map.rows;
         map.rows = 1;
-    } else if (gaps == 1 && repeated >= 0 && map.columns < SHORT_ROW) {
+    } else if (gaps == 1 && repeated >= 0 &&
+               map.columns * ulna_min(stage->operands[repeated].element_bytes, 4) <
+                   SHORT_ROW_BYTES) {
         run_short_rows(space, stage, repeated, count, &map);
     }
     stage->mapper.kernel(&map, &stage->mapper.settings);

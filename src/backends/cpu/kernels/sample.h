@@ -12,6 +12,7 @@ enum {
 // The pixels that a block of points read. Tap t of point p is at [t][p].
 typedef struct ulna_point_taps {
     int count;
+    int points;
     int32_t pixels[ULNA_MAX_SAMPLE_TAPS][ULNA_SAMPLE_POINTS];
     float weights[ULNA_MAX_SAMPLE_TAPS][ULNA_SAMPLE_POINTS];
 } ulna_point_taps;
@@ -27,6 +28,7 @@ typedef struct ulna_pixel_blend {
     const float *weights;
     const char *source;
     float *target;
+    const float *start; // What every total starts from; or NULL, for the target's own values.
 } ulna_pixel_blend;
 
 typedef struct ulna_sample_kernels {
@@ -35,7 +37,7 @@ typedef struct ulna_sample_kernels {
     void (*split_taps)(const ulna_sample_attrs *attrs, const float *coordinates, int32_t size,
                        ulna_point_taps *taps);
     void (*sum_pixels)(const ulna_pixel_blend *blend);
-    // The largest of the target and of those terms, NaN apart. Here a weight of 0 counts.
+    // The largest of the start and of those terms, NaN apart. Here a weight of 0 counts.
     void (*raise_to_pixels)(const ulna_pixel_blend *blend);
 } ulna_sample_kernels;
 

@@ -1,34 +1,24 @@
-// Sampling a picture at points and over regions: each output pixel is a weighted sum of pixels.
-#include "backends/cpu/kernels/sample.h"
+// Sampling a picture at points: each output pixel is a weighted sum of pixels.
+#include "backends/cpu/movement/sample.h"
 
 #include <string.h>
 
-#include "backends/cpu/jobs.h"
+#include "backends/cpu/channels_first.h"
 #include "backends/cpu/operators.h"
 
 enum {
     MAX_PIXELS = 1 << 28,
-    LIST_TAPS = 256
+    SPARSE_PIXELS = 8 // For each point.
 };
 
 typedef struct sample_job {
-    const ulna_kernels *kernels;
     const ulna_node *node;
-    int64_t entry_bytes; // Of x.
-    int64_t most_taps;   // Of a region's cell.
+    const ulna_tensor *input; // The node's own, or else those with the channels first.
+    const ulna_tensor *output;
+    int64_t planes; // Of an entry: 1, or its channels.
+    const ulna_kernels *kernels;
+    int64_t entry_bytes; // Of the input.
 } sample_job;
-
-static ulna_pixel_blend blend_at(const sample_job *job, int64_t entry, int64_t output_pixel) {
-    const int64_t channels = ulna_tensor_dim(job->node->inputs[0], -1);
-    return (ulna_pixel_blend){
-        .outputs = 1,
-        .channels = channels,
-        .tap_stride = 1,
-        .source = job->entry_bytes
-                      ? (const char *)job->node->inputs[0]->data + entry * job->entry_bytes
-                      : NULL,
-        .target = (float *)job->node->outputs[0]->data + output_pixel * channels};
-}
 
 // The items are the points.
 static void sample_points(const void *state, const ulna_share *share) {
@@ -43,6 +33,7 @@ static void sample_points(const void *state, const ulna_share *share) {
         count = ulna_min(ulna_min(share->end - point, entry_points - point % entry_points),
                          ULNA_SAMPLE_POINTS);
         taps->count = job->entry_bytes > 0;
+        taps->points = (int)count;
         for (int i = 0; i < ULNA_SAMPLE_POINTS; i++) {
             taps->pixels[0][i] = 0;
             taps->weights[0][i] = 1;
@@ -55,13 +46,23 @@ static void sample_points(const void *state, const ulna_share *share) {
             job->kernels->sample->split_taps(job->node->attrs, coordinates, (int32_t)sizes[axis],
                                              taps);
         }
-        ulna_pixel_blend blend = blend_at(job, point / entry_points, point);
-        blend.outputs = count;
-        blend.taps = taps->count;
-        blend.tap_stride = ULNA_SAMPLE_POINTS;
-        blend.pixels = (const int32_t *)taps->pixels;
-        blend.weights = (const float *)taps->weights;
-        job->kernels->sample->sum_pixels(&blend);
+        const int64_t channels = ulna_tensor_dim(job->node->inputs[0], -1) / job->planes;
+        ulna_pixel_blend blend = {.outputs = count,
+                                  .channels = channels,
+                                  .taps = taps->count,
+                                  .tap_stride = ULNA_SAMPLE_POINTS,
+                                  .pixels = (const int32_t *)taps->pixels,
+                                  .weights = (const float *)taps->weights,
+                                  .start = &(float){0}};
+        const int64_t first_plane = point / entry_points * job->planes;
+        const int64_t plane_bytes = job->entry_bytes / job->planes;
+        for (int64_t plane = first_plane; plane < first_plane + job->planes; plane++) {
+            blend.source =
+                plane_bytes ? (const char *)job->input->data + plane * plane_bytes : NULL;
+            blend.target = (float *)job->output->data +
+                           (plane * entry_points + point % entry_points) * channels;
+            job->kernels->sample->sum_pixels(&blend);
+        }
     }
 }
 
@@ -160,149 +161,62 @@ static void sample_doubles(const void *state, const ulna_share *share) {
     }
 }
 
-// Adds each position's share of a cell to `shares`, which are zero, and gives the range that has
-// any.
-static void share_out(const ulna_node *node, int64_t pixel, int axis, float *shares,
-                      int64_t out_range[2]) {
-    const int64_t size = node->inputs[0]->shape.dims[1 + axis];
-    const ulna_cell_axis cell = ulna_region_cell(node, pixel, axis);
-    out_range[0] = size;
-    out_range[1] = 0;
-    for (int sample = 0; sample < cell.count; sample++) {
-        const ulna_taps taps = ulna_region_taps(&cell, sample, size);
-        for (int i = 0; i < taps.count; i++) {
-            shares[taps.positions[i]] += (float)(taps.weights[i] / cell.count);
-            out_range[0] = ulna_min(out_range[0], taps.positions[i]);
-            out_range[1] = ulna_max(out_range[1], taps.positions[i] + 1);
-        }
-    }
-}
-
-static ulna_pixel_blend blend_of_cell(const sample_job *job, int64_t pixel) {
-    const int64_t cells = ulna_shape_product(&job->node->outputs[0]->shape, 1, 3);
-    return blend_at(job, ulna_get_integer(job->node->inputs[2], pixel / cells), pixel);
-}
-
-// The items are the cells of all regions.
-static void average_cells(const void *state, const ulna_share *share) {
-    const sample_job *job = state;
-    const int64_t *sizes = job->node->inputs[0]->shape.dims;
-    int32_t *pixels = share->scratch;
-    float *weights = (float *)(pixels + job->most_taps);
-    float *line_shares = weights + job->most_taps;
-    float *column_shares = line_shares + sizes[1];
-    for (int64_t pixel = share->first; pixel < share->end; pixel++) {
-        int64_t lines[2];
-        int64_t columns[2];
-        memset(line_shares, 0, (sizes[1] + sizes[2]) * sizeof(float));
-        share_out(job->node, pixel, 0, line_shares, lines);
-        share_out(job->node, pixel, 1, column_shares, columns);
-        ulna_pixel_blend blend = blend_of_cell(job, pixel);
-        for (int64_t y = lines[0]; y < lines[1]; y++) {
-            for (int64_t x = columns[0]; line_shares[y] != 0 && x < columns[1]; x++) {
-                if (column_shares[x] != 0) {
-                    pixels[blend.taps] = (int32_t)(y * sizes[2] + x);
-                    weights[blend.taps++] = line_shares[y] * column_shares[x];
-                }
-            }
-        }
-        blend.pixels = pixels;
-        blend.weights = weights;
-        job->kernels->sample->sum_pixels(&blend);
-    }
-}
-
-// A sample that meets no pixel counts as 0, and so does a cell that has no samples.
-static void find_maximum(const sample_job *job, int64_t pixel) {
-    const int64_t *sizes = job->node->inputs[0]->shape.dims;
-    const ulna_cell_axis down = ulna_region_cell(job->node, pixel, 0);
-    const ulna_cell_axis across = ulna_region_cell(job->node, pixel, 1);
-    int32_t pixels[LIST_TAPS];
-    float weights[LIST_TAPS];
-    ulna_pixel_blend blend = blend_of_cell(job, pixel);
-    blend.pixels = pixels;
-    blend.weights = weights;
-    for (int64_t c = 0; c < blend.channels; c++) {
-        blend.target[c] = -INFINITY;
-    }
-    bool meets_nothing = down.count == 0 || across.count == 0;
-    for (int sample = 0; sample < down.count * across.count; sample++) {
-        const ulna_taps y = ulna_region_taps(&down, sample / across.count, sizes[1]);
-        const ulna_taps x = ulna_region_taps(&across, sample % across.count, sizes[2]);
-        meets_nothing |= y.count == 0 || x.count == 0;
-        for (int i = 0; i < y.count; i++) {
-            for (int j = 0; j < x.count; j++, blend.taps++) {
-                pixels[blend.taps] = (int32_t)(y.positions[i] * sizes[2] + x.positions[j]);
-                weights[blend.taps] = (float)(y.weights[i] * x.weights[j]);
-            }
-        }
-        if (blend.taps + 4 > LIST_TAPS || sample + 1 == down.count * across.count) {
-            job->kernels->sample->raise_to_pixels(&blend);
-            blend.taps = 0;
-        }
-    }
-    for (int64_t c = 0; meets_nothing && c < blend.channels; c++) {
-        blend.target[c] = fmaxf(blend.target[c], 0);
-    }
-}
-
-static void find_maxima(const void *state, const ulna_share *share) {
-    for (int64_t pixel = share->first; pixel < share->end; pixel++) {
-        find_maximum(state, pixel);
-    }
-}
-
-static ulna_status check_entries(const void *state, ulna_error *error) {
-    return ulna_region_check_entries(state, error);
-}
-
-// Adds a job for each pixel of the output, of about `taps` pixels.
-static ulna_status add_pixels(ulna_jobs *jobs, sample_job state, ulna_job job, double taps,
-                              ulna_error *error) {
-    const ulna_tensor *x = state.node->inputs[0];
-    const ulna_tensor *output = state.node->outputs[0];
-    const int64_t pixels = ulna_shape_product(&x->shape, 1, x->shape.rank - 1);
+ulna_status ulna_jobs_add_pixel_blends(ulna_jobs *jobs, const ulna_node *node, ulna_job job,
+                                       double taps, ulna_error *error) {
+    const ulna_shape *input = &node->inputs[0]->shape;
+    const ulna_shape *output = &node->outputs[0]->shape;
+    const int64_t pixels = ulna_shape_product(input, 1, input->rank - 1);
     if (pixels > MAX_PIXELS) {
         return ulna_fail(error, ULNA_UNSUPPORTED,
                          "a picture of %" PRId64 " pixels is too large to sample", pixels);
     }
-    state.kernels = &jobs->cpu->kernels;
-    state.entry_bytes = pixels * ulna_tensor_dim(x, -1) * ulna_element_bytes(x);
-    job.state = &state;
-    job.state_bytes = sizeof state;
-    job.items = ulna_shape_product(&output->shape, 0, output->shape.rank - 1);
-    job.cycles = (double)job.items * taps * (3 + (double)ulna_tensor_dim(output, -1) / 8);
+    job.items = ulna_shape_product(output, 0, output->rank - 1);
+    job.cycles = (double)job.items * taps * (3 + (double)ulna_tensor_dim(node->outputs[0], -1) / 8);
     return ulna_jobs_add(jobs, &job, error);
 }
 
-static ulna_status add_sample(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
-    const sample_job state = {.node = node};
-    const ulna_dtype dtype = node->inputs[0]->type.dtype;
-    if (dtype == ULNA_FLOAT64) {
-        return add_pixels(jobs, state, (ulna_job){.work = sample_doubles}, 30, error);
-    }
-    if (dtype != ULNA_FLOAT32 || node->inputs[1]->type.dtype != ULNA_FLOAT32) {
-        return ulna_jobs_add_widened(jobs, node, UINT32_MAX, add_sample, error);
-    }
-    const ulna_job job = {.work = sample_points, .scratch_bytes = sizeof(ulna_point_taps)};
-    return add_pixels(jobs, state, job, 4, error);
+static ulna_status add_points(ulna_jobs *jobs, sample_job state, ulna_error *error) {
+    const ulna_tensor *x = state.input;
+    const bool has_doubles = x->type.dtype == ULNA_FLOAT64;
+    state.kernels = &jobs->cpu->kernels;
+    state.entry_bytes = ulna_shape_product(&x->shape, 1, x->shape.rank) * ulna_element_bytes(x);
+    const ulna_job job = {.work = has_doubles ? sample_doubles : sample_points,
+                          ULNA_STATE(state),
+                          .scratch_bytes = sizeof(ulna_point_taps)};
+    return ulna_jobs_add_pixel_blends(jobs, state.node, job, has_doubles ? 30 : 4, error);
 }
 
-static ulna_status add_region_align(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
-    if (ulna_is_half(node->inputs[0])) {
-        return ulna_jobs_add_widened(jobs, node, ULNA_INPUT(0), add_region_align, error);
+static ulna_status add_sample(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+    const ulna_dtype dtype = node->inputs[0]->type.dtype;
+    if (dtype != ULNA_FLOAT64 &&
+        (dtype != ULNA_FLOAT32 || node->inputs[1]->type.dtype != ULNA_FLOAT32)) {
+        return ulna_jobs_add_widened(jobs, node, UINT32_MAX, add_sample, error);
     }
-    const ulna_region_attrs *attrs = node->attrs;
-    const int64_t reach =
-        2 * (int64_t)(attrs->samples > 0 ? attrs->samples : ULNA_MAX_REGION_SAMPLES);
-    const int64_t *sizes = node->inputs[0]->shape.dims;
-    const sample_job state = {.node = node,
-                              .most_taps = ulna_min(reach, sizes[1]) * ulna_min(reach, sizes[2])};
-    const ulna_job job = {.work = attrs->is_max ? find_maxima : average_cells,
-                          .scratch_bytes = (2 * state.most_taps + sizes[1] + sizes[2]) * 4};
-    ULNA_TRY(ulna_jobs_add(jobs, &(ulna_job){.check = check_entries, .state = node}, error));
-    return add_pixels(jobs, state, job, 24, error);
+    return add_points(jobs, (sample_job){node, node->inputs[0], node->outputs[0], .planes = 1},
+                      error);
 }
 
 ULNA_DEFINE_CPU_OPERATOR(sample, ulna_cpu_supports_numbers, NULL);
-ULNA_DEFINE_CPU_OPERATOR(region_align, ulna_cpu_supports_floats, NULL);
+
+static ulna_status add_planar_sample(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
+    ulna_planar_nodes nodes;
+    ulna_match_planar(node, jobs->context, &nodes);
+    jobs->last = nodes.last;
+    const sample_job state = {.node = nodes.inner,
+                              .input = node->inputs[0],
+                              .output = nodes.last->outputs[0],
+                              .planes = ulna_tensor_dim(node->inputs[0], 1)};
+    return add_points(jobs, state, error);
+}
+
+// A few points cost less to read from each plane than the picture does to transpose.
+ulna_status ulna_planar_sample_try(const ulna_cpu *cpu, const ulna_planar_nodes *nodes,
+                                   const ulna_plan_context *context, ulna_step_spec *out_step,
+                                   ulna_error *error) {
+    const ulna_node *sample = nodes->inner;
+    const bool pays = nodes->first != sample && sample->inputs[1]->type.dtype == ULNA_FLOAT32 &&
+                      ulna_tensor_count(sample->inputs[0]) >
+                          SPARSE_PIXELS * ulna_tensor_count(sample->outputs[0]);
+    return pays ? ulna_jobs_plan(cpu, nodes->first, context, add_planar_sample, out_step, error)
+                : ULNA_OK;
+}

@@ -1,5 +1,6 @@
 // The position of each lane's largest or smallest element.
 #include "backends/cpu/lane_rows.h"
+#include "backends/cpu/movement/copy.h"
 #include "backends/cpu/movement/move.h"
 #include "backends/cpu/operators.h"
 #include "backends/cpu/reduction/ranker.h"
@@ -92,6 +93,13 @@ ulna_status ulna_jobs_add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_erro
     const ulna_tensor *x = node->inputs[0];
     const ulna_lanes lanes = ulna_lanes_of(&x->shape, attrs->axis, attrs->axis);
     const int bytes = ulna_element_bytes(x);
+    if (lanes.size == 1) {
+        const ulna_copy zeros = {.target = node->outputs[0],
+                                 .rank = 1,
+                                 .sizes = {lanes.outer * lanes.inner},
+                                 .target_strides = {1}};
+        return ulna_copy_emit(&zeros, ulna_jobs_add_copy, jobs, error);
+    }
     const bool is_suited =
         lanes.inner >= MIN_SIDE_BY_SIDE ||
         (lanes.outer >= MIN_SIDE_BY_SIDE && (lanes.inner == 1 || lanes.size <= MAX_SHORT_LANE));

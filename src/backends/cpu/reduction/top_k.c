@@ -57,7 +57,7 @@ static const ulna_candidate *sort(const ulna_ranker *ranker, ulna_candidate *ite
 // much worse. So only those that reach it are sorted.
 static const ulna_candidate *find_first(const ulna_ranker *ranker, const ulna_ranked_row *row,
                                         int64_t count, ulna_candidate *items) {
-    if (row->bytes == 4 && row->count >= ranker->vector_lanes && row->count <= ULNA_MAX_SHORT_ROW &&
+    if (row->bytes == 4 && row->count <= ULNA_MAX_SHORT_ROW &&
         count * row->count <= MAX_PICKED_VECTORS * ranker->vector_lanes) {
         ranker->kernels->pick_first(row, count, items);
         return items;

@@ -117,19 +117,25 @@ ULNA_INLINE int64_t combine_whole_bytes(const ulna_map_settings *settings, ulna_
 }
 
 // The usual case, whose rows may be as short as a convolution's channels. `uniform` is the operand
-// that is so, or -1. The last vector may overlap the one before, so it is read first.
+// that is so, or -1. The last vector may overlap the one before, so it is read first. Only with
+// masks may a row be less than a vector.
 ULNA_INLINE void combine_floats(const ulna_map *original, ulna_binary_kind kind, int uniform) {
     ulna_map map = *original;
     const int64_t last = map.columns * 4 - VECTOR_BYTES;
     for (; map.rows > 0; map.rows--) {
         const vf32 copies = (vf32)vi32_repeat(map.operands[uniform == 1].data, 4);
 #define OPERAND(i, at) (uniform == (i) ? copies : vf32_load(map.operands[i].data + (at)))
-        const vf32 end = calculate(kind, OPERAND(0, last), OPERAND(1, last));
+#define PART(i) (uniform == (i) ? copies : vf32_load_some(map.operands[i].data, map.columns))
+        if (MASKS && last < 0) {
+            vf32_store_some(map.target, calculate(kind, PART(0), PART(1)), map.columns);
+        } else {
+            const vf32 end = calculate(kind, OPERAND(0, last), OPERAND(1, last));
 #pragma GCC unroll 2
-        for (int64_t at = 0; at < last; at += VECTOR_BYTES) {
-            vf32_store(map.target + at, calculate(kind, OPERAND(0, at), OPERAND(1, at)));
+            for (int64_t at = 0; at < last; at += VECTOR_BYTES) {
+                vf32_store(map.target + at, calculate(kind, OPERAND(0, at), OPERAND(1, at)));
+            }
+            vf32_store(map.target + last, end);
         }
-        vf32_store(map.target + last, end);
         map.operands[0].data += map.operands[0].stride_bytes;
         map.operands[1].data += map.operands[1].stride_bytes;
         map.target += map.target_stride_bytes;
@@ -144,8 +150,9 @@ ULNA_INLINE void combine_rows(const ulna_map *map, const ulna_map_settings *orig
                           kind == ULNA_BINARY_MUL || kind == ULNA_BINARY_PRELU ||
                           (!IS_COMPACT && (kind == ULNA_BINARY_MIN || kind == ULNA_BINARY_MAX));
     const bool is_first_uniform = map->operands[0].is_uniform;
-    if (dtype == ULNA_FLOAT32 && is_cheap && columns >= LANES && settings.min == -INFINITY &&
-        settings.max == INFINITY && !(is_first_uniform && map->operands[1].is_uniform)) {
+    if (dtype == ULNA_FLOAT32 && is_cheap && (MASKS || columns >= LANES) &&
+        settings.min == -INFINITY && settings.max == INFINITY &&
+        !(is_first_uniform && map->operands[1].is_uniform)) {
         if (is_first_uniform) {
             combine_floats(map, kind, 0);
         } else if (map->operands[1].is_uniform) {

@@ -180,9 +180,13 @@ static void pick_first(const ulna_ranked_row *original, int64_t count, ulna_cand
     vi64 keys[ULNA_MAX_SHORT_ROW / LANES_64];
     int vectors = 0;
     for (int64_t i = 0; i < row.count; i += LANES, vectors += 2) {
-        const int64_t first = ulna_min(i, row.count - LANES);
-        vi64_store_joined(keys + vectors, INT32_MAX - LANE_NUMBERS - (int32_t)first,
-                          load_keys(4, &row, flip, first));
+        // Lanes beyond the row have the least key, and later positions than any in it.
+        const vi32 bits = (vi32)vf32_load_some(row.values + i * 4, row.count - i);
+        const vi32 positions = LANE_NUMBERS + (int32_t)i;
+        const vi32 is_inside = positions < (int32_t)row.count;
+        const vi32 own = (row.is_float ? keys_of_floats(4, bits) : bits) ^ flip;
+        vi64_store_joined(keys + vectors, INT32_MAX - positions,
+                          (own & is_inside) | (INT32_MIN & ~is_inside));
     }
     // Differences from the last wrap, so that those of the keys below it are the largest.
     vu64 last = {0};

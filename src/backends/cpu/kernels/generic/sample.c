@@ -55,7 +55,7 @@ static void split_taps(const ulna_sample_attrs *attrs, const float *coordinates,
     const int count = mode == ULNA_RESIZE_CUBIC ? 4 : mode == ULNA_RESIZE_LINEAR ? 2 : 1;
     const int32_t period = period_of(attrs->border, size);
     const int before = taps->count;
-    for (int point = 0; point < ULNA_SAMPLE_POINTS; point += LANES) {
+    for (int point = 0; point < taps->points; point += LANES) {
         const vf32 x = bring_near(vf32_load(coordinates + point), period, size);
         const vf32 whole = count == 1 ? vf32_round(x) : vf32_floor(x);
         const vi32 first = __builtin_convertvector(whole, vi32) - (count == 4);
@@ -80,7 +80,7 @@ static void split_taps(const ulna_sample_attrs *attrs, const float *coordinates,
 ULNA_INLINE void blend_vector(const ulna_pixel_blend *blend, bool is_max, int64_t output,
                               int64_t channel, int64_t count) {
     float *target = blend->target + output * blend->channels + channel;
-    vf32 total = is_max ? vf32_load_some(target, count) : (vf32){0};
+    vf32 total = blend->start ? vf32_splat(*blend->start) : vf32_load_some(target, count);
     for (int64_t tap = 0, i = output; tap < blend->taps; tap++, i += blend->tap_stride) {
         const vf32 weight = vf32_splat(blend->weights[i]);
         const vf32 pixel = vf32_load_some(
@@ -95,7 +95,7 @@ ULNA_INLINE void blend_vector(const ulna_pixel_blend *blend, bool is_max, int64_
 ULNA_INLINE void sum_four_outputs(const ulna_pixel_blend *blend, int64_t output) {
     typedef float four_floats __attribute__((vector_size(16)));
     typedef int32_t four_integers __attribute__((vector_size(16)));
-    four_floats total = {0};
+    four_floats total = *blend->start + (four_floats){0};
     for (int64_t tap = 0, i = output; tap < blend->taps; tap++, i += blend->tap_stride) {
         four_floats weights;
         float values[4];
@@ -113,7 +113,7 @@ ULNA_INLINE void sum_four_outputs(const ulna_pixel_blend *blend, int64_t output)
 static void sum_pixels(const ulna_pixel_blend *original) {
     const ulna_pixel_blend blend = *original;
     int64_t output = 0;
-    for (; blend.channels == 1 && output + 4 <= blend.outputs; output += 4) {
+    for (; blend.channels == 1 && blend.start && output + 4 <= blend.outputs; output += 4) {
         sum_four_outputs(&blend, output);
     }
     for (; output < blend.outputs; output++) {
