@@ -121,6 +121,7 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
         return ulna_depthwise_plan(&product, &depthwise, context, out_step, error);
     }
 
+    ULNA_TRY(ulna_product_flip_for_next(&product, context, error));
     ulna_direct *direct;
     ULNA_TRY(ulna_conv_direct(&product, context->arena, &direct, error));
     ulna_direct_share(direct, context->threads);

@@ -40,20 +40,13 @@ ulna_node *ulna_depthwise_follower(const ulna_product *product, const ulna_plan_
 
 // A tensor that never leaves the step is rounded straight to the form that `reader` wants.
 static void hand_over(ulna_product *writer, ulna_product *reader) {
-    ulna_store *store = &writer->store;
     ulna_filter *filter = &reader->filter;
-    if (store->kind != ULNA_STORE_QUANTIZED || writer->epilogue.stage_count > 0) {
-        return;
+    if (ulna_product_stores_last_bytes(writer) && filter->depthwise &&
+        filter->layout->input == ULNA_FLOAT32) {
+        writer->store.kind = ULNA_STORE_DEQUANTIZED;
+        writer->store.level = 1;
     }
-    if (filter->depthwise && filter->layout->input == ULNA_FLOAT32) {
-        store->kind = ULNA_STORE_DEQUANTIZED;
-        store->level = 1;
-    } else if (ulna_dtype_bits(filter->layout->input) == 8) {
-        const int32_t shift = ulna_filter_zero_point(filter, reader->operands.input->type.dtype, 0);
-        store->rounding = (ulna_rounding){store->rounding.zero_point + shift,
-                                          store->rounding.min + shift, store->rounding.max + shift};
-        filter->flip = 0;
-    }
+    ulna_product_flip_for(writer, filter);
 }
 
 static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_bytes,
@@ -268,7 +261,8 @@ ulna_status ulna_depthwise_plan(const ulna_product *expand, const ulna_product *
     }
     int64_t scratch_bytes;
     ULNA_TRY(ulna_depthwise_lay_out(step, context, &scratch_bytes, error));
-    const ulna_product *last = step->project ? &step->project->product : depthwise;
+    ulna_product *last = step->project ? &step->project->product : &step->depthwise;
+    ULNA_TRY(ulna_product_flip_for_next(last, context, error));
     const int64_t parts = step->entries * step->line_parts * step->pieces;
     last->result->split = ulna_split_of(parts * step->slices, parts == 1);
     if (last->filter.fold == 1) {

@@ -3,7 +3,9 @@
 
 #include <stdio.h>
 
+#include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/matmul.h"
 
 static void set_bounds(ulna_store *store, const ulna_clamp *clamp) {
     store->min = clamp->enabled ? clamp->min : -INFINITY;
@@ -102,6 +104,38 @@ void ulna_product_place(const ulna_product *product, bool is_alone,
         !product->result->row_stride_bytes) {
         ulna_plan_allow_overwrite(context, product->addend, product->result);
     }
+}
+
+static bool can_flip_for(const ulna_product *writer, const ulna_filter *reader) {
+    return ulna_product_stores_last_bytes(writer) && reader->flip &&
+           ulna_dtype_bits(reader->layout->input) == 8;
+}
+
+void ulna_product_flip_for(ulna_product *writer, ulna_filter *reader) {
+    if (can_flip_for(writer, reader)) {
+        ulna_rounding *rounding = &writer->store.rounding;
+        const int32_t shift = ulna_filter_zero_point(reader, writer->result->type.dtype, 0);
+        *rounding = (ulna_rounding){rounding->zero_point + shift, rounding->min + shift,
+                                    rounding->max + shift};
+        reader->flip = 0;
+    }
+}
+
+// The node is the plan's own copy, but its filter is the compiled model's.
+ulna_status ulna_product_flip_for_next(ulna_product *writer, const ulna_plan_context *context,
+                                       ulna_error *error) {
+    ulna_node *next =
+        ulna_fusion_match(context, writer->epilogue.last, &(ulna_fusion_pattern){.max_nodes = 1});
+    if (!next || (next->op != &ulna_op_conv && next->op != &ulna_op_matmul) || !next->packed ||
+        !can_flip_for(writer, next->packed)) {
+        return ULNA_OK;
+    }
+    ulna_filter *own;
+    ULNA_TRY_NEW(own, context->arena, 1, error);
+    *own = *(const ulna_filter *)next->packed;
+    ulna_product_flip_for(writer, own);
+    next->packed = own;
+    return ULNA_OK;
 }
 
 void ulna_product_reserve_filter(ulna_product *product, int threads, int64_t *scratch_bytes) {

@@ -28,10 +28,10 @@ typedef struct cursor {
     ptrdiff_t x;
     ptrdiff_t offset;
     int channels;
-    const char *weights;
+    vi32 weights[MAX_GROUPS * MAX_TAPS][SUMS];
     vi32 biases[SUMS];
     vf32 scales[SUMS];
-    vi32 weight_offsets[SUMS]; // In each byte.
+    vi32 weight_offsets[MAX_GROUPS][SUMS];
     ptrdiff_t result_offset;
 } cursor;
 
@@ -99,18 +99,16 @@ ULNA_INLINE void next_column(const ulna_depthwise *line, tile_form form, cursor 
 }
 
 // With `are_offsets`, it multiplies by those and not by the weights.
-ULNA_INLINE void add_products(const ulna_depthwise *line, tile_form form, const cursor *at,
-                              const column *columns, bool are_offsets, vi32 sums[SUMS]) {
+ULNA_INLINE void add_products(tile_form form, const cursor *at, const column *columns,
+                              bool are_offsets, vi32 sums[SUMS]) {
     const int groups = (form.taps + LINES - 1) / LINES;
     ULNA_UNROLL
     for (int i = 0; i < form.taps * groups * form.vectors; i++) {
         const int v = i % form.vectors;
         const int group = i / form.vectors % groups;
         const int tap = i / form.vectors / groups;
-        const uint32_t used = UINT32_MAX >> 8 * ulna_max((group + 1) * LINES - form.taps, 0);
-        const vi32 weights = are_offsets ? (vi32)((vu32)at->weight_offsets[v] & used)
-                                         : vi32_load(at->weights + v * line->strip_stride_bytes +
-                                                     (group * form.taps + tap) * sizeof(vi32));
+        const vi32 weights =
+            are_offsets ? at->weight_offsets[group][v] : at->weights[group * form.taps + tap][v];
         ULNA_UNROLL
         for (int p = 0; p < SUMS / form.vectors; p++) {
             vi32 *sum = &sums[p * form.vectors + v];
@@ -127,9 +125,9 @@ ULNA_INLINE void run_tile(const ulna_depthwise *line, tile_form form, const colu
     for (int i = 0; i < SUMS; i++) {
         sums[i] = at->biases[i % form.vectors];
     }
-    add_products(line, form, at, columns, false, sums);
+    add_products(form, at, columns, false, sums);
     if (__builtin_expect(line->weight_offsets != NULL, 0)) {
-        add_products(line, form, at, columns, true, sums);
+        add_products(form, at, columns, true, sums);
     }
     vf32 scaled[SUMS];
     ULNA_UNROLL
@@ -152,16 +150,22 @@ ULNA_INLINE void start_channels(const ulna_depthwise *line, tile_form form, int6
     at->x = -line->pad_before;
     at->offset = at->x * line->pixel_bytes + channel;
     at->channels = (int)ulna_min(line->channels - channel, form.vectors * LANES);
-    at->weights = line->weights + (size_t)channel / LANES * line->strip_stride_bytes;
     at->result_offset = channel;
     ULNA_UNROLL
     for (int v = 0; v < form.vectors; v++, channel += LANES) {
+        const char *strip = line->weights + (size_t)channel / LANES * line->strip_stride_bytes;
+        ULNA_UNROLL
+        for (int k = 0; k < (form.taps + LINES - 1) / LINES * form.taps; k++) {
+            at->weights[k][v] = vi32_load(strip + k * sizeof(vi32));
+        }
         at->biases[v] = vi32_load((const int32_t *)line->store.bias + channel);
         at->scales[v] = vf32_load(line->store.scales + channel);
-        const vu32 offsets =
-            line->weight_offsets ? (vu32)vi32_load(line->weight_offsets + channel) : (vu32){0};
-        at->weight_offsets[v] = (vi32)_mm512_shuffle_epi8(
-            (__m512i)offsets, (__m512i)(LANE_NUMBERS * 0x04040404 & 0x0F0F0F0F));
+        const vu32 offsets = line->weight_offsets
+                                 ? (vu32)vi32_load(line->weight_offsets + channel) & 0xFF
+                                 : (vu32){0};
+        const vu32 pairs = offsets | offsets << 8;
+        at->weight_offsets[0][v] = (vi32)(pairs | (form.taps == 3 ? offsets : pairs) << 16);
+        at->weight_offsets[1][v] = (vi32)offsets;
     }
 }
 
