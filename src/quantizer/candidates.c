@@ -29,6 +29,8 @@ static const int8_costs WITH_DOT_PRODUCTS = {0.1, 0.25, -0.4, 0};
 static const int8_costs WITH_INT16_PRODUCTS = {0.055, 0.9, 0.9, 0.9}; // As measured on AVX2.
 static const double FLOAT_MULTIPLY_COST = 0.13;
 static const double STEP_COST = 1000;
+static const double FUSED_QUANTIZING_COST = 0.5;
+static const double FUSED_DEQUANTIZING_COST = 0.1;
 static const double WEIGHT_FETCH_SAVING = 0.3;
 static const double DYNAMIC_INPUT_COST = 1.5;
 static const double TABLE_ENTRY_SAVING = 0.01; // It saves only memory, so it gives way first.
@@ -211,21 +213,43 @@ ulna_status ulna_list_candidates(ulna_quantizer *quantizer, ulna_error *error) {
 
 // ---- Savings ------------------------------------------------------------------------------------
 
-// Quantizing is a step. After a product, so is an elementwise node that had been its epilogue.
-// Dequantizing is a step too, unless a GEMM does it; then only a residual leaves its registers.
+static bool is_depthwise(const ulna_conv_weights *layout) {
+    return layout->groups > 1 && layout->group_inputs == 1 && layout->group_outputs == 1;
+}
+
+static bool is_gemm(const ulna_node *node) {
+    return node && ulna_is_product(node) && ulna_weights_of(node) &&
+           node->op != &ulna_op_conv_transpose && ulna_weights_layout_of(node).groups == 1;
+}
+
+// Whether a depthwise layer makes the tensor, with any activation, for a pointwise one alone.
+static bool is_within_separable_conv(const ulna_tensor *tensor) {
+    const ulna_node *reader = ulna_value_reader(tensor);
+    const ulna_node *producer = tensor->producer;
+    if (producer && (producer->op == &ulna_op_unary || producer->op == &ulna_op_binary) &&
+        ulna_value_reader(producer->inputs[0]) == producer) {
+        producer = producer->inputs[0]->producer;
+    }
+    if (!is_gemm(reader) || ulna_weights_layout_of(reader).tap_count > 1 || !producer ||
+        producer->op != &ulna_op_conv) {
+        return false;
+    }
+    const ulna_conv_weights layout = ulna_weights_layout_of(producer);
+    return is_depthwise(&layout);
+}
+
+// Quantizing is a step, unless it is within a separable convolution. After a product, so is an
+// elementwise node that had been its epilogue. Dequantizing is a step too, unless a GEMM does it.
 ulna_conversion_costs ulna_conversion_costs_of(const ulna_tensor *tensor,
                                                const ulna_activation *activation) {
     const ulna_node *producer = tensor->producer;
     const ulna_node *reader = ulna_value_reader(tensor);
-    const bool is_product = producer && ulna_is_product(producer);
-    const bool is_epilogue =
-        is_product && reader && (reader->op == &ulna_op_binary || reader->op == &ulna_op_unary);
+    const bool is_epilogue = producer && ulna_is_product(producer) && reader &&
+                             (reader->op == &ulna_op_binary || reader->op == &ulna_op_unary);
     const double step = (is_epilogue ? 2 : 1) * (activation->elements + STEP_COST);
-    const bool is_gemm = is_product && ulna_weights_of(producer) &&
-                         producer->op != &ulna_op_conv_transpose &&
-                         ulna_weights_layout_of(producer).groups == 1;
-    return (ulna_conversion_costs){step, is_gemm ? (is_epilogue ? 0.5 : 0.1) * activation->elements
-                                                 : step};
+    return (ulna_conversion_costs){
+        is_within_separable_conv(tensor) ? FUSED_QUANTIZING_COST * activation->elements : step,
+        is_gemm(producer) ? FUSED_DEQUANTIZING_COST * activation->elements : step};
 }
 
 static double count_multiplies(const ulna_node *node, double inputs, double outputs) {
@@ -241,7 +265,7 @@ static double product_saving(const int8_costs *costs, const ulna_candidate *cand
     const ulna_conv_weights layout = ulna_weights_layout_of(node);
     const double weights = (double)ulna_tensor_count(node->inputs[1]);
     const double multiplies = count_multiplies(node, inputs, outputs);
-    if (layout.groups > 1 && layout.group_inputs == 1 && layout.group_outputs == 1) {
+    if (is_depthwise(&layout)) {
         return -costs->depthwise_output * outputs;
     }
     const double gain = layout.group_outputs < VECTOR_CHANNELS / 2 ? -costs->multiply_saving

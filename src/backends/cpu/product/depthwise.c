@@ -185,6 +185,8 @@ static void run_band(const depthwise_part *part, int64_t first_line, int64_t lin
                 step->phase ? step->phase->stride_bytes[ULNA_HEIGHT] : width * band.stride_bytes);
     if (step->project) {
         const ulna_product *project = &step->project->product;
+        ulna_from_floats(&step->quantize, (const float *)band.data, band.rows * band.columns,
+                         band.data);
         const ulna_block result = ulna_product_block(project, row, band.rows, 0, project->columns);
         compute_direct(step->project, band.data, row, &result, next_input(part, first_line + lines),
                        part->scratch);

@@ -9,12 +9,14 @@
 #ifndef ULNA_BACKENDS_CPU_PRODUCT_DEPTHWISE_H
 #define ULNA_BACKENDS_CPU_PRODUCT_DEPTHWISE_H
 
+#include "backends/cpu/cast.h"
 #include "backends/cpu/product/conv.h"
 
 typedef struct ulna_depthwise_step {
     ulna_product depthwise;
     ulna_direct *expand; // Either may be NULL.
     ulna_direct *project;
+    ulna_mapper quantize;           // Of a float32 band, for `project`. Its kernel may be NULL.
     const ulna_phase_layout *phase; // Where the results go, for a transposed convolution; or NULL.
     bool has_ring;                  // If not, lines are read where they lie in the input.
     bool finishes;                  // Sums go through scratch memory, to a finishing kernel.
@@ -45,7 +47,8 @@ typedef struct ulna_depthwise_step {
     int64_t ranges_at; // One for each batch entry, if the input is quantized as it comes.
 } ulna_depthwise_step;
 
-// Completes a step that has its first four members, and gives the size of its scratch memory.
+// Completes a step that has its `depthwise`, `expand` and `phase`, and gives the size of its
+// scratch memory.
 ulna_status ulna_depthwise_lay_out(ulna_depthwise_step *step, const ulna_plan_context *context,
                                    int64_t *out_scratch_bytes, ulna_error *error);
 

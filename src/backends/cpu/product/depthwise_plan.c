@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "ops/elementwise.h"
+
 enum {
     MIN_BAND_ROWS = 48,
     SLICE_BYTES = 64 << 10,
@@ -17,9 +19,9 @@ enum {
     MIN_SPARE_TASK_LINES = 24
 };
 
-// The next node, if it is a convolution with packed weights that alone reads `product`'s result.
-static ulna_node *next_conv(const ulna_product *product, const ulna_plan_context *context) {
-    ulna_node *next = ulna_fusion_next(context, product->epilogue.last, &ulna_op_conv);
+// The next node, if it is a convolution with packed weights that alone reads `node`'s result.
+static ulna_node *next_conv(const ulna_node *node, const ulna_plan_context *context) {
+    ulna_node *next = ulna_fusion_next(context, node, &ulna_op_conv);
     return next && next->packed ? next : NULL;
 }
 
@@ -29,7 +31,7 @@ static bool can_join(const ulna_product *product) {
 }
 
 ulna_node *ulna_depthwise_follower(const ulna_product *product, const ulna_plan_context *context) {
-    ulna_node *next = can_join(product) ? next_conv(product, context) : NULL;
+    ulna_node *next = can_join(product) ? next_conv(product->epilogue.last, context) : NULL;
     const ulna_filter *filter = next ? next->packed : NULL;
     if (!filter || !filter->depthwise || filter->rounds_floats || filter->fold > 1) {
         return NULL;
@@ -49,20 +51,38 @@ static void hand_over(ulna_product *writer, ulna_product *reader) {
     ulna_product_flip_for(writer, filter);
 }
 
+// The next node, if it quantizes `product`'s float32 result to bytes.
+static const ulna_node *next_quantizing(const ulna_product *product,
+                                        const ulna_plan_context *context) {
+    const ulna_node *next = ulna_fusion_next(context, product->epilogue.last, &ulna_op_convert);
+    return next && product->result->type.dtype == ULNA_FLOAT32 &&
+                   ulna_type_is_q8(&next->outputs[0]->type)
+               ? next
+               : NULL;
+}
+
 static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_bytes,
                                 const ulna_plan_context *context, ulna_error *error) {
     const ulna_cpu *cpu = step->depthwise.cpu;
-    ulna_node *next = step->phase ? NULL : next_conv(&step->depthwise, context);
-    if (!next || ((const ulna_filter *)next->packed)->set_bytes > most_weight_bytes) {
+    const ulna_node *quantizing = next_quantizing(&step->depthwise, context);
+    ulna_node *next = next_conv(quantizing ? quantizing : step->depthwise.epilogue.last, context);
+    if (step->phase || !next ||
+        ((const ulna_filter *)next->packed)->set_bytes > most_weight_bytes) {
         return ULNA_OK;
     }
     ulna_product project;
     ULNA_TRY(ulna_conv_product(cpu, next, context, &project, error));
-    if (can_join(&project) && ulna_window_is_pointwise(&project.window)) {
-        hand_over(&step->depthwise, &project);
-        return ulna_conv_direct(&project, context->arena, &step->project, error);
+    if (!can_join(&project) || !ulna_window_is_pointwise(&project.window)) {
+        return ULNA_OK;
     }
-    return ULNA_OK;
+    if (quantizing) {
+        const ulna_type *type = &quantizing->outputs[0]->type;
+        step->quantize = ulna_cpu_from_floats(cpu, type, NULL);
+        ulna_filter_take_flip(&project.filter, type->dtype, &step->quantize.settings.rounding);
+    } else {
+        hand_over(&step->depthwise, &project);
+    }
+    return ulna_conv_direct(&project, context->arena, &step->project, error);
 }
 
 static void cut_into_pieces(ulna_depthwise_step *step, int64_t threads) {

@@ -27,7 +27,7 @@ ulna_product ulna_product_of(const ulna_cpu *cpu, const ulna_operands *operands,
         .output_bytes = ulna_dtype_bits(output->dtype) / 8,
         .store.kind = ULNA_STORE_SUMS,
     };
-    set_bounds(&product.store, &operands->clamp);
+    set_bounds(&product.store, output->quantization ? &(ulna_clamp){0} : &operands->clamp);
     if (output->quantization) {
         product.store.rounding = ulna_rounding_for(output, &operands->clamp);
     }
@@ -77,15 +77,16 @@ static bool ends_with_columns(const ulna_product *product) {
 
 ulna_status ulna_product_fuse(ulna_product *product, ulna_node *node, bool takes_addend,
                               const ulna_plan_context *context, ulna_error *error) {
-    if (takes_addend && product->store.kind == ULNA_STORE_CLAMPED &&
-        !product->operands.clamp.enabled) {
+    node = take_dequantizing(product, node, context);
+    const ulna_store_kind kind = product->store.kind;
+    if (takes_addend && (kind == ULNA_STORE_DEQUANTIZED ||
+                         (kind == ULNA_STORE_CLAMPED && !product->operands.clamp.enabled))) {
         product->addend = find_addend(node, context);
     }
     if (product->addend) {
         node = node->next;
         set_bounds(&product->store, &((const ulna_binary_attrs *)node->attrs)->clamp);
     }
-    node = take_dequantizing(product, node, context);
     product->epilogue = (ulna_epilogue){.last = node};
     if (ends_with_columns(product)) {
         ULNA_TRY(ulna_epilogue_plan(product->cpu, node, context, &product->epilogue, error));
@@ -107,17 +108,12 @@ void ulna_product_place(const ulna_product *product, bool is_alone,
 }
 
 static bool can_flip_for(const ulna_product *writer, const ulna_filter *reader) {
-    return ulna_product_stores_last_bytes(writer) && reader->flip &&
-           ulna_dtype_bits(reader->layout->input) == 8;
+    return ulna_product_stores_last_bytes(writer) && ulna_filter_flips_bytes(reader);
 }
 
 void ulna_product_flip_for(ulna_product *writer, ulna_filter *reader) {
     if (can_flip_for(writer, reader)) {
-        ulna_rounding *rounding = &writer->store.rounding;
-        const int32_t shift = ulna_filter_zero_point(reader, writer->result->type.dtype, 0);
-        *rounding = (ulna_rounding){rounding->zero_point + shift, rounding->min + shift,
-                                    rounding->max + shift};
-        reader->flip = 0;
+        ulna_filter_take_flip(reader, writer->result->type.dtype, &writer->store.rounding);
     }
 }
 

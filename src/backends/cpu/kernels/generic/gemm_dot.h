@@ -51,15 +51,9 @@ ULNA_INLINE void store_dots_as(ulna_store store, ulna_store_kind kind, const int
     const int64_t length = is_dense ? rows * columns : columns;
     const int turn = LANES % columns;
     for (int64_t r = row; r < row + (is_dense ? 1 : rows); r++, sums += columns) {
-        char *target = store.target + r * store.stride_bytes + column * element_bytes;
         for (int64_t c = 0, phase = 0; c < length; c += LANES) {
-            vi32 sum = vi32_load(sums + c);
-            if (kind == ULNA_STORE_CLAMPED && store.addend) {
-                const char *addend = store.addend + r * store.addend_stride_bytes;
-                sum = (vi32)((vf32)sum + vf32_load_some(addend + (column + c) * 4, length - c));
-            }
-            store_result(&store, kind, SUMS_ARE_FLOATS, sum, vf32_load(scales + phase),
-                         target + c * element_bytes, length - c);
+            store_result(&store, kind, SUMS_ARE_FLOATS, vi32_load(sums + c),
+                         vf32_load(scales + phase), r, column + c, length - c);
             phase += phase + turn < columns ? turn : turn - columns;
         }
     }

@@ -28,33 +28,37 @@ ULNA_INLINE vf32 load_scales(const ulna_store *store, ulna_store_kind kind, int6
     return is_quantized(kind) ? vf32_load(store->scales + column) : (vf32){0};
 }
 
-// Stores the first `count` lanes of a sum that has its addend already.
-ULNA_INLINE void store_result(const ulna_store *store, ulna_store_kind kind, bool is_float,
-                              vi32 sum, vf32 scales, char *target, int64_t count) {
-    if (is_quantized(kind)) {
-        const vector_rounding rounding = vector_rounding_of(store->rounding);
-        const vf32 scaled = (is_float ? (vf32)sum : vf32_from_int(sum)) * scales;
-        if (kind == ULNA_STORE_QUANTIZED) {
-            vi32_store_some_bytes(target, vi32_round(scaled, rounding), count);
-            return;
-        }
-        sum = (vi32)vf32_round_and_scale(scaled, rounding, store->level);
-    } else if (kind == ULNA_STORE_CLAMPED) {
-        sum = (vi32)vf32_clamp((vf32)sum, vf32_splat(store->min), vf32_splat(store->max));
-    }
-    vf32_store_some(target, (vf32)sum, count);
+ULNA_INLINE vf32 scale_sum(bool is_float, vi32 sum, vf32 scales) {
+    return (is_float ? (vf32)sum : vf32_from_int(sum)) * scales;
 }
 
-// Stores the first `count` lanes of one vector, whose first column is `column`.
+// Stores the first `count` lanes of a sum, as the results from `column` on.
+ULNA_INLINE void store_result(const ulna_store *store, ulna_store_kind kind, bool is_float,
+                              vi32 sum, vf32 scales, int64_t row, int64_t column, int64_t count) {
+    char *target = store->target + row * store->stride_bytes;
+    vf32 result = (vf32)sum;
+    if (is_quantized(kind)) {
+        const vector_rounding rounding = vector_rounding_of(store->rounding);
+        result = scale_sum(is_float, sum, scales);
+        if (kind == ULNA_STORE_QUANTIZED) {
+            vi32_store_some_bytes(target + column, vi32_round(result, rounding), count);
+            return;
+        }
+        result = vf32_round_and_scale(result, rounding, store->level);
+    }
+    if (kind != ULNA_STORE_SUMS) {
+        if (store->addend) {
+            result += vf32_load_some(store->addend + row * store->addend_stride_bytes + column * 4,
+                                     count);
+        }
+        result = vf32_clamp(result, vf32_splat(store->min), vf32_splat(store->max));
+    }
+    vf32_store_some(target + column * 4, result, count);
+}
+
 ULNA_INLINE void store_vector(const ulna_store *store, ulna_store_kind kind, bool is_float,
                               vi32 sum, int64_t row, int64_t column, int64_t count) {
-    if (kind == ULNA_STORE_CLAMPED && store->addend) {
-        const char *addend = store->addend + row * store->addend_stride_bytes + column * 4;
-        sum = (vi32)((vf32)sum + vf32_load_some(addend, count));
-    }
-    char *target =
-        store->target + row * store->stride_bytes + column * (kind == ULNA_STORE_QUANTIZED ? 1 : 4);
-    store_result(store, kind, is_float, sum, load_scales(store, kind, column), target, count);
+    store_result(store, kind, is_float, sum, load_scales(store, kind, column), row, column, count);
 }
 
 // The lanes of a tile's vector number `v` that are stored, when the last has `last_lanes`.
@@ -104,23 +108,31 @@ ULNA_INLINE void add_and_clamp(const ulna_store *store, tile_sums sums, int rows
     clamp_tile(store, sums, rows, vectors);
 }
 
-// Works on a copy of `original`, which the compiler then knows that no result overwrites.
-ULNA_INLINE void store_rows(const ulna_store *original, ulna_store_kind kind, bool is_float,
-                            tile_sums sums, int rows, int vectors, int64_t row, int64_t column,
-                            int64_t last_lanes) {
-    const ulna_store store = *original;
-    vf32 scales[MAX_TILE_VECTORS];
+ULNA_INLINE void dequantize_tile(const ulna_store *store, tile_sums sums, int rows, int vectors,
+                                 int64_t column) {
+    const vector_rounding rounding = vector_rounding_of(store->rounding);
     ULNA_UNROLL
     for (int v = 0; v < vectors; v++) {
-        scales[v] = load_scales(&store, kind, column + v * LANES);
+        const vf32 scales = vf32_load(store->scales + column + v * LANES);
+        ULNA_UNROLL
+        for (int r = 0; r < rows; r++) {
+            sums[r][v] = (vi32)vf32_round_and_scale(scale_sum(false, sums[r][v], scales), rounding,
+                                                    store->level);
+        }
     }
+}
+
+// Works on a copy of `original`, which the compiler then knows that no result overwrites.
+ULNA_INLINE void store_rows(const ulna_store *original, tile_sums sums, int rows, int vectors,
+                            int64_t row, int64_t column, int64_t last_lanes) {
+    const ulna_store store = *original;
     ptrdiff_t at = row * store.stride_bytes + column * 4;
     ULNA_UNROLL
     for (int r = 0; r < rows; r++, advance(&at, store.stride_bytes)) {
         ULNA_UNROLL
         for (int v = 0; v < vectors; v++) {
-            store_result(&store, kind, is_float, sums[r][v], scales[v],
-                         store.target + at + v * sizeof(vi32), lanes_of(v, vectors, last_lanes));
+            vf32_store_some(store.target + at + v * sizeof(vi32), (vf32)sums[r][v],
+                            lanes_of(v, vectors, last_lanes));
         }
     }
 }
@@ -145,8 +157,8 @@ ULNA_INLINE void store_bytes(const ulna_store *original, bool is_float, tile_sum
         ULNA_UNROLL
         for (int i = first; i < first + 4; i++) {
             const int used = i < count && i % width < vectors ? i : first;
-            const vi32 sum = sums[used / width][used % width];
-            scaled[i - first] = (is_float ? (vf32)sum : vf32_from_int(sum)) * scales[used % width];
+            scaled[i - first] =
+                scale_sum(is_float, sums[used / width][used % width], scales[used % width]);
         }
         const vi32 bytes = vi32_round_to_bytes(scaled, store.rounding);
         const int end = first + 4 < count ? first + 4 : count;
@@ -186,13 +198,14 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
         store_ragged(store, is_float, spilled, rows, vectors, row, column, columns);
     } else if (abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_QUANTIZED) {
         store_bytes(store, is_float, sums, rows, vectors, row, column, last);
-    } else if (abilities & STORES_QUANTIZED && !is_float && store->kind == ULNA_STORE_DEQUANTIZED) {
-        store_rows(store, ULNA_STORE_DEQUANTIZED, false, sums, rows, vectors, row, column, last);
     } else {
-        if (abilities & STORES_FLOATS && store->kind == ULNA_STORE_CLAMPED) {
+        if (abilities && store->kind != ULNA_STORE_SUMS) {
+            if (!is_float) {
+                dequantize_tile(store, sums, rows, vectors, column);
+            }
             add_and_clamp(store, sums, rows, vectors, row, column, last);
         }
-        store_rows(store, ULNA_STORE_SUMS, is_float, sums, rows, vectors, row, column, last);
+        store_rows(store, sums, rows, vectors, row, column, last);
     }
 }
 
