@@ -49,6 +49,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # clang-tidy sees the same files in avx2, and this vector layer in the sets that add to it.
     set_target_properties(kernels_avx512bw PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   endif()
+  # Few processors with AVX-512 lack VNNI, so there only the tallest of these tiles store their own results.
+  set_source_files_properties(${ULNA_KERNELS}/generic/gemm_i16.c ${ULNA_KERNELS}/generic/gemm_i16_i8.c
+    PROPERTIES COMPILE_DEFINITIONS $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_avx512bw>:ULNA_COMPACT_KERNELS>)
   ulna_kernel_set(avx512 BASE avx512bw FEATURES AVX512_VNNI FLAGS -mavx512vnni
     FILES x86/gemm_u8_i8.c x86/gemm_q8_vnni.c x86/depthwise_vnni.c)
   ulna_kernel_set(avx512vbmi UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_VBMI

@@ -28,7 +28,7 @@ if(ULNA_SANITIZE)
   ulna_release_options("${readers}|backends/opencl/|quantizer/" "quantizer/(calibrate|histogram|weights)" -O0)
 else()
   string(JOIN "|" cold ${readers} backends/opencl/ quantizer/ passes/ ops/ generate/ graph/
-    "backends/cpu/.*(plan|lowering|quantizing|compose|filter_compile|cell_pack|per_channel|int16_matmul|phases|overlap_add)\\.c"
+    "backends/cpu/.*(plan|lowering|quantizing|compose|filter_compile|cell_pack|per_channel|hand_over|int16_matmul|phases|overlap_add)\\.c"
     "backends/cpu/(product/(filter|filter_choose|shared_filters)|operators|types|cpu|isa)\\.c"
     "runtime/(compile|device_islands|find_|inspect|instructions|load|model_files|op|origins|pack)"
     "runtime/(partition|plan_|plugin|save|separate|subgraphs|support|transfers|varying)")

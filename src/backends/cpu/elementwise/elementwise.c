@@ -5,6 +5,7 @@
 #include "backends/cpu/elementwise/tables.h"
 #include "backends/cpu/jobs.h"
 #include "backends/cpu/operators.h"
+#include "backends/cpu/product/hand_over.h"
 
 // Shorter rows cost more to write one by one into a concat than to copy there.
 enum {
@@ -153,7 +154,7 @@ static ulna_status add_elementwise(ulna_jobs *jobs, ulna_node *node, ulna_error 
     if (!output->row_stride_bytes) {
         offer_overwrites(&chain, jobs->context, output);
     }
-    return ULNA_OK;
+    return ulna_hand_chain_on(&chain, jobs->last, jobs->context, error);
 }
 
 ULNA_DEFINE_CPU_OPERATOR(elementwise, supports, compile);

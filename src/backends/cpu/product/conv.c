@@ -2,6 +2,7 @@
 #include "backends/cpu/product/conv.h"
 
 #include "backends/cpu/operators.h"
+#include "backends/cpu/product/hand_over.h"
 
 ulna_operands ulna_conv_operands(const ulna_node *node) {
     const ulna_conv_attrs *attrs = node->attrs;
@@ -121,7 +122,7 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
         return ulna_depthwise_plan(&product, &depthwise, context, out_step, error);
     }
 
-    ULNA_TRY(ulna_product_flip_for_next(&product, context, error));
+    ULNA_TRY(ulna_hand_product_on(&product, context, error));
     ulna_direct *direct;
     ULNA_TRY(ulna_conv_direct(&product, context->arena, &direct, error));
     ulna_direct_share(direct, context->threads);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backends/cpu/product/hand_over.h"
 #include "ops/elementwise.h"
 
 enum {
@@ -40,17 +41,6 @@ ulna_node *ulna_depthwise_follower(const ulna_product *product, const ulna_plan_
     return ulna_operands_planes(&operands) == 1 && operands.group_outputs == 1 ? next : NULL;
 }
 
-// A tensor that never leaves the step is rounded straight to the form that `reader` wants.
-static void hand_over(ulna_product *writer, ulna_product *reader) {
-    ulna_filter *filter = &reader->filter;
-    if (ulna_product_stores_last_bytes(writer) && filter->depthwise &&
-        filter->layout->input == ULNA_FLOAT32) {
-        writer->store.kind = ULNA_STORE_DEQUANTIZED;
-        writer->store.level = 1;
-    }
-    ulna_product_flip_for(writer, filter);
-}
-
 // The next node, if it quantizes `product`'s float32 result to bytes.
 static const ulna_node *next_quantizing(const ulna_product *product,
                                         const ulna_plan_context *context) {
@@ -78,9 +68,9 @@ static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_b
     if (quantizing) {
         const ulna_type *type = &quantizing->outputs[0]->type;
         step->quantize = ulna_cpu_from_floats(cpu, type, NULL);
-        ulna_filter_take_flip(&project.filter, type->dtype, &step->quantize.settings.rounding);
+        ulna_hand_over_rounding(&step->quantize.settings.rounding, type->dtype, &project.filter);
     } else {
-        hand_over(&step->depthwise, &project);
+        ULNA_TRY(ulna_hand_over(&step->depthwise, &project.filter, context->arena, error));
     }
     return ulna_conv_direct(&project, context->arena, &step->project, error);
 }
@@ -277,12 +267,13 @@ ulna_status ulna_depthwise_plan(const ulna_product *expand, const ulna_product *
     step->depthwise = *depthwise;
     if (expand) {
         ULNA_TRY(ulna_conv_direct(expand, context->arena, &step->expand, error));
-        hand_over(&step->expand->product, &step->depthwise);
+        ULNA_TRY(
+            ulna_hand_over(&step->expand->product, &step->depthwise.filter, context->arena, error));
     }
     int64_t scratch_bytes;
     ULNA_TRY(ulna_depthwise_lay_out(step, context, &scratch_bytes, error));
     ulna_product *last = step->project ? &step->project->product : &step->depthwise;
-    ULNA_TRY(ulna_product_flip_for_next(last, context, error));
+    ULNA_TRY(ulna_hand_product_on(last, context, error));
     const int64_t parts = step->entries * step->line_parts * step->pieces;
     last->result->split = ulna_split_of(parts * step->slices, parts == 1);
     if (last->filter.fold == 1) {

@@ -91,21 +91,6 @@ static inline int32_t ulna_filter_zero_point(const ulna_filter *filter, ulna_dty
     return zero_point + (int32_t)(ulna_dtype_min(filter->layout->input) - ulna_dtype_min(dtype));
 }
 
-static inline bool ulna_filter_flips_bytes(const ulna_filter *filter) {
-    return filter->flip && ulna_dtype_bits(filter->layout->input) == 8;
-}
-
-// Leaves any such flip to the `rounding` that makes the input, whose type is `dtype`.
-static inline void ulna_filter_take_flip(ulna_filter *filter, ulna_dtype dtype,
-                                         ulna_rounding *rounding) {
-    if (ulna_filter_flips_bytes(filter)) {
-        const int32_t shift = ulna_filter_zero_point(filter, dtype, 0);
-        *rounding = (ulna_rounding){rounding->zero_point + shift, rounding->min + shift,
-                                    rounding->max + shift};
-        filter->flip = 0;
-    }
-}
-
 // Whether the kernel reads an input of `dtype` as it is stored.
 static inline bool ulna_filter_reads_stored(const ulna_filter *filter, ulna_dtype dtype) {
     const ulna_dtype wanted = filter->layout->input;

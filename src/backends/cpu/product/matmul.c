@@ -4,6 +4,7 @@
 #include "backends/cpu/movement/move.h"
 #include "backends/cpu/operators.h"
 #include "backends/cpu/product/conv.h"
+#include "backends/cpu/product/hand_over.h"
 #include "backends/cpu/product/shared_filters.h"
 
 typedef struct matmul_step {
@@ -178,7 +179,7 @@ static ulna_status plan(const ulna_cpu *cpu, ulna_node *node, const ulna_plan_co
     if (is_unpacked) {
         return ulna_unpacked_matmul_plan(direct, node, context, out_step, error);
     }
-    ULNA_TRY(ulna_product_flip_for_next(product, context, error));
+    ULNA_TRY(ulna_hand_product_on(product, context, error));
     direct->range_per_row = operands.hybrid == ULNA_HYBRID_ROWS;
     direct->range_pixels =
         direct->range_per_row ? 1 : ulna_max(ulna_direct_input_pixels(product), 1);

@@ -3,9 +3,7 @@
 
 #include <stdio.h>
 
-#include "ops/conv.h"
 #include "ops/elementwise.h"
-#include "ops/matmul.h"
 
 static void set_bounds(ulna_store *store, const ulna_clamp *clamp) {
     store->min = clamp->enabled ? clamp->min : -INFINITY;
@@ -105,33 +103,6 @@ void ulna_product_place(const ulna_product *product, bool is_alone,
         !product->result->row_stride_bytes) {
         ulna_plan_allow_overwrite(context, product->addend, product->result);
     }
-}
-
-static bool can_flip_for(const ulna_product *writer, const ulna_filter *reader) {
-    return ulna_product_stores_last_bytes(writer) && ulna_filter_flips_bytes(reader);
-}
-
-void ulna_product_flip_for(ulna_product *writer, ulna_filter *reader) {
-    if (can_flip_for(writer, reader)) {
-        ulna_filter_take_flip(reader, writer->result->type.dtype, &writer->store.rounding);
-    }
-}
-
-// The node is the plan's own copy, but its filter is the compiled model's.
-ulna_status ulna_product_flip_for_next(ulna_product *writer, const ulna_plan_context *context,
-                                       ulna_error *error) {
-    ulna_node *next =
-        ulna_fusion_match(context, writer->epilogue.last, &(ulna_fusion_pattern){.max_nodes = 1});
-    if (!next || (next->op != &ulna_op_conv && next->op != &ulna_op_matmul) || !next->packed ||
-        !can_flip_for(writer, next->packed)) {
-        return ULNA_OK;
-    }
-    ulna_filter *own;
-    ULNA_TRY_NEW(own, context->arena, 1, error);
-    *own = *(const ulna_filter *)next->packed;
-    ulna_product_flip_for(writer, own);
-    next->packed = own;
-    return ULNA_OK;
 }
 
 void ulna_product_reserve_filter(ulna_product *product, int threads, int64_t *scratch_bytes) {

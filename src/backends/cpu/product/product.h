@@ -71,17 +71,6 @@ ulna_status ulna_product_fuse(ulna_product *product, ulna_node *node, bool takes
 void ulna_product_place(const ulna_product *product, bool is_alone,
                         const ulna_plan_context *context);
 
-static inline bool ulna_product_stores_last_bytes(const ulna_product *product) {
-    return product->store.kind == ULNA_STORE_QUANTIZED && product->epilogue.stage_count == 0;
-}
-
-// A kernel on bytes may want the other sign than its input has, and then reads a flipped copy. If
-// it is the only reader, these have the writer store its bytes flipped instead. The second is for
-// the product that the next step starts with.
-void ulna_product_flip_for(ulna_product *writer, ulna_filter *reader);
-ulna_status ulna_product_flip_for_next(ulna_product *writer, const ulna_plan_context *context,
-                                       ulna_error *error);
-
 // For a filter with no data, these make room for it and pack it. The second returns the data.
 void ulna_product_reserve_filter(ulna_product *product, int threads, int64_t *scratch_bytes);
 const char *ulna_product_pack_filter(const ulna_product *product, const ulna_run_context *context);
