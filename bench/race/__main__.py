@@ -18,7 +18,7 @@ from bench.race import coverage, files
 from bench.race.entries import ENTRIES
 from bench.race.layer import Layer
 
-_TURNS = 3
+_TURNS = 5
 _PEERS = {".onnx": "onnxruntime", ".tflite": "litert"}
 _NAME_WIDTH = 110
 _EPILOG = """examples:
@@ -45,32 +45,37 @@ class Heat:
         return self.peer_us / self.ulna_us if self.is_peer_right else math.inf
 
 
-def _least_microseconds(sessions: list[Session], seconds: float) -> list[float]:
-    """The sessions take turns. The least time is the one that other work disturbed least."""
-    least = [math.inf] * len(sessions)
-    for index, session in list(enumerate(sessions)) * _TURNS:
+def _least_microseconds(session: Session, seconds: float) -> float:
+    """The least time is the one that other work disturbed least."""
+    least = math.inf
+    now = time.perf_counter()
+    end = now + seconds
+    while now < end:
+        began = now
+        session.run()
         now = time.perf_counter()
-        end = now + seconds / _TURNS
-        while now < end:
-            began = now
-            session.run()
-            now = time.perf_counter()
-            least[index] = min(least[index], 1e6 * (now - began))
+        least = min(least, 1e6 * (now - began))
     return least
 
 
 def _run_heat(layer: Layer, folder: Path, arguments: argparse.Namespace) -> Heat:
     case = files.solve(layer, folder)
     peer = next(engine for engine in ENGINES if engine.name == _PEERS[layer.suffix])
-    ours, theirs = (
-        x.start().load(case.model, case.inputs, arguments.threads) for x in (ULNA, peer)
-    )
+    # Where its pages fall in the cache can change a layer's time by half. So each turn has inputs
+    # and sessions of its own, which are all there at once.
+    copies = [list(map(files.aligned_copy, case.inputs)) for _ in range(_TURNS)]
+    turns = [
+        [x.start().load(case.model, inputs, arguments.threads) for x in (ULNA, peer)]
+        for inputs in copies
+    ]
+    ours, theirs = turns[0]
     ours.run()
     theirs.run()
     if not case.accepts(ours.outputs()):
         raise ValueError("Ulna's answer is wrong")
     is_peer_right = case.accepts(theirs.outputs())
-    ulna_us, peer_us = _least_microseconds([ours, theirs], arguments.seconds)
+    times = [[_least_microseconds(x, arguments.seconds / _TURNS) for x in turn] for turn in turns]
+    ulna_us, peer_us = map(min, zip(*times, strict=True))
     is_on_ref = any(step.backend == "ref" for step in ours.session.steps())
     return Heat(str(layer), peer.title, ulna_us, peer_us, is_peer_right, is_on_ref)
 

@@ -133,7 +133,7 @@ def _answer(layer: Layer, result: Operand, values: Array) -> cases.Answer:
     return cases.Answer(values, values.shape, {"norm": limit} if limit else {})
 
 
-def _aligned(values: Array) -> Array:
+def aligned_copy(values: Array) -> Array:
     """LiteRT copies its inputs to the start of a cache line, and the others read them in place."""
     room = np.empty(values.nbytes + _LINE_BYTES, np.uint8)
     copy = np.ndarray(values.shape, values.dtype, room, -room.ctypes.data % _LINE_BYTES)
@@ -148,4 +148,4 @@ def solve(layer: Layer, folder: Path) -> cases.Case:
     if layer.suffix == ".tflite":
         # XNNPACK goes by the stored shapes of results, which are known only now.
         write(layer.giving(*(result(*values.shape) for result, values in pairs)), folder)
-    return cases.Case(path, list(map(_aligned, inputs)), [_answer(layer, *pair) for pair in pairs])
+    return cases.Case(path, inputs, [_answer(layer, *pair) for pair in pairs])

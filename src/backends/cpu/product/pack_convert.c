@@ -99,11 +99,15 @@ static void gather_line_groups(const pack_job *job, int64_t channel, int64_t fir
     const int64_t width = operands->taps[ULNA_WIDTH];
     const int lines = job->filter->layout->kr;
     memset(out_row, 0, row_bytes(job->filter));
-    for (int64_t k = 0; k < job->filter->segments; k++) {
-        const int64_t y = k / width * lines;
-        gather_run(job, channel, first_weight + ulna_operands_tap(operands, y * width + k % width),
-                   operands->tap_strides[ULNA_HEIGHT],
-                   ulna_min(operands->taps[ULNA_HEIGHT] - y, lines), out_row + k * lines);
+    const int32_t offset = weight_offset(job, channel);
+    for (int64_t y = 0; y < operands->taps[ULNA_HEIGHT]; y++) {
+        const int64_t line =
+            first_weight + operands->first_weight + y * operands->tap_strides[ULNA_HEIGHT];
+        char *group = out_row + (y & -lines) * width + (y & (lines - 1));
+        for (int64_t x = 0; x < width; x++) {
+            const int64_t index = line + x * operands->tap_strides[ULNA_WIDTH];
+            group[x * lines] = (char)(stored_weight(operands->weights, index) - offset);
+        }
     }
 }
 

@@ -18,7 +18,7 @@ typedef struct ulna_weight_sums {
 static inline void ulna_weight_sums_add(ulna_weight_sums *sums, const uint8_t *weights,
                                         int64_t count, int64_t stride, uint8_t flip, uint8_t zero) {
     enum {
-        BLOCK = 64
+        BLOCK = 32
     };
     int64_t i = 0;
     for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {

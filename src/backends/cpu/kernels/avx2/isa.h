@@ -74,6 +74,12 @@ ULNA_INLINE vf32 vf32_max(vf32 a, vf32 b) {
     return _mm256_max_ps(a, b);
 }
 
+// `vector`, but NaN in the lanes where `a` or `b` is.
+#define HAS_UNORDERED
+ULNA_INLINE vf32 vf32_nan_if_unordered(vf32 vector, vf32 a, vf32 b) {
+    return _mm256_or_ps(vector, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+}
+
 ULNA_INLINE vf32 vf32_sqrt(vf32 vector) {
     return _mm256_sqrt_ps(vector);
 }

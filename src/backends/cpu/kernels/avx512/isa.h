@@ -125,6 +125,12 @@ ULNA_INLINE vf32 vf32_min_or_nan(vf32 total, vf32 next) {
     return _mm512_mask_min_ps(next, _mm512_cmp_ps_mask(next, next, _CMP_ORD_Q), next, total);
 }
 
+// `vector`, but NaN in the lanes where `a` or `b` is.
+#define HAS_UNORDERED
+ULNA_INLINE vf32 vf32_nan_if_unordered(vf32 vector, vf32 a, vf32 b) {
+    return _mm512_mask_mov_ps((vf32) ~(vi32){0}, _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), vector);
+}
+
 #define HAS_DOUBLE_EXTREMES
 ULNA_INLINE vf64 vf64_max_or_nan(vf64 a, vf64 b) {
     return _mm512_mask_max_pd(a, _mm512_cmp_pd_mask(a, a, _CMP_ORD_Q), a, b);

@@ -64,9 +64,17 @@ ULNA_INLINE void scale_row(const char *source, float beta, int64_t whole, int re
         largest = row->end =
             first_lanes(vf32_load_some(source + whole * 4, rest) * beta, rest, -INFINITY);
     }
-    for (int64_t column = 0; column < whole; column += LANES) {
-        scale_logits(source, beta, row->values, &largest, column, LANES);
+    char *values = row->values;
+    vf32 other = largest;
+    int64_t column = 0;
+    for (; column + LANES < whole; column += 2 * LANES) {
+        scale_logits(source, beta, values, &largest, column, LANES);
+        scale_logits(source, beta, values, &other, column + LANES, LANES);
     }
+    if (column < whole) {
+        scale_logits(source, beta, values, &largest, column, LANES);
+    }
+    largest = vf32_max(other, largest);
     COMBINE_LANES(largest, vf32_max)
     row->statistic = largest[0];
 }

@@ -20,6 +20,10 @@ ULNA_INLINE int width(ulna_reduction_kind kind) {
     return kind == ULNA_REDUCTION_BYTE_MAX ? LANES * 4 : LANES;
 }
 
+ULNA_INLINE bool is_float_extreme(ulna_reduction_kind kind) {
+    return kind == ULNA_REDUCTION_FLOAT_MAX || kind == ULNA_REDUCTION_FLOAT_MIN;
+}
+
 ULNA_INLINE vi32 identity(ulna_reduction_kind kind) {
     return kind == ULNA_REDUCTION_FLOAT_MAX   ? (vi32)vf32_splat(-INFINITY)
            : kind == ULNA_REDUCTION_FLOAT_MIN ? (vi32)vf32_splat(INFINITY)
@@ -50,6 +54,21 @@ ULNA_INLINE vi32 combine(ulna_reduction_kind kind, vi32 total, vi32 next) {
     default:
         return (vi32)vi8_max((vi8)total, (vi8)next);
     }
+}
+
+// One comparison finds a NaN in either of two vectors.
+ULNA_INLINE vi32 combine_two(ulna_reduction_kind kind, vi32 total, vi32 first, vi32 second) {
+#ifdef HAS_UNORDERED
+    const vf32 a = (vf32)first;
+    const vf32 b = (vf32)second;
+    if (kind == ULNA_REDUCTION_FLOAT_MAX) {
+        return (vi32)vf32_nan_if_unordered(vf32_max(vf32_max(a, b), (vf32)total), a, b);
+    }
+    if (kind == ULNA_REDUCTION_FLOAT_MIN) {
+        return (vi32)vf32_nan_if_unordered(vf32_min(vf32_min(a, b), (vf32)total), a, b);
+    }
+#endif
+    return combine(kind, combine(kind, total, first), second);
 }
 
 // What takes a total to its result.
@@ -229,9 +248,16 @@ ULNA_INLINE vi32 reduce_run(ulna_reduction_kind kind, vi32 flip, const char *sou
         vi32 parts[GROUP] = {identity(kind), identity(kind), identity(kind), identity(kind)};
         for (; tap <= stop; tap += GROUP * stride) {
             ULNA_UNROLL
-            for (int i = 0; i < GROUP; i++) {
-                parts[i] = combine(kind, parts[i],
-                                   load(kind, flip, source + (tap + i * stride) * bytes, stride));
+            for (int i = 0; i < GROUP; i += 2) {
+                const char *next = source + (tap + i * stride) * bytes;
+                const vi32 first = load(kind, flip, next, stride);
+                const vi32 second = load(kind, flip, next + stride * bytes, stride);
+                if (is_float_extreme(kind)) {
+                    parts[i] = combine_two(kind, parts[i], first, second);
+                } else {
+                    parts[i] = combine(kind, parts[i], first);
+                    parts[i + 1] = combine(kind, parts[i + 1], second);
+                }
             }
         }
         total = combine(
@@ -261,7 +287,16 @@ ULNA_INLINE void reduce_short_runs(ulna_reduction_kind kind, vi32 flip, const ch
         const char *end = source + i * stride_bytes + last * element_bytes(kind);
         out_totals[i] = (load(kind, flip, end, width(kind)) & is_new) | (identity(kind) & ~is_new);
     }
-    for (int64_t tap = 0; tap < last; tap += width(kind)) {
+    int64_t tap = 0;
+    for (; is_float_extreme(kind) && !IS_COMPACT && tap + LANES < last; tap += 2 * LANES) {
+        ULNA_UNROLL
+        for (int i = 0; i < GROUP; i++) {
+            const char *next = source + i * stride_bytes + tap * 4;
+            out_totals[i] =
+                combine_two(kind, out_totals[i], vi32_load(next), vi32_load(next + VECTOR_BYTES));
+        }
+    }
+    for (; tap < last; tap += width(kind)) {
         ULNA_UNROLL
         for (int i = 0; i < GROUP; i++) {
             const char *next = source + i * stride_bytes + tap * element_bytes(kind);
