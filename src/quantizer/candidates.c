@@ -14,7 +14,10 @@
 
 enum {
     MIN_WEIGHTS = 1024, // Fewer are not worth storing in fewer bits for their size alone.
-    VECTOR_CHANNELS = 8 // Integer kernels cannot fill a vector with fewer output channels.
+    // Integer kernels cannot fill a vector with fewer output channels, unless they can run it along
+    // a line of the window that has this many inputs.
+    VECTOR_CHANNELS = 8,
+    VECTOR_DEPTH = 48
 };
 
 // All times are in that of one elementwise operation on one element.
@@ -268,8 +271,9 @@ static double product_saving(const int8_costs *costs, const ulna_candidate *cand
     if (is_depthwise(&layout)) {
         return -costs->depthwise_output * outputs;
     }
-    const double gain = layout.group_outputs < VECTOR_CHANNELS / 2 ? -costs->multiply_saving
-                                                                   : costs->multiply_saving;
+    const bool fills_vectors = layout.group_outputs >= VECTOR_CHANNELS / 2 ||
+                               layout.taps[ULNA_WIDTH] * layout.group_inputs >= VECTOR_DEPTH;
+    const double gain = fills_vectors ? costs->multiply_saving : -costs->multiply_saving;
     const double dynamic_cost =
         candidate->form == ULNA_FORM_DYNAMIC ? DYNAMIC_INPUT_COST * inputs + STEP_COST : 0;
     return gain * multiplies + WEIGHT_FETCH_SAVING * weights - costs->product_output * outputs -

@@ -41,7 +41,7 @@ typedef int16_t half_vi16 __attribute__((vector_size(LANES * 2)));
 typedef uint16_t half_vu16 __attribute__((vector_size(LANES * 2)));
 
 // Where the kernels are compiled for size, fewer cases have code of their own.
-#if defined(__OPTIMIZE_SIZE__) || defined(ULNA_COMPACT_KERNELS)
+#ifdef __OPTIMIZE_SIZE__
 enum {
     IS_COMPACT = true
 };

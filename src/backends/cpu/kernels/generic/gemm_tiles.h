@@ -21,6 +21,17 @@ enum {
     STREAMED_BYTES = 128 << 10 // This many bytes of weights are likely to come from memory.
 };
 
+// Whether only the tallest tiles store their results straight from registers.
+#ifdef ULNA_FEW_STORING_TILES
+enum {
+    FEW_STORING_TILES = true
+};
+#else
+enum {
+    FEW_STORING_TILES = IS_COMPACT
+};
+#endif
+
 // The operands of one tile. While it works, it prefetches `ahead_bytes` more at each k-group.
 typedef struct tile_operands {
     const char *inputs[MAX_TILE_ROWS];
@@ -126,7 +137,7 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, int rows, int v
         tile.weights = gemm->weights + (size_t)column / LANES * tile.strip_stride_bytes;
         add_products(gemm, &tile, rows, vectors, sums);
         // Rows are shared evenly, so a tile this short is one of a very few.
-        const bool is_rare = IS_COMPACT ? rows < most_rows(vectors) || rows == 1
+        const bool is_rare = FEW_STORING_TILES ? rows < most_rows(vectors) || rows == 1
                                         : rows > 1 && rows + (vectors > 1) < most_rows(vectors);
         const int abilities = is_rare           ? STORES_SELDOM
                               : SUMS_ARE_FLOATS ? STORES_FLOATS
