@@ -78,6 +78,11 @@ static void describe_block(const attention_job *job, int64_t unit, int64_t first
     block->scale = attrs->scale;
     block->softcap = attrs->softcap;
 
+    const char *queries = vector_at(inputs[ULNA_ATTENTION_QUERY], &all->query, entry, 0, 0);
+    const char *masks = vector_at(mask, &all->mask, entry, 0, 0);
+    char *outputs = vector_at(job->node->outputs[0], &all->output, entry, 0, 0);
+    const int bytes = ulna_element_bytes(job->node->outputs[0]);
+    const int mask_bytes = mask ? ulna_element_bytes(mask) : 0;
     int64_t token = first / job->group;
     int64_t member = first % job->group;
     ulna_key_range untrimmed = {0};
@@ -86,9 +91,11 @@ static void describe_block(const attention_job *job, int64_t unit, int64_t first
         const ulna_key_range keys = ulna_attention_keys(job->node, all, entry, token);
         ulna_attention_row *row = &block->rows[i];
         *row = (ulna_attention_row){
-            .query = vector_at(inputs[ULNA_ATTENTION_QUERY], &all->query, entry, head, token),
-            .mask = vector_at(mask, &all->mask, entry, head, token),
-            .output = vector_at(job->node->outputs[0], &all->output, entry, head, token),
+            .query =
+                queries ? queries + ulna_heads_index(&all->query, 0, head, token) * bytes : NULL,
+            .mask =
+                masks ? masks + ulna_heads_index(&all->mask, 0, head, token) * mask_bytes : NULL,
+            .output = outputs + ulna_heads_index(&all->output, 0, head, token) * bytes,
             .keys = keys};
         if (i && row->mask == row[-1].mask && keys.first == untrimmed.first &&
             keys.end == untrimmed.end) {

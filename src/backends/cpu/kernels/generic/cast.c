@@ -1,4 +1,5 @@
 // Conversions between types.
+#include "backends/cpu/kernels/generic/reciprocal.h"
 #include "backends/cpu/kernels/generic/spans.h"
 #include "backends/cpu/kernels/generic/vector64.h"
 #include "ops/element.h"
@@ -21,40 +22,6 @@ ULNA_INLINE void cast(const ulna_map_settings *settings, ulna_dtype dtype, bool 
     }
 }
 
-// A reciprocal in two parts gives a quotient within 2^-46 of the true one, before it is rounded to
-// float32. The two could give different bytes only on either side of a point that is half an ulp
-// from k + 0.5. No quotient comes that near, unless the scale's low 16 bits are almost 0 or 2^16.
-ULNA_INLINE bool has_exact_reciprocal(float scale) {
-    uint32_t bits;
-    memcpy(&bits, &scale, sizeof bits);
-    const int low = (int16_t)bits;
-    return scale > 0x1p-60F && scale < 0x1p60F && (low == 0 || low >= 32 || low <= -32);
-}
-
-// It leaves the divider idle, which is several times slower. Returns how many elements it did.
-ULNA_INLINE int64_t quantize_whole_bytes(const ulna_map_settings *settings, const char *source,
-                                         int64_t columns, char *target) {
-    int64_t column = 0;
-#ifndef FMA_ROUNDS_TWICE
-    const float scale = settings->output_scale;
-    // Both parts are positive, so that an overflow in either keeps its sign.
-    const float high = (float)((1 - 0x1p-24) / scale);
-    const float low = (float)(1.0 / scale - high);
-    const vf32 largest = vf32_splat(scale * 0x1p20F);
-    for (; has_exact_reciprocal(scale) && column + 4 * LANES <= columns; column += 4 * LANES) {
-        vf32 units[4];
-        ULNA_UNROLL
-        for (int i = 0; i < 4; i++) {
-            const vf32 x = vf32_min(largest, vf32_load(source + (column + i * LANES) * 4));
-            units[i] = vf32_fma(x, vf32_splat(high), x * low);
-        }
-        vi32_store(target + column, vi32_round_to_bytes(units, settings->rounding));
-    }
-#endif
-    (void)settings, (void)source, (void)columns, (void)target;
-    return column;
-}
-
 ULNA_INLINE void cast_rows(const ulna_map *map, const ulna_map_settings *original, ulna_dtype dtype,
                            bool widens) {
     const ulna_map_settings settings = *original;
@@ -63,7 +30,8 @@ ULNA_INLINE void cast_rows(const ulna_map *map, const ulna_map_settings *origina
         const char *source = map->operands[0].data + row * map->operands[0].stride_bytes;
         char *target = map->target + row * map->target_stride_bytes;
         const int64_t done = lane_bytes(dtype) == 1 && !widens
-                                 ? quantize_whole_bytes(&settings, source, columns, target)
+                                 ? quantize_whole_bytes(settings.output_scale, settings.rounding,
+                                                        source, columns, target)
                                  : 0;
         EACH_VECTOR(columns - done, cast, &settings, dtype, widens, source + done * 4,
                     target + done);

@@ -1,6 +1,6 @@
 // Converts rows of a tensor to the form that the product kernels read.
 #include "backends/cpu/kernels/generic/descriptors.h"
-#include "backends/cpu/kernels/generic/lanes.h"
+#include "backends/cpu/kernels/generic/reciprocal.h"
 
 // Not a type here: float32 that has been quantized and dequantized again.
 #define FAKE_QUANTIZED ULNA_INT32
@@ -53,7 +53,11 @@ ULNA_INLINE void convert_rows(const ulna_rows *original, ulna_dtype from, ulna_d
     for (int64_t row = 0; row < rows.rows; row++) {
         const char *source = rows.source + row * rows.source_stride_bytes;
         char *target = rows.target + row * rows.target_stride_bytes;
-        for (int64_t i = 0; i < whole; i += width) {
+        const ulna_rounding bytes = {rows.zero_point - rows.flip, -rows.flip, 255 - rows.flip};
+        const int64_t done = from == ULNA_FLOAT32 && to == ULNA_UINT8
+                                 ? quantize_whole_bytes(rows.scale, bytes, source, whole, target)
+                                 : 0;
+        for (int64_t i = done; i < whole; i += width) {
             convert(&rows, from, to, source + i * source_bytes, target + i * target_bytes);
         }
         if (whole < rows.columns) {
