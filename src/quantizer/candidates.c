@@ -25,15 +25,16 @@ typedef struct int8_costs {
     double multiply_saving;
     double product_output;   // To requantize a sum, and to widen it again where that is needed.
     double depthwise_output; // What these layers take more than in float.
-    double elementwise_output;
+    double binary_output;
+    double other_output;
 } int8_costs;
 
-static const int8_costs WITH_DOT_PRODUCTS = {0.1, 0.25, -0.4, 0};
-static const int8_costs WITH_INT16_PRODUCTS = {0.055, 0.9, 0.9, 0.9}; // As measured on AVX2.
+static const int8_costs WITH_DOT_PRODUCTS = {0.1, 0.25, -0.5, 0.7, 0};
+static const int8_costs WITH_INT16_PRODUCTS = {0.055, 0.9, 0.9, 0.9, 0.9}; // As measured on AVX2.
 static const double FLOAT_MULTIPLY_COST = 0.13;
 static const double STEP_COST = 1000;
 static const double FUSED_QUANTIZING_COST = 0.5;
-static const double FUSED_DEQUANTIZING_COST = 0.1;
+static const double FUSED_DEQUANTIZING_COST = 0.4;
 static const double WEIGHT_FETCH_SAVING = 0.3;
 static const double DYNAMIC_INPUT_COST = 1.5;
 static const double TABLE_ENTRY_SAVING = 0.01; // It saves only memory, so it gives way first.
@@ -280,6 +281,15 @@ static double product_saving(const int8_costs *costs, const ulna_candidate *cand
            dynamic_cost;
 }
 
+// For each output. A quantized PReLU also divides.
+static double arithmetic_cost(const int8_costs *costs, const ulna_node *node) {
+    if (node->op != &ulna_op_binary) {
+        return costs->other_output;
+    }
+    const bool is_prelu = ((const ulna_binary_attrs *)node->attrs)->kind == ULNA_BINARY_PRELU;
+    return costs->binary_output * (is_prelu ? 2 : 1);
+}
+
 static const char *lack_of_statistics(const ulna_quantizer *quantizer, const ulna_node *node,
                                       ulna_tensor *const *tensors, int count) {
     for (int i = 0; i < count; i++) {
@@ -331,7 +341,7 @@ static double saving_of(const ulna_quantizer *quantizer, const int8_costs *costs
     case ULNA_FORM_WEIGHTS:
         return TABLE_ENTRY_SAVING * (double)ulna_tensor_count(node->inputs[0]);
     case ULNA_FORM_ARITHMETIC: // These two are worth quantizing only to spare conversions.
-        return -costs->elementwise_output * outputs;
+        return -arithmetic_cost(costs, node) * outputs;
     default:
         return 0;
     }
