@@ -17,7 +17,7 @@ enum {
     // Integer kernels cannot fill a vector with fewer output channels, unless they can run it along
     // a line of the window that has this many inputs.
     VECTOR_CHANNELS = 8,
-    VECTOR_DEPTH = 48
+    VECTOR_DEPTH = 128
 };
 
 // All times are in that of one elementwise operation on one element.

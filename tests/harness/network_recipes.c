@@ -260,6 +260,46 @@ static void mixed_block(trial *t) {
     trial_output(t, convolve(t, x, 0, 3, (int32_t)trial_int(t, 1, 2)));
 }
 
+// Mixed precision: only the pointwise layer of a separable block is quantized, and its result may
+// have 16 bits. The depthwise sums are exact, so that every order of summation rounds alike.
+static void float_stream(trial *t) {
+    const ulna_type *floats = ULNA_TYPE(ULNA_FLOAT32);
+    const ulna_type sixty_fourths = ulna_build_quantized_type(&t->builder, ULNA_INT8, 0x1p-6F, 0);
+    const int64_t channels = trial_one_in(t, 4) ? trial_int(t, 2, 130) : some_channels(t);
+    const ulna_shape shape =
+        ULNA_SHAPE(trial_int(t, 1, 2), trial_int(t, 1, 40), trial_int(t, 1, 40), channels);
+    ulna_tensor *x =
+        TRIAL_NODE(t, &ulna_op_convert, NULL, floats, trial_input(t, &sixty_fourths, shape));
+    ulna_tensor *taps =
+        trial_constant(t, floats, ULNA_SHAPE(1, 3, 3, channels), (trial_range){-0.5, 0.5});
+    for (int64_t i = 0; i < 9 * channels; i++) {
+        ulna_set_real(taps, i, round(ulna_get_real(taps, i) * 16) / 16);
+    }
+    const ulna_conv_attrs depthwise = {
+        .window = {.padding = ULNA_PADDING_SAME_UPPER, .strides = {1, 1}, .dilations = {1, 1}},
+        .groups = (int32_t)channels,
+        .weight_layout = ULNA_WEIGHTS_IHWO,
+        .clamp = trial_clamp(t),
+    };
+    const ulna_type bytes = trial_quantized_type(t, TRIAL_PICK(t, ULNA_INT8, ULNA_UINT8));
+    ulna_tensor *y = TRIAL_NODE(t, &ulna_op_convert, NULL, &bytes,
+                                TRIAL_NODE(t, &ulna_op_conv, &depthwise, NULL, x, taps));
+
+    const ulna_conv_attrs pointwise = {.window = depthwise.window,
+                                       .groups = 1,
+                                       .weight_layout = ULNA_WEIGHTS_OHWI,
+                                       .clamp = trial_clamp(t)};
+    const ulna_type result = trial_one_in(t, 2)
+                                 ? ulna_build_quantized_type(&t->builder, ULNA_INT16, 1e-4F, 0)
+                                 : trial_rescaled(t, &bytes);
+    ulna_tensor *weights =
+        trial_weights(t, &bytes, false, ULNA_SHAPE(channels, 1, 1, channels), 0, channels);
+    y = TRIAL_NODE(t, &ulna_op_conv, &pointwise, &result, y, weights,
+                   trial_bias(t, y, weights, channels));
+    y = TRIAL_NODE(t, &ulna_op_convert, NULL, floats, y);
+    trial_output(t, activate(t, combine(t, ULNA_BINARY_ADD, y, x)));
+}
+
 // A layer norm, spelled out as exporters do.
 static ulna_tensor *layer_norm(trial *t, ulna_tensor *x) {
     ulna_builder *builder = &t->builder;
@@ -312,7 +352,11 @@ static void transformer(trial *t) {
 }
 
 const trial_recipe network_recipes[] = {
-    {"network", network, 6},           {"wide_block", wide_block, 1},
-    {"shared_block", shared_block, 1}, {"mixed_block", mixed_block, 1},
-    {"transformer", transformer, 1},   {0},
+    {"network", network, 6},
+    {"wide_block", wide_block, 1},
+    {"shared_block", shared_block, 1},
+    {"mixed_block", mixed_block, 1},
+    {"float_stream", float_stream, 1},
+    {"transformer", transformer, 1},
+    {0},
 };
