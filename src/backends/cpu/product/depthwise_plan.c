@@ -56,8 +56,7 @@ static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_b
     const ulna_cpu *cpu = step->depthwise.cpu;
     const ulna_node *quantizing = next_quantizing(&step->depthwise, context);
     ulna_node *next = next_conv(quantizing ? quantizing : step->depthwise.epilogue.last, context);
-    if (step->phase || !next ||
-        ((const ulna_filter *)next->packed)->set_bytes > most_weight_bytes) {
+    if (!next || ((const ulna_filter *)next->packed)->set_bytes > most_weight_bytes) {
         return ULNA_OK;
     }
     ulna_product project;
@@ -115,7 +114,9 @@ static ulna_status divide_work(ulna_depthwise_step *step, const ulna_plan_contex
     if (weight_bytes <= most_weight_bytes / 2 &&
         (threads == 1 || depthwise->filter.fold > 1 || step->pieces >= threads ||
          pictures * height >= threads * thread_lines)) {
-        ULNA_TRY(take_project(step, most_weight_bytes - weight_bytes, context, error));
+        ULNA_TRY(step->phase
+                     ? ULNA_OK
+                     : take_project(step, most_weight_bytes - weight_bytes, context, error));
         cycles += step->project ? ulna_product_cycles(&step->project->product) : 0;
     } else {
         const int64_t bytes = axes[ULNA_HEIGHT].input * axes[ULNA_WIDTH].input * 4 *
