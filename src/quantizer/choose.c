@@ -28,11 +28,12 @@ enum {
     CLIPPING_COUNT = ULNA_COUNT_OF(CLIPPINGS)
 };
 // The samples show the error of rounding well, but that of clipping comes from rare inputs. So a
-// limit on the error needs room beyond the ranges that they favour.
+// limit on the error needs room beyond the ranges that they favour, and twice as much where those
+// ignore outliers.
 static const double SAFETY_HEADROOM = 1.5;
 // That risk is not worth taking for little gain. A choice may use the whole limit only if it saves
 // this share of the time.
-static const double AMPLE_GAIN = 0.1;
+static const double AMPLE_GAIN = 0.25;
 // How much time the probes of single layers may take together, in the unit of a saving; and
 // likewise the trials of choices.
 static const double PROBE_BUDGET = 4e10;
@@ -170,7 +171,8 @@ static double allowed_error(const chooser *work) {
 
 static void use_clipping(ulna_quantizer *quantizer, size_t index) {
     quantizer->clipping = CLIPPINGS[index];
-    quantizer->clipping.headroom += quantizer->settings.all_layers ? 0 : SAFETY_HEADROOM;
+    const double safety = SAFETY_HEADROOM * (CLIPPINGS[index].outlier_share > 0 ? 2 : 1);
+    quantizer->clipping.headroom += quantizer->settings.all_layers ? 0 : safety;
 }
 
 // Each clipping's bound, with the present choice. The first is known.
