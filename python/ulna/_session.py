@@ -81,6 +81,9 @@ def _option_text(name: str, value: Option) -> bytes:
         raise InvalidArgumentError(f"option 'cache' takes a folder, or '' for none, not {value}")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
+    # The first test against an abstract class takes a tenth of a small model's load.
+    if isinstance(value, int):
+        return str(value).lower().encode()
     if isinstance(value, str | os.PathLike):
         return os.fsencode(value)
     if isinstance(value, Sequence):
