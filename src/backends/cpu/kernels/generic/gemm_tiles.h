@@ -137,8 +137,9 @@ ULNA_INLINE void run_tiles(const ulna_gemm *gemm, tile_run *run, int rows, int v
         tile.weights = gemm->weights + (size_t)column / LANES * tile.strip_stride_bytes;
         add_products(gemm, &tile, rows, vectors, sums);
         // Rows are shared evenly, so a tile this short is one of a very few.
-        const bool is_rare = FEW_STORING_TILES ? rows < most_rows(vectors) || rows == 1
-                                        : rows > 1 && rows + (vectors > 1) < most_rows(vectors);
+        const bool is_rare = FEW_STORING_TILES
+                                 ? rows < most_rows(vectors) || rows == 1
+                                 : rows > 1 && rows + (vectors > 1) < most_rows(vectors);
         const int abilities = is_rare           ? STORES_SELDOM
                               : SUMS_ARE_FLOATS ? STORES_FLOATS
                                                 : STORES_QUANTIZED;
