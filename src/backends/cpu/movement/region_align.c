@@ -94,7 +94,7 @@ static void pool_cells(const void *state, const ulna_share *share) {
     const ulna_region_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
     const int64_t entry_bytes = 4 * ulna_shape_product(&x->shape, 1, 4);
-    tap_list lists[1 + KEPT_COLUMNS]; // That of a row comes first.
+    tap_list lists[1 + KEPT_COLUMNS] = {0}; // That of a row comes first.
     for (int64_t i = 0; i <= job->kept_columns; i++) {
         lists[i] = (tap_list){.key = -1, .taps = (axis_tap *)share->scratch + i * job->most_taps};
     }

@@ -138,7 +138,7 @@ ulna_status ulna_jobs_add_reduction(ulna_jobs *jobs, const ulna_node *node,
                     ULNA_STATE(job),
                     .items = items,
                     .columns = reduction->columns,
-                    .cycles = (double)(job.input_bytes / reducer->input_bytes) * reducer->cycles},
+                    .cycles = (double)job.input_bytes / reducer->input_bytes * reducer->cycles},
         error);
 }
 
