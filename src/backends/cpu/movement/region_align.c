@@ -94,9 +94,11 @@ static void pool_cells(const void *state, const ulna_share *share) {
     const ulna_region_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
     const int64_t entry_bytes = 4 * ulna_shape_product(&x->shape, 1, 4);
-    tap_list lists[1 + KEPT_COLUMNS] = {0}; // That of a row comes first.
-    for (int64_t i = 0; i <= job->kept_columns; i++) {
-        lists[i] = (tap_list){.key = -1, .taps = (axis_tap *)share->scratch + i * job->most_taps};
+    tap_list lines = {.key = -1, .taps = share->scratch};
+    tap_list lists[KEPT_COLUMNS];
+    for (int64_t i = 0; i < KEPT_COLUMNS; i++) {
+        const int64_t place = ulna_min(1 + i, job->kept_columns);
+        lists[i] = (tap_list){.key = -1, .taps = lines.taps + place * job->most_taps};
     }
     ulna_pixel_blend blend = {.outputs = 1, .channels = x->shape.dims[3], .tap_stride = 1};
     for (int64_t pixel = share->first; pixel < share->end;) {
@@ -104,13 +106,13 @@ static void pool_cells(const void *state, const ulna_share *share) {
         const int64_t region = row / attrs->height;
         const int64_t offset = ulna_get_integer(node->inputs[2], region) * entry_bytes;
         blend.source = entry_bytes ? (const char *)x->data + offset : NULL;
-        fill_list(node, pixel, 0, row, lists);
+        fill_list(node, pixel, 0, row, &lines);
         for (int64_t column = pixel % attrs->width; column < attrs->width && pixel < share->end;
              column++, pixel++) {
-            tap_list *columns = &lists[1 + column % KEPT_COLUMNS];
+            tap_list *columns = &lists[column % KEPT_COLUMNS];
             fill_list(node, pixel, 1, region * attrs->width + column, columns);
             blend.target = (float *)node->outputs[0]->data + pixel * blend.channels;
-            pool_cell(job, lists, columns, blend);
+            pool_cell(job, &lines, columns, blend);
         }
     }
 }
