@@ -231,29 +231,48 @@ static ulna_status probe_layers(const chooser *work, ulna_error *error) {
 typedef struct bracket {
     double price;
     size_t count;
+    bool is_worth_its_error;
 } bracket;
 
-// Starts from a choice of `count` layers that is over the limit, and may end with none.
-static ulna_status search_price(chooser *work, size_t count, double *least_error,
-                                ulna_error *error) {
+// From a choice that fails, finds the lowest price whose choice meets the limit; or with
+// `weighs_gain`, is worth its error. That choice may be of no layers.
+static ulna_status bisect(chooser *work, bool weighs_gain, bracket *choice, double *least_error,
+                          ulna_error *error) {
     ulna_quantizer *quantizer = work->quantizer;
-    ULNA_TRY(probe_layers(work, error));
-    bracket over = {work->total_saving * LEAST_HARM, count};
-    bracket within = {work->total_saving / LEAST_HARM, 0};
+    bracket over = *choice;
+    bracket within = {work->total_saving / LEAST_HARM, 0, true};
     for (int step = 0; step < PRICE_STEPS; step++) {
-        ULNA_TRY(ulna_show_progress(quantizer, "Choosing layers", step, PRICE_STEPS, error));
-        bracket middle = {.price = sqrt(over.price * within.price)};
+        ULNA_TRY(ulna_show_progress(quantizer,
+                                    weighs_gain ? "Weighing the gain" : "Choosing layers", step,
+                                    PRICE_STEPS, error));
+        bracket middle = {sqrt(over.price * within.price), 0, within.is_worth_its_error};
         ULNA_TRY(choose_at(work, middle.price, &middle.count, error));
         bool is_within = middle.count <= within.count;
         if (!is_within && middle.count < over.count) {
             ulna_measured_error measured;
             ULNA_TRY(try_choice(work, &measured, error));
-            is_within = measured.bound <= allowed_error(work);
+            middle.is_worth_its_error = measured.bound <= allowed_error(work);
+            is_within = weighs_gain ? middle.is_worth_its_error
+                                    : measured.bound <= quantizer->settings.max_error;
             *least_error = fmin(*least_error, measured.bound);
         }
         *(is_within ? &within : &over) = middle;
     }
-    return choose_at(work, within.price, &count, error);
+    *choice = within;
+    return ULNA_OK;
+}
+
+// Starts from a choice of `count` layers that has too much error. A smaller choice is also allowed
+// less, and so may fail where a larger one passes. The first search therefore heeds only the limit.
+static ulna_status search_price(chooser *work, size_t count, double *least_error,
+                                ulna_error *error) {
+    ULNA_TRY(probe_layers(work, error));
+    bracket choice = {work->total_saving * LEAST_HARM, count, false};
+    ULNA_TRY(bisect(work, false, &choice, least_error, error));
+    if (!choice.is_worth_its_error) {
+        ULNA_TRY(bisect(work, true, &choice, least_error, error));
+    }
+    return choose_at(work, choice.price, &count, error);
 }
 
 static double chosen_saving(const ulna_quantizer *quantizer) {
