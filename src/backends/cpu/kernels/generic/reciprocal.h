@@ -19,29 +19,16 @@ ULNA_INLINE bool has_exact_reciprocal(float scale) {
 #endif
 }
 
-// Both parts are positive, so that an overflow in either keeps its sign.
-typedef struct reciprocal {
-    float high;
-    float low;
-} reciprocal;
-
-ULNA_INLINE reciprocal reciprocal_of(float scale) {
-    const double whole = 1.0 / scale;
-    const float high = (float)((1 - 0x1p-24) * whole);
-    return (reciprocal){high, (float)(whole - high)};
-}
-
-ULNA_INLINE vf32 times_reciprocal(vf32 x, reciprocal factor) {
-    return vf32_fma(x, vf32_splat(factor.high), x * factor.low);
-}
-
 // Returns how many elements it did.
 ULNA_INLINE int64_t quantize_whole_bytes(float scale, ulna_rounding rounding, const char *source,
                                          int64_t columns, char *target) {
     if (columns < 4 * LANES || !has_exact_reciprocal(scale)) {
         return 0;
     }
-    const reciprocal factor = reciprocal_of(scale);
+    // Both parts are positive, so that an overflow in either keeps its sign.
+    const double reciprocal = 1.0 / scale;
+    const float high = (float)((1 - 0x1p-24) * reciprocal);
+    const float low = (float)(reciprocal - high);
     const vf32 largest = vf32_splat(scale * 0x1p20F);
     int64_t column = 0;
     for (; column + 4 * LANES <= columns; column += 4 * LANES) {
@@ -49,7 +36,7 @@ ULNA_INLINE int64_t quantize_whole_bytes(float scale, ulna_rounding rounding, co
         ULNA_UNROLL
         for (int i = 0; i < 4; i++) {
             const vf32 x = vf32_min(largest, vf32_load(source + (column + i * LANES) * 4));
-            units[i] = times_reciprocal(x, factor);
+            units[i] = vf32_fma(x, vf32_splat(high), x * low);
         }
         vi32_store(target + column, vi32_round_to_bytes(units, rounding));
     }
