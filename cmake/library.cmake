@@ -25,14 +25,14 @@ endfunction()
 # which takes longer than it would save.
 set(readers "formats/(armnn|onnx|ulna)/|formats/tflite/(rule|overrides)|layers/|builder/")
 if(ULNA_SANITIZE)
-  ulna_release_options("${readers}|backends/opencl/|quantizer/" "quantizer/(calibrate|histogram|weights)" -O0)
+  ulna_release_options("${readers}|backends/opencl/|quantizer/" "quantizer/(calibrate|covariance|histogram|weights)" -O0)
 else()
   string(JOIN "|" cold ${readers} backends/opencl/ quantizer/ passes/ ops/ generate/ graph/
     "backends/cpu/.*(plan|lowering|quantizing|compose|filter_compile|cell_pack|per_channel|hand_over|int16_matmul|phases|overlap_add)\\.c"
     "backends/cpu/(product/(filter|filter_choose|shared_filters)|operators|types|cpu|isa)\\.c"
     "runtime/(compile|device_islands|find_|inspect|instructions|load|model_files|op|origins|pack)"
     "runtime/(partition|plan_|plugin|save|separate|subgraphs|support|transfers|varying)")
-  string(JOIN "|" hot "quantizer/(calibrate|histogram|weights)" generate/sampling "graph/(graph|shape|type)" passes/rewriter
+  string(JOIN "|" hot "quantizer/(calibrate|covariance|histogram|weights)" generate/sampling "graph/(graph|shape|type)" passes/rewriter
     "ops/(conv|matmul|summation|element|suppression)")
   ulna_release_options("${cold}" "${hot}" -Os)
 endif()

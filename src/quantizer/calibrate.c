@@ -2,13 +2,14 @@
 #include "quantizer/quantizer.h"
 
 enum {
-    PEAK_SAMPLES = 24
+    PEAK_SAMPLES = 128,
+    FEW_SAMPLES = 24 // With more than this, what they show of a peak is trusted more.
 };
 
 typedef struct calibration calibration;
 
-typedef ulna_status recorder(calibration *work, ulna_activation *activation, const float *values,
-                             int64_t count, int64_t channels);
+typedef ulna_status recorder(calibration *work, const ulna_tensor *declared,
+                             ulna_activation *activation, const float *values, int64_t count);
 
 // Failure is sticky, since an observer cannot fail.
 struct calibration {
@@ -22,34 +23,77 @@ struct calibration {
     ulna_error *error;
 };
 
-static ulna_status record_peaks(calibration *work, ulna_activation *activation, const float *values,
-                                int64_t count, int64_t channels) {
-    if (!activation->channel_peaks) {
+static ulna_status record_peaks(calibration *work, const ulna_tensor *declared,
+                                ulna_activation *activation, const float *values, int64_t count) {
+    const int64_t channels = ulna_channel_count(declared);
+    if (count == 0 || channels == 0) {
+        return ULNA_OK;
+    }
+    const bool is_first = !activation->channel_peaks;
+    if (is_first) {
         ULNA_TRY_NEW(activation->channel_peaks, &work->quantizer->arena, channels, work->error);
     }
-    float *peaks;
-    ULNA_TRY_NEW(peaks, &work->scratch, channels, work->error);
-    for (const float *row = values; channels > 0 && row < values + count; row += channels) {
+    float *lows;
+    float *highs;
+    ULNA_TRY_NEW(lows, &work->scratch, channels, work->error);
+    ULNA_TRY_NEW(highs, &work->scratch, channels, work->error);
+    memcpy(lows, values, channels * sizeof *values);
+    memcpy(highs, values, channels * sizeof *values);
+    for (const float *row = values; row < values + count; row += channels) {
         for (int64_t c = 0; c < channels; c++) {
-            peaks[c] = fabsf(row[c]) > peaks[c] ? fabsf(row[c]) : peaks[c];
+            lows[c] = row[c] < lows[c] ? row[c] : lows[c];
+            highs[c] = row[c] > highs[c] ? row[c] : highs[c];
         }
     }
+    activation->samples++;
+    const float share = (float)(1 / activation->samples);
     for (int64_t c = 0; c < channels; c++) {
         ulna_peak *peak = &activation->channel_peaks[c];
-        peak->largest = fmaxf(peak->largest, peaks[c]);
-        peak->mean += peaks[c] / (float)(work->end - work->first);
+        peak->extreme.min = is_first ? lows[c] : fminf(peak->extreme.min, lows[c]);
+        peak->extreme.max = is_first ? highs[c] : fmaxf(peak->extreme.max, highs[c]);
+        peak->mean.min += share * (lows[c] - peak->mean.min);
+        peak->mean.max += share * (highs[c] - peak->mean.max);
     }
     return ULNA_OK;
 }
 
-static ulna_status record_distribution(calibration *work, ulna_activation *activation,
-                                       const float *values, int64_t count, int64_t channels) {
+static float distance_from(float centre, ulna_range range) {
+    return fmaxf(range.max - centre, centre - range.min);
+}
+
+float ulna_channel_peak(const ulna_activation *activation, int64_t channel, float centre) {
+    return distance_from(centre, activation->channel_peaks[channel].extreme);
+}
+
+// A channel that is weak in every sample will stay so, but one that seldom fires may yet be strong.
+// Few samples also make channels that are alike seem to differ.
+float ulna_channel_reach(const ulna_activation *activation, int64_t channel, float centre) {
+    const float peak = ulna_channel_peak(activation, channel, centre);
+    const float usual = distance_from(centre, activation->channel_peaks[channel].mean);
+    const float doubt = (float)(FEW_SAMPLES / fmax(activation->samples, FEW_SAMPLES));
+    return peak > 0 ? peak * powf(2 * peak / fmaxf(usual, 0), doubt) : 0;
+}
+
+static bool needs_covariance(const ulna_tensor *tensor) {
+    const ulna_use *use = tensor->uses;
+    while (use && !(use->node->op && ulna_is_pointwise(use->node))) {
+        use = use->next;
+    }
+    return use && ulna_channel_count(tensor) > 1 &&
+           ulna_channel_count(tensor) <= ULNA_MAX_COVARIED_CHANNELS;
+}
+
+static ulna_status record_distribution(calibration *work, const ulna_tensor *declared,
+                                       ulna_activation *activation, const float *values,
+                                       int64_t count) {
+    const int64_t channels = ulna_channel_count(declared);
     if (!activation->histogram.counts) {
         ulna_arena *arena = &work->quantizer->arena;
         ULNA_TRY_NEW(activation->channel_sums, arena, channels, work->error);
         ULNA_TRY_NEW(activation->histogram.counts, arena, ULNA_HISTOGRAM_BINS, work->error);
     }
     ulna_histogram_add(&activation->histogram, values, count);
+    ULNA_TRY(record_peaks(work, declared, activation, values, count));
     double *sums = activation->channel_sums;
     for (const float *row = values; channels > 0 && row < values + count; row += channels) {
         for (int64_t c = 0; c < channels; c++) {
@@ -57,7 +101,10 @@ static ulna_status record_distribution(calibration *work, ulna_activation *activ
         }
         activation->rows++;
     }
-    return ULNA_OK;
+    return needs_covariance(declared)
+               ? ulna_covariance_add(&activation->covariance, values, count / channels, channels,
+                                     &work->quantizer->arena, work->error)
+               : ULNA_OK;
 }
 
 // Whether the tensor may become int8, or a product may correct its bias by the tensor's means.
@@ -79,8 +126,7 @@ static void record(calibration *work, const ulna_graph *graph, const ulna_tensor
     if (work->status == ULNA_OK && work->record && needs_statistics(work->quantizer, declared)) {
         const float *values = ulna_floats_of(tensor, &work->scratch, work->error);
         work->status =
-            values ? work->record(work, activation, values, count, ulna_channel_count(declared))
-                   : ULNA_OUT_OF_MEMORY;
+            values ? work->record(work, declared, activation, values, count) : ULNA_OUT_OF_MEMORY;
         ulna_arena_clear(&work->scratch);
     }
 }
@@ -170,6 +216,7 @@ ulna_status ulna_calibrate(ulna_quantizer *quantizer, ulna_error *error) {
                                error));
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
         const ulna_node *node = candidate->node;
+        ULNA_TRY(ulna_find_prescaling(quantizer, candidate, error));
         if (node->op == &ulna_op_unary && ulna_value_reader(node->inputs[0]) == node) {
             ulna_histogram *seen =
                 &ulna_activation_of(quantizer, node->graph, node->inputs[0])->histogram;

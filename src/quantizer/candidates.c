@@ -48,9 +48,21 @@ ulna_activation *ulna_set_of(ulna_activation *activation) {
     return activation;
 }
 
-void ulna_join_sets(ulna_activation *a, ulna_activation *b) {
+static void join_sets(ulna_activation *a, ulna_activation *b) {
     if (ulna_set_of(a) != ulna_set_of(b)) {
         ulna_set_of(a)->parent = ulna_set_of(b);
+    }
+}
+
+void ulna_join_moved_tensors(const ulna_quantizer *quantizer, const ulna_node *node) {
+    ulna_activation *first = ulna_activation_of(quantizer, node->graph, node->inputs[0]);
+    for (int i = 1; i < node->input_count; i++) {
+        if (ulna_is_operand(node, i) && !node->inputs[i]->is_constant) {
+            join_sets(ulna_activation_of(quantizer, node->graph, node->inputs[i]), first);
+        }
+    }
+    for (int i = 0; i < node->output_count; i++) {
+        join_sets(ulna_activation_of(quantizer, node->graph, node->outputs[i]), first);
     }
 }
 
@@ -226,6 +238,10 @@ static bool is_gemm(const ulna_node *node) {
            node->op != &ulna_op_conv_transpose && ulna_weights_layout_of(node).groups == 1;
 }
 
+bool ulna_is_pointwise(const ulna_node *node) {
+    return is_gemm(node) && ulna_weights_layout_of(node).tap_count == 1;
+}
+
 // Whether a depthwise layer makes the tensor, with any activation, for a pointwise one alone.
 static bool is_within_separable_conv(const ulna_tensor *tensor) {
     const ulna_node *reader = ulna_value_reader(tensor);
@@ -234,8 +250,7 @@ static bool is_within_separable_conv(const ulna_tensor *tensor) {
         ulna_value_reader(producer->inputs[0]) == producer) {
         producer = producer->inputs[0]->producer;
     }
-    if (!is_gemm(reader) || ulna_weights_layout_of(reader).tap_count > 1 || !producer ||
-        producer->op != &ulna_op_conv) {
+    if (!ulna_is_pointwise(reader) || !producer || producer->op != &ulna_op_conv) {
         return false;
     }
     const ulna_conv_weights layout = ulna_weights_layout_of(producer);

@@ -1,134 +1,92 @@
-// Cross-layer equalization. A tensor has one scale, which leaves few levels to its weak channels.
-// Where only products make it and read it, and all between commutes with a positive factor, the
-// makers' weights can multiply each channel by one and the readers' divide by it.
-#include "ops/movement.h"
-#include "ops/pool.h"
-#include "quantizer/quantizer.h"
+// Cross-layer equalization. A tensor has one scale and one zero point, which leave few levels to a
+// channel that is weak or off centre. So the products that make a channel take a centre from it and
+// multiply it by a factor, and those that read it undo that.
+#include "ops/matmul.h"
+#include "quantizer/channel_sets.h"
 
 static const float MAX_GAIN = 16;
+// Weights fill their levels better than activations do, and so lose less by a factor.
+static const float WEIGHT_TOLERANCE = 10;
 
-// For one set of tensors.
+// For one set of channels.
 typedef struct balance {
-    bool is_fixed;    // Something else makes or reads one of them.
-    int64_t channels; // Of the widest, since padding may add some at the end.
-    float peak;       // Of all channels.
-    float *reaches;   // What each channel may come to on other inputs.
-    // The largest share that each channel has of a filter that mixes channels; NULL if none does.
-    float *weight_peaks;
-    float *factors; // NULL to leave the set alone.
+    float reach; // The largest share of any tensor's range that they may take on other inputs.
+    // The largest share that they have of a filter that mixes channels; negative if none does.
+    float weight;
+    float factor;
+    float centre; // Only a channel that is alone in its set has one.
 } balance;
 
 typedef struct equalizer {
     ulna_quantizer *quantizer;
     const ulna_graph *graph;
-    balance *balances; // By tensor id.
+    ulna_channel_sets sets;
+    balance *balances; // By set.
     ulna_arena *scratch;
 } equalizer;
 
-static balance *balance_of(const equalizer *work, const ulna_tensor *tensor) {
-    const ulna_activation *first =
-        ulna_activation_of(work->quantizer, work->graph, work->graph->tensors[0]);
-    return &work->balances[ulna_set_of(ulna_activation_of(work->quantizer, work->graph, tensor)) -
-                           first];
+static balance *balance_of(const equalizer *work, const ulna_tensor *tensor, int64_t channel) {
+    return &work->balances[ulna_scalable_channels(tensor)
+                               ? ulna_channel_sets_of(&work->sets, tensor)[channel]
+                               : ULNA_FIXED_CHANNELS];
 }
 
-// ---- Sets of tensors ----------------------------------------------------------------------------
-
-static bool bounds_commute(float min, float max) {
-    return (min == 0 || min == -INFINITY) && (max == 0 || max == INFINITY);
+static ulna_activation *activation_of(const equalizer *work, const ulna_tensor *tensor) {
+    return ulna_activation_of(work->quantizer, work->graph, tensor);
 }
 
-static bool clamp_commutes(const ulna_node *node) {
-    const ulna_clamp *clamp = ulna_active_clamp(node);
-    return !clamp || bounds_commute(clamp->min, clamp->max);
+static bool is_product(const equalizer *work, const ulna_node *node) {
+    const ulna_candidate *candidate = ulna_candidate_of(work->quantizer, node);
+    return candidate && candidate->form == ULNA_FORM_PRODUCT && ulna_is_float32(node->inputs[1]);
 }
 
-static bool has_scalable_weights(const equalizer *work, const ulna_node *node) {
-    return ulna_candidate_of(work->quantizer, node)->form == ULNA_FORM_PRODUCT;
-}
+// ---- Centres ------------------------------------------------------------------------------------
 
-// How many of the first inputs hand their channels' factors to the output.
-static int passing_inputs(const ulna_node *node) {
-    int64_t pads[ULNA_MAX_RANK][2];
-    if (node->op == &ulna_op_unary) {
-        const ulna_unary_attrs *attrs = node->attrs;
-        return attrs->kind == ULNA_UNARY_LEAKY_RELU ||
-               (attrs->kind == ULNA_UNARY_CLAMP && bounds_commute(attrs->alpha, attrs->beta));
-    }
-    if (node->op == &ulna_op_binary && clamp_commutes(node)) {
-        const ulna_binary_kind kind = ((const ulna_binary_attrs *)node->attrs)->kind;
-        const int count =
-            kind == ULNA_BINARY_ADD || kind == ULNA_BINARY_SUB ? 2 : kind == ULNA_BINARY_PRELU;
-        // An operand that broadcasts along the channels could not have a factor for each.
-        bool has_channels = true;
-        for (int i = 0; i < count; i++) {
-            has_channels &=
-                ulna_channel_count(node->inputs[i]) == ulna_channel_count(node->outputs[0]);
-        }
-        return has_channels ? count : 0;
-    }
-    if (node->op == &ulna_op_pad && ulna_match_constant_pad(node, pads)) {
-        const int rank = node->inputs[0]->shape.rank;
-        return rank > 0 && !pads[rank - 1][0] &&
-               (!node->inputs[2] || ulna_get_real(node->inputs[2], 0) == 0);
-    }
-    return node->op == &ulna_op_pool && clamp_commutes(node);
-}
-
-static void join_passing(const equalizer *work) {
-    ULNA_FOR_EACH_NODE (node, work->graph) {
-        for (int i = 0; i < passing_inputs(node); i++) {
-            ulna_join_sets(ulna_activation_of(work->quantizer, work->graph, node->inputs[i]),
-                           ulna_activation_of(work->quantizer, work->graph, node->outputs[0]));
-        }
-    }
-}
-
-static bool can_scale(const equalizer *work, const ulna_tensor *tensor) {
-    const ulna_node *producer = tensor->producer;
-    bool can = producer && (passing_inputs(producer) ||
-                            (has_scalable_weights(work, producer) && clamp_commutes(producer)));
+// Padding is zero whatever the centre, so no reader may have any.
+static bool can_be_centred(const equalizer *work, const ulna_tensor *tensor) {
+    bool can = is_product(work, tensor->producer) && !ulna_active_clamp(tensor->producer) &&
+               activation_of(work, tensor)->channel_peaks;
     for (const ulna_use *use = tensor->uses; use && can; use = use->next) {
         const ulna_node *reader = use->node;
         can = !ulna_reads_values(use) ||
-              (reader->op && use - reader->uses <
-                                 (has_scalable_weights(work, reader) ? 1 : passing_inputs(reader)));
+              (is_product(work, reader) &&
+               (reader->op == &ulna_op_matmul ||
+                (reader->op == &ulna_op_conv && ulna_has_bare_unit_window(reader))));
     }
     return can;
 }
 
-// Rounding a scaled weight to 16 bits would change the float model.
-static void check_member(const equalizer *work, const ulna_tensor *tensor) {
-    balance *set = balance_of(work, tensor);
-    set->channels = ulna_max(set->channels, ulna_channel_count(tensor));
-    set->is_fixed |= !ulna_is_float32(tensor) || ulna_channel_count(tensor) == 0 ||
-                     !ulna_activation_of(work->quantizer, work->graph, tensor)->channel_peaks ||
-                     !can_scale(work, tensor);
+static float middle_of(ulna_range range) {
+    return (range.min + range.max) / 2;
 }
 
-// A channel that is weak in every sample will stay so, but one that seldom fires may yet be strong.
-static float reach_of(ulna_peak peak) {
-    return peak.mean > 0 ? peak.largest * (peak.largest / peak.mean) : INFINITY;
-}
-
-static ulna_status add_peaks(const equalizer *work, const ulna_tensor *tensor, ulna_error *error) {
-    balance *set = balance_of(work, tensor);
-    const ulna_peak *peaks =
-        ulna_activation_of(work->quantizer, work->graph, tensor)->channel_peaks;
-    if (set->is_fixed) {
-        return ULNA_OK;
+static void choose_centres(const equalizer *work, const ulna_tensor *tensor) {
+    const ulna_peak *peaks = activation_of(work, tensor)->channel_peaks;
+    for (int64_t c = 0; c < ulna_scalable_channels(tensor); c++) {
+        const float centre = (middle_of(peaks[c].extreme) + middle_of(peaks[c].mean)) / 2;
+        balance_of(work, tensor, c)->centre = isfinite(centre) ? centre : 0;
     }
-    if (!set->reaches) {
-        ULNA_TRY_NEW(set->reaches, work->scratch, set->channels, error);
-    }
-    for (int64_t c = 0; c < ulna_channel_count(tensor); c++) {
-        set->peak = fmaxf(set->peak, peaks[c].largest);
-        set->reaches[c] = fmaxf(set->reaches[c], reach_of(peaks[c]));
-    }
-    return ULNA_OK;
 }
 
 // ---- Factors ------------------------------------------------------------------------------------
+
+// Tensors that would share a scale have one peak.
+static void add_peak(const equalizer *work, const ulna_tensor *tensor) {
+    ulna_activation *activation = activation_of(work, tensor);
+    float *peak = &ulna_set_of(activation)->peak;
+    for (int64_t c = 0; activation->channel_peaks && c < ulna_scalable_channels(tensor); c++) {
+        *peak = fmaxf(*peak, ulna_channel_peak(activation, c, balance_of(work, tensor, c)->centre));
+    }
+}
+
+static void add_reaches(const equalizer *work, const ulna_tensor *tensor) {
+    ulna_activation *activation = activation_of(work, tensor);
+    const float peak = ulna_set_of(activation)->peak;
+    for (int64_t c = 0; activation->channel_peaks && c < ulna_scalable_channels(tensor); c++) {
+        balance *set = balance_of(work, tensor, c);
+        set->reach = fmaxf(set->reach, ulna_channel_reach(activation, c, set->centre) / peak);
+    }
+}
 
 static float largest_of(const float *values, int64_t count) {
     float largest = 0;
@@ -140,104 +98,106 @@ static float largest_of(const float *values, int64_t count) {
 
 // A depthwise reader has a scale for each of the tensor's channels, and so no stake in the factors.
 static ulna_status add_reader(const equalizer *work, const ulna_node *node, ulna_error *error) {
-    balance *set = balance_of(work, node->inputs[0]);
     const ulna_conv_weights layout = ulna_weights_layout_of(node);
-    if (set->is_fixed || layout.group_inputs == 1) {
+    if (layout.group_inputs == 1) {
         return ULNA_OK;
     }
-    if (!set->weight_peaks) {
-        ULNA_TRY_NEW(set->weight_peaks, work->scratch, set->channels, error);
-    }
+    const int64_t depth = layout.tap_count * layout.group_inputs;
     const float *weights = ulna_floats_of(node->inputs[1], work->scratch, error);
     float *row;
     ULNA_TRY(weights ? ULNA_OK : ULNA_OUT_OF_MEMORY);
-    ULNA_TRY_NEW(row, work->scratch, layout.tap_count * layout.group_inputs, error);
+    ULNA_TRY_NEW(row, work->scratch, depth, error);
     for (int64_t o = 0; o < layout.groups * layout.group_outputs; o++) {
         ulna_read_filter(&layout, weights, o, row);
-        const float largest = largest_of(row, layout.tap_count * layout.group_inputs);
-        float *peaks = set->weight_peaks + o / layout.group_outputs * layout.group_inputs;
-        for (int64_t k = 0; largest > 0 && k < layout.tap_count * layout.group_inputs; k++) {
-            float *peak = &peaks[k % layout.group_inputs];
-            *peak = fmaxf(*peak, fabsf(row[k]) / largest);
+        const float largest = largest_of(row, depth);
+        const int64_t first = o / layout.group_outputs * layout.group_inputs;
+        for (int64_t k = 0; largest > 0 && k < depth; k++) {
+            balance *set = balance_of(work, node->inputs[0], first + k % layout.group_inputs);
+            set->weight = fmaxf(set->weight, fabsf(row[k]) / largest);
         }
     }
     return ULNA_OK;
 }
 
 // A factor that helps the tensor hurts the weights that mix its channels, so the two share it.
-static ulna_status choose_factors(balance *set, ulna_arena *scratch, ulna_error *error) {
-    const float largest = set->is_fixed ? 0 : set->peak;
-    if (!isnormal(largest)) {
-        return ULNA_OK;
-    }
-    ULNA_TRY_NEW(set->factors, scratch, set->channels, error);
-    for (int64_t c = 0; c < set->channels; c++) {
-        const float gain = largest / fminf(fmaxf(set->reaches[c], largest / MAX_GAIN), largest);
-        set->factors[c] =
-            set->weight_peaks ? sqrtf(gain * fmaxf(set->weight_peaks[c], 1 / MAX_GAIN)) : gain;
-    }
-    return ULNA_OK;
+static float factor_for(const balance *set) {
+    const float gain = set->reach > 0 ? 1 / fminf(fmaxf(set->reach, 1 / MAX_GAIN), 1) : 1;
+    const float tolerated = WEIGHT_TOLERANCE * fmaxf(set->weight, 1 / MAX_GAIN);
+    return set->weight < 0 ? gain : fminf(gain, sqrtf(gain * tolerated));
 }
 
 // ---- Weights ------------------------------------------------------------------------------------
 
+// `values` may be NULL, for zeros.
 static float *replace_constant(ulna_builder *builder, ulna_node *node, int index,
-                               ulna_arena *scratch) {
+                               const ulna_shape *shape, ulna_arena *scratch) {
     const ulna_tensor *old = node->inputs[index];
-    const float *values = ulna_floats_of(old, scratch, builder->error);
-    ulna_build_check(builder, values ? ULNA_OK : ULNA_OUT_OF_MEMORY);
-    ulna_tensor *copy = ulna_build_constant(builder, &old->type, &old->shape, values);
+    const float *values = old ? ulna_floats_of(old, scratch, builder->error) : NULL;
+    ulna_build_check(builder, values || !old ? ULNA_OK : ULNA_OUT_OF_MEMORY);
+    ulna_tensor *copy = ulna_build_constant(builder, ULNA_TYPE(ULNA_FLOAT32), shape, values);
     if (copy) {
         ulna_node_set_input(node, index, copy);
     }
     return copy ? copy->data : NULL;
 }
 
-static ulna_status scale_product(const equalizer *work, ulna_node *node, ulna_error *error) {
-    const float *divisors = balance_of(work, node->inputs[0])->factors;
-    const float *factors = balance_of(work, node->outputs[0])->factors;
-    if (!divisors && !factors) {
-        return ULNA_OK;
-    }
+static ulna_status rescale_product(const equalizer *work, ulna_node *node, ulna_error *error) {
     const ulna_conv_weights layout = ulna_weights_layout_of(node);
+    const int64_t outputs = layout.groups * layout.group_outputs;
     ulna_builder builder = ulna_build_before(node, error);
-    float *weights = replace_constant(&builder, node, 1, work->scratch);
-    float *bias = node->inputs[2] ? replace_constant(&builder, node, 2, work->scratch) : NULL;
-    for (int64_t o = 0; weights && o < layout.groups * layout.group_outputs; o++) {
-        const float factor = factors ? factors[o] : 1;
+    float *weights = replace_constant(&builder, node, 1, &node->inputs[1]->shape, work->scratch);
+    float *bias = replace_constant(&builder, node, 2, &ULNA_SHAPE(outputs), work->scratch);
+    for (int64_t o = 0; bias && o < outputs; o++) {
+        const balance *output = balance_of(work, node->outputs[0], o);
         const int64_t first_channel = o / layout.group_outputs * layout.group_inputs;
+        double offset = (double)bias[o] - output->centre;
         for (int64_t i = 0; i < layout.group_inputs; i++) {
-            const float ratio = divisors ? factor / divisors[first_channel + i] : factor;
+            const balance *input = balance_of(work, node->inputs[0], first_channel + i);
+            const float ratio = output->factor / input->factor;
             float *taps = weights + o * layout.output_stride + i * layout.input_stride;
+            offset += input->centre != 0 ? (double)input->centre * taps[0] : 0;
             for (int64_t tap = 0; tap < layout.tap_count; tap++) {
                 taps[tap * layout.tap_stride] *= ratio;
             }
         }
-        if (bias) {
-            bias[o] *= factor;
-        }
+        bias[o] = (float)(offset * output->factor);
     }
     return builder.status;
 }
 
+static ulna_status choose_balances(equalizer *work, ulna_error *error) {
+    const ulna_graph *graph = work->graph;
+    ULNA_TRY_NEW(work->balances, work->scratch, work->sets.count, error);
+    for (int64_t i = 0; i < work->sets.count; i++) {
+        work->balances[i].weight = -1;
+    }
+    ULNA_FOR_EACH_NODE (node, graph) {
+        if (ulna_candidate_of(work->quantizer, node)->form == ULNA_FORM_MOVEMENT) {
+            ulna_join_moved_tensors(work->quantizer, node);
+        }
+        ULNA_TRY(is_product(work, node) ? add_reader(work, node, error) : ULNA_OK);
+    }
+    for (int32_t t = 0; t < graph->tensor_count; t++) {
+        if (can_be_centred(work, graph->tensors[t])) {
+            choose_centres(work, graph->tensors[t]);
+        }
+        add_peak(work, graph->tensors[t]);
+    }
+    for (int32_t t = 0; t < graph->tensor_count; t++) {
+        add_reaches(work, graph->tensors[t]);
+    }
+    for (int64_t i = 0; i < work->sets.count; i++) {
+        work->balances[i].factor = factor_for(&work->balances[i]);
+    }
+    work->balances[ULNA_FIXED_CHANNELS] = (balance){.factor = 1};
+    return ULNA_OK;
+}
+
 static ulna_status equalize_graph(equalizer work, ulna_error *error) {
-    const int32_t tensor_count = work.graph->tensor_count;
-    ULNA_TRY_NEW(work.balances, work.scratch, tensor_count, error);
-    join_passing(&work);
-    for (int32_t t = 0; t < tensor_count; t++) {
-        check_member(&work, work.graph->tensors[t]);
-    }
-    for (int32_t t = 0; t < tensor_count; t++) {
-        ULNA_TRY(add_peaks(&work, work.graph->tensors[t], error));
-    }
+    ULNA_TRY(ulna_find_channel_sets(work.quantizer, work.graph, work.scratch, &work.sets, error));
+    ULNA_TRY(choose_balances(&work, error));
     ULNA_FOR_EACH_NODE (node, work.graph) {
-        ULNA_TRY(has_scalable_weights(&work, node) ? add_reader(&work, node, error) : ULNA_OK);
-    }
-    for (int32_t t = 0; t < tensor_count; t++) {
-        ULNA_TRY(choose_factors(&work.balances[t], work.scratch, error));
-    }
-    ULNA_FOR_EACH_NODE (node, work.graph) {
-        ULNA_TRY(has_scalable_weights(&work, node) ? scale_product(&work, node, error) : ULNA_OK);
+        ULNA_TRY(is_product(&work, node) ? rescale_product(&work, node, error) : ULNA_OK);
     }
     return ULNA_OK;
 }

@@ -4,7 +4,7 @@
 
 // The bound is this many standard errors above the error, and at least this factor of it.
 static const double STANDARD_ERRORS = 4;
-static const double LEAST_MARGIN = 1.1;
+static const double LEAST_MARGIN = 1.2;
 static const double LEAST_CONTRAST = 0.05;
 
 static const double TIMING_SECONDS = 0.5;

@@ -107,11 +107,12 @@ static ulna_status learn_from_samples(ulna_quantizer *quantizer, ulna_error *err
 
 static ulna_status round_chosen_weights(ulna_quantizer *quantizer, ulna_error *error) {
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
-        if (candidate->is_chosen && !candidate->weights && ulna_weights_of(candidate->node)) {
+        if (candidate->is_chosen && ulna_weights_of(candidate->node)) {
             ULNA_TRY(ulna_show_progress(quantizer, "Rounding the weights",
                                         (size_t)(candidate - quantizer->candidates),
                                         quantizer->candidate_count, error));
-            ULNA_TRY(ulna_round_weights(quantizer, candidate, error));
+            ULNA_TRY(ulna_round_weights(quantizer, candidate, error) ? ULNA_OK
+                                                                     : ULNA_OUT_OF_MEMORY);
         }
     }
     return ULNA_OK;

@@ -3,7 +3,9 @@
 #define ULNA_QUANTIZER_QUANTIZER_H
 
 #include "ops/conv.h"
+#include "ops/resize.h"
 #include "passes/match.h"
+#include "quantizer/covariance.h"
 #include "quantizer/histogram.h"
 #include "ulna/inspect.h"
 #include "ulna/quantize.h"
@@ -32,16 +34,18 @@ typedef struct ulna_candidate {
     const ulna_node *node;
     ulna_form form;
     bool is_chosen;
-    const char *reason; // Why it is not; or NULL.
-    double saving;      // In the time of one elementwise operation on one element.
-    double error;       // The outputs' largest with only this chosen; NaN until measured.
-    const ulna_rounded_weights *weights; // Made on first use.
+    const char *reason;   // Why it is not; or NULL.
+    double saving;        // In the time of one elementwise operation on one element.
+    double error;         // The outputs' largest with only this chosen; NaN until measured.
+    const float *factors; // For each channel of a product's input, as prescale.c has them; or NULL.
+    // Without and with those. Each is made on first use.
+    const ulna_rounded_weights *weights[2];
 } ulna_candidate;
 
-// Of the largest magnitude that a channel has in each sample.
+// Of the range that a channel has in each sample.
 typedef struct ulna_peak {
-    float largest;
-    float mean;
+    ulna_range extreme;
+    ulna_range mean;
 } ulna_peak;
 
 // A tensor of the float model.
@@ -49,9 +53,12 @@ typedef struct ulna_activation {
     // Of a tensor that calibration has seen.
     double elements; // In an average sample.
     ulna_histogram histogram;
+    double samples;
     double rows;
     double *channel_sums;
+    ulna_covariance covariance; // Only if a pointwise product reads it.
     ulna_peak *channel_peaks;
+    float peak; // Of its set, while that is equalized.
 
     struct ulna_activation *parent; // In its set, of those that are scaled alike; or NULL.
 } ulna_activation;
@@ -137,6 +144,11 @@ static inline int64_t ulna_channel_count(const ulna_tensor *tensor) {
     return tensor->shape.rank > 0 ? ulna_max(ulna_tensor_dim(tensor, -1), 0) : 0;
 }
 
+// Whether input `index` holds values, and not sizes or the like.
+static inline bool ulna_is_operand(const ulna_node *node, int index) {
+    return ulna_is_float(node->inputs[index]) && (index == 0 || node->op != &ulna_op_resize);
+}
+
 // quantize.c
 ulna_status ulna_show_progress(const ulna_quantizer *quantizer, const char *stage, size_t done,
                                size_t total, ulna_error *error);
@@ -158,9 +170,12 @@ double ulna_estimate_float_time(const ulna_quantizer *quantizer);
 const ulna_tensor *ulna_weights_of(const ulna_node *node);
 // Such weights as those of a convolution: a matmul's have one tap, and a table's rows are outputs.
 ulna_conv_weights ulna_weights_layout_of(const ulna_node *node);
+// Whether those are a plain matrix, which multiplies each row of the input alone.
+bool ulna_is_pointwise(const ulna_node *node);
 // The sets of activations, by union and find.
 ulna_activation *ulna_set_of(ulna_activation *activation);
-void ulna_join_sets(ulna_activation *a, ulna_activation *b);
+// Joins those that a node of ULNA_FORM_MOVEMENT reads and writes.
+void ulna_join_moved_tensors(const ulna_quantizer *quantizer, const ulna_node *node);
 
 // samples.c
 // Reads the sample at `position`, in an order of which every start is spread over all samples, and
@@ -180,14 +195,27 @@ const float *ulna_floats_of(const ulna_tensor *tensor, ulna_arena *scratch, ulna
 // calibrate.c. Both run the samples that are not held out.
 ulna_status ulna_find_channel_peaks(ulna_quantizer *quantizer, ulna_error *error);
 ulna_status ulna_calibrate(ulna_quantizer *quantizer, ulna_error *error);
+// How far a channel is from `centre` at most: in the samples, and as it may be on other inputs.
+float ulna_channel_peak(const ulna_activation *activation, int64_t channel, float centre);
+float ulna_channel_reach(const ulna_activation *activation, int64_t channel, float centre);
 
 // equalize.c: rescales the channels between the float model's products, and changes no output. The
 // tables must then be made again.
 ulna_status ulna_equalize(ulna_quantizer *quantizer, ulna_error *error);
 
-// weights.c: sets `candidate->weights`, unless they are set.
-ulna_status ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
-                               ulna_error *error);
+// prescale.c
+// After calibration: sets the candidate's factors, if they are worth having.
+ulna_status ulna_find_prescaling(ulna_quantizer *quantizer, ulna_candidate *candidate,
+                                 ulna_error *error);
+// Those, if the present choice has the candidate's input in float; or NULL.
+const float *ulna_prescaling_of(const ulna_quantizer *quantizer, const ulna_candidate *candidate);
+ulna_range ulna_prescaled_range(const ulna_quantizer *quantizer, const ulna_candidate *candidate);
+ulna_tensor *ulna_build_prescaled(ulna_builder *builder, ulna_tensor *x, const float *factors);
+
+// weights.c
+// Those that the present choice needs. NULL on failure.
+const ulna_rounded_weights *ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
+                                               ulna_error *error);
 ulna_dtype ulna_weights_dtype(const ulna_quantizer *quantizer, const ulna_node *node);
 // One output channel's weights, as [taps, input channels].
 void ulna_read_filter(const ulna_conv_weights *layout, const float *weights, int64_t channel,

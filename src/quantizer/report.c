@@ -42,7 +42,7 @@ static const char *precision_of(const ulna_quantizer *quantizer, const ulna_cand
                                                                               : "float";
     }
     if (candidate->form == ULNA_FORM_WEIGHTS) {
-        return candidate->weights->type.dtype == ULNA_INT4 ? "int4 weights" : "int8 weights";
+        return candidate->weights[0]->type.dtype == ULNA_INT4 ? "int4 weights" : "int8 weights";
     }
     return candidate->form == ULNA_FORM_DYNAMIC ? "dynamic int8" : "int8";
 }

@@ -5,7 +5,6 @@
 #include "base/half.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
-#include "ops/resize.h"
 #include "passes/rewriter.h"
 #include "quantizer/quantizer.h"
 
@@ -28,28 +27,11 @@ static ulna_activation *activation_of(const rewrite *work, const ulna_tensor *or
     return ulna_activation_of(work->quantizer, work->original, original);
 }
 
-// Whether input `index` holds values, and not sizes or the like.
-static bool is_operand(const ulna_node *node, int index) {
-    return ulna_is_float(node->inputs[index]) && (index == 0 || node->op != &ulna_op_resize);
-}
-
 // ---- Scales -------------------------------------------------------------------------------------
 
 static size_t set_index(const rewrite *work, const ulna_tensor *original) {
     return (size_t)(ulna_set_of(activation_of(work, original)) -
                     activation_of(work, work->original->tensors[0]));
-}
-
-static void join_moved_tensors(const rewrite *work, const ulna_node *node) {
-    ulna_activation *first = activation_of(work, node->inputs[0]);
-    for (int i = 1; i < node->input_count; i++) {
-        if (is_operand(node, i) && !node->inputs[i]->is_constant) {
-            ulna_join_sets(activation_of(work, node->inputs[i]), first);
-        }
-    }
-    for (int i = 0; i < node->output_count; i++) {
-        ulna_join_sets(activation_of(work, node->outputs[i]), first);
-    }
 }
 
 static ulna_status share_scales(const rewrite *work, ulna_error *error) {
@@ -60,7 +42,7 @@ static ulna_status share_scales(const rewrite *work, ulna_error *error) {
     ULNA_FOR_EACH_NODE (node, graph) {
         const ulna_candidate *candidate = ulna_candidate_of(work->quantizer, node);
         if (candidate->is_chosen && candidate->form == ULNA_FORM_MOVEMENT) {
-            join_moved_tensors(work, node);
+            ulna_join_moved_tensors(work->quantizer, node);
         }
     }
     for (int32_t t = 0; t < graph->tensor_count; t++) {
@@ -149,14 +131,21 @@ static ulna_tensor *build_int8(rewrite *work, const ulna_tensor *original, ulna_
     return work->twins[original->id];
 }
 
+// NULL after a failure.
+static const ulna_rounded_weights *weights_for(rewrite *work, ulna_candidate *candidate) {
+    ulna_builder *builder = &work->builder;
+    const ulna_rounded_weights *rounded =
+        builder->status == ULNA_OK ? ulna_round_weights(work->quantizer, candidate, builder->error)
+                                   : NULL;
+    return ulna_build_check(builder, rounded ? ULNA_OK : ULNA_OUT_OF_MEMORY) ? rounded : NULL;
+}
+
 static ulna_tensor *build_weights(rewrite *work, ulna_candidate *candidate) {
     ulna_builder *builder = &work->builder;
-    if (builder->status != ULNA_OK ||
-        !ulna_build_check(builder,
-                          ulna_round_weights(work->quantizer, candidate, builder->error))) {
+    const ulna_rounded_weights *rounded = weights_for(work, candidate);
+    if (!rounded) {
         return NULL;
     }
-    const ulna_rounded_weights *rounded = candidate->weights;
     ulna_tensor **twin = &work->twins[ulna_weights_of(candidate->node)->id];
     if (!*twin || (*twin)->data != rounded->data) {
         *twin = ulna_build_borrowed_constant(
@@ -167,11 +156,10 @@ static ulna_tensor *build_weights(rewrite *work, ulna_candidate *candidate) {
 }
 
 // With the shift that rounding the weights causes taken back. `input` is the product's new one.
-static ulna_tensor *build_bias(rewrite *work, const ulna_candidate *candidate,
-                               const ulna_tensor *input) {
-    const ulna_rounded_weights *weights = candidate->weights;
+static ulna_tensor *build_bias(rewrite *work, ulna_candidate *candidate, const ulna_tensor *input) {
+    const ulna_rounded_weights *weights = weights_for(work, candidate);
     const ulna_tensor *old = candidate->node->inputs[2];
-    if (work->builder.status != ULNA_OK || (!old && !weights->is_shifted)) {
+    if (!weights || (!old && !weights->is_shifted)) {
         return NULL;
     }
     const bool is_integer = input->type.quantization != NULL;
@@ -212,13 +200,24 @@ static void replace_output(rewrite *work, const ulna_tensor *original, ulna_tens
     }
 }
 
+static ulna_tensor *build_product_input(rewrite *work, const ulna_candidate *candidate,
+                                        ulna_tensor *x) {
+    const float *factors = ulna_prescaling_of(work->quantizer, candidate);
+    if (!factors) {
+        return build_int8(work, candidate->node->inputs[0], x);
+    }
+    const ulna_type type =
+        int8_type(&work->builder, ulna_prescaled_range(work->quantizer, candidate));
+    return build_conversion(work, ulna_build_prescaled(&work->builder, x, factors), &type);
+}
+
 static void replace_product(rewrite *work, ulna_candidate *candidate, ulna_node *node) {
     const ulna_node *original = candidate->node;
     ulna_tensor *input = node->inputs[0];
     ulna_type type = {0};
     ulna_hybrid hybrid = ULNA_HYBRID_FLOAT;
     if (candidate->form == ULNA_FORM_PRODUCT) {
-        input = build_int8(work, original->inputs[0], input);
+        input = build_product_input(work, candidate, input);
         type = may_give_int16(work, original) ? int16_type(work, original->outputs[0])
                                               : *type_for(work, original->outputs[0]);
     } else if (candidate->form == ULNA_FORM_DYNAMIC) {
@@ -251,10 +250,10 @@ static void replace_with_int8(rewrite *work, const ulna_candidate *candidate, ul
         ulna_build_scratch(builder, work->scratch, (size_t)node->output_count, sizeof *types);
     for (int i = 0; types && i < node->input_count; i++) {
         // The only constant operand that is moved is a pad's value of zero, which is the default.
-        const bool is_default = candidate->form == ULNA_FORM_MOVEMENT && is_operand(original, i) &&
-                                original->inputs[i]->is_constant;
+        const bool is_default = candidate->form == ULNA_FORM_MOVEMENT &&
+                                ulna_is_operand(original, i) && original->inputs[i]->is_constant;
         inputs[i] = is_default ? NULL
-                    : is_operand(original, i)
+                    : ulna_is_operand(original, i)
                         ? build_int8(work, original->inputs[i], node->inputs[i])
                         : node->inputs[i];
     }

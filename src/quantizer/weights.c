@@ -167,9 +167,28 @@ typedef struct rounder {
     ulna_rounded_weights *result;
     float *scales;
     const ulna_activation *input; // If its statistics are to be used; else NULL.
+    const float *factors;         // By which the input is prescaled; or NULL.
     float *row;                   // One output channel's weights, and their codes.
     float *codes;
+    float *feedback; // The factor of the input's covariance; or NULL.
 } rounder;
+
+// Rounds the last weight first, and has the others make up for each error: Babai's nearest plane,
+// as in GPTQ.
+static void round_with_feedback(const rounder *work, float inverse_scale) {
+    float *codes = work->codes;
+    for (int64_t i = 0; i < work->depth; i++) {
+        codes[i] = work->row[i] * inverse_scale;
+    }
+    for (int64_t i = work->depth - 1; i >= 0; i--) {
+        codes[i] = round_small(clamp_to(codes[i], -INT8_MAX, INT8_MAX));
+        const float miss = work->row[i] * inverse_scale - codes[i];
+        const float *shares = work->feedback + i * work->depth;
+        for (int64_t j = 0; j < i; j++) {
+            codes[j] += shares[j] * miss;
+        }
+    }
+}
 
 // A channel whose weights are nearly zero must still be able to hold its bias in int32, even if the
 // input's range is clipped to a small part of what was seen.
@@ -201,7 +220,9 @@ static void round_channel(const rounder *work, int64_t channel) {
         }
     }
     const ulna_conv_weights *layout = &work->layout;
-    if (work->node->op == &ulna_op_conv && layout->tap_count > 1) {
+    if (work->feedback) {
+        round_with_feedback(work, 1 / work->scales[channel]);
+    } else if (work->node->op == &ulna_op_conv && layout->tap_count > 1) {
         for (int64_t i = 0; i < layout->group_inputs; i++) {
             balance_taps(work->row + i, work->codes + i, layout->tap_count, layout->group_inputs,
                          1 / work->scales[channel]);
@@ -233,7 +254,8 @@ static float shift_of(const rounder *work, int64_t channel) {
     double shift = 0;
     for (int64_t k = 0; k < work->depth; k += layout->group_inputs) {
         for (int64_t i = 0; i < layout->group_inputs; i++) {
-            shift += (work->row[k + i] - work->codes[k + i] * work->scales[channel]) * sums[i];
+            shift += (work->row[k + i] - work->codes[k + i] * work->scales[channel]) * sums[i] *
+                     (work->factors ? work->factors[i] : 1);
         }
     }
     return isfinite(shift) ? (float)(shift / work->input->rows) : 0;
@@ -289,9 +311,16 @@ static ulna_status round_all(ulna_quantizer *quantizer, rounder *work, ulna_aren
     ULNA_TRY(allocate_result(quantizer, work, error));
     ULNA_TRY_NEW(work->row, scratch, work->depth, error);
     ULNA_TRY_NEW(work->codes, scratch, work->depth, error);
+    if (work->input && work->input->covariance.products && ulna_is_pointwise(work->node)) {
+        ULNA_TRY(ulna_covariance_factor(&work->input->covariance, work->factors, scratch,
+                                        &work->feedback, error));
+    }
     const float *weights = ulna_floats_of(ulna_weights_of(work->node), scratch, error);
     for (int64_t o = 0; weights && o < work->result->shape.dims[0]; o++) {
         ulna_read_filter(&work->layout, weights, o, work->row);
+        for (int64_t k = 0; work->factors && k < work->depth; k++) {
+            work->row[k] /= work->factors[k % work->layout.group_inputs];
+        }
         round_channel(work, o);
         store_codes(work, o);
         work->result->shifts[o] = shift_of(work, o);
@@ -304,7 +333,7 @@ static ulna_status round_all(ulna_quantizer *quantizer, rounder *work, ulna_aren
 static void share_with_equal(const ulna_quantizer *quantizer, ulna_rounded_weights *weights) {
     const size_t bytes = ulna_dtype_bytes(weights->type.dtype, ulna_shape_count(&weights->shape));
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
-        const ulna_rounded_weights *other = candidate->weights;
+        const ulna_rounded_weights *other = candidate->weights[0];
         if (other && ulna_shape_equal(&other->shape, &weights->shape) &&
             ulna_type_equal(&other->type, &weights->type) &&
             memcmp(other->data, weights->data, bytes) == 0) {
@@ -315,13 +344,15 @@ static void share_with_equal(const ulna_quantizer *quantizer, ulna_rounded_weigh
     }
 }
 
-ulna_status ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
-                               ulna_error *error) {
-    if (candidate->weights) {
-        return ULNA_OK;
+const ulna_rounded_weights *ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
+                                               ulna_error *error) {
+    const float *factors = ulna_prescaling_of(quantizer, candidate);
+    const ulna_rounded_weights **rounded = &candidate->weights[factors != NULL];
+    if (*rounded) {
+        return *rounded;
     }
     const ulna_node *node = candidate->node;
-    rounder work = {.node = node, .layout = ulna_weights_layout_of(node)};
+    rounder work = {.node = node, .layout = ulna_weights_layout_of(node), .factors = factors};
     work.depth = work.layout.tap_count * work.layout.group_inputs;
     // Weights that may be tied are rounded without regard to any one reader's input.
     const bool may_be_tied = candidate->form != ULNA_FORM_PRODUCT && is_vocabulary(node);
@@ -331,8 +362,9 @@ ulna_status ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candid
     ulna_arena scratch = {.memory = quantizer->arena.memory};
     const ulna_status status = round_all(quantizer, &work, &scratch, error);
     ulna_arena_clear(&scratch);
-    ULNA_TRY(status);
-    share_with_equal(quantizer, work.result);
-    candidate->weights = work.result;
-    return ULNA_OK;
+    if (status == ULNA_OK) {
+        share_with_equal(quantizer, work.result);
+        *rounded = work.result;
+    }
+    return *rounded;
 }

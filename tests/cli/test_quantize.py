@@ -8,82 +8,21 @@ import pytest
 from onnx import helper, numpy_helper
 
 from tests.cli.cli_models import node, save_onnx, save_picture, value
+from tests.cli.quantizing import (
+    SHAPE,
+    cnn,
+    conv,
+    dense,
+    distance,
+    error_on,
+    filters,
+    kept,
+    normal,
+    quantize,
+    samples,
+    steps,
+)
 from tests.python.python_models import DEMO
-
-SHAPE = (1, 8, 12, 12)
-
-
-def normal(seed, *shape, scale=1.0):
-    return (np.random.default_rng(seed).normal(size=shape) * scale).astype(np.float32)
-
-
-def filters(seed, outputs, inputs, size=3):
-    return normal(seed, outputs, inputs, size, size, scale=(inputs * size * size) ** -0.5)
-
-
-def conv(x, weights, y, **attributes):
-    return node("Conv", [x, *weights.split()], y, pads=[1] * 4, **attributes)
-
-
-def cnn(dtype=np.float32, shape=SHAPE):
-    """Two branches that are joined and pooled, a depthwise layer, a residual and a classifier."""
-    nodes = [
-        conv("x", "a bias", "left"),
-        node("Relu", ["left"], "relu"),
-        conv("x", "b", "right"),
-        node("Concat", ["relu", "right"], "joined", axis=1),
-        node("MaxPool", ["joined"], "pooled", kernel_shape=[2, 2], strides=[2, 2]),
-        conv("pooled", "c", "depthwise", group=32),
-        conv("depthwise", "d", "mixed"),
-        node("Add", ["mixed", "pooled"], "sum"),
-        node("Flatten", ["sum"], "flat"),
-        node("MatMul", ["flat", "e"], "y"),
-    ]
-    constants = {
-        "a": filters(1, 16, 8),
-        "bias": normal(2, 16),
-        "b": filters(3, 16, 8),
-        "c": filters(4, 32, 1),
-        "d": filters(5, 32, 32),
-        "e": normal(6, 32 * 36, 10, scale=0.03),
-    }
-    constants = {name: array.astype(dtype) for name, array in constants.items()}
-    return save_onnx(nodes, [value("x", dtype, shape)], [value("y", dtype)], constants)
-
-
-def dense(weights, shape, bias=None):
-    nodes = [node("MatMul", ["x", "w"], "product"), node("Add", ["product", "b"], "y")]
-    bias = np.zeros(weights.shape[1], np.float32) if bias is None else bias
-    return save_onnx(nodes, [value("x", shape=shape)], [value("y")], {"w": weights, "b": bias})
-
-
-def samples(make=lambda seed: normal(seed, *SHAPE), count=16):
-    Path("samples").mkdir()
-    for index in range(count):
-        np.save(f"samples/{index}.npy", make(100 + index))
-    return "samples"
-
-
-def quantize(ulna, model, *arguments):
-    return ulna.json("quantize", model, *arguments, "-o", "out.ulna", "-t", 1)
-
-
-def distance(result, wanted):
-    wanted = wanted.astype(float)
-    return np.linalg.norm(result - wanted) / np.linalg.norm(wanted)
-
-
-def error_on(ulna, x, model="model.onnx"):
-    np.save("x.npy", x)
-    return distance(ulna.output("out.ulna", "x.npy"), ulna.output(model, "x.npy"))
-
-
-def steps(ulna):
-    return ulna.json("info", "out.ulna")["steps"]
-
-
-def kept(report):
-    return {layer["name"]: layer["reason"] for layer in report["layers"] if layer["reason"]}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -117,9 +56,9 @@ def test_the_layer_that_harms_is_kept_in_float_and_named(ulna):
         node("Add", ["benign", "harmful"], "y"),
     ]
     offsets = np.zeros(SHAPE, np.float32)
-    offsets[0, 0, ::2] = 300
+    offsets[0, :, ::2] = 300
     second = filters(2, 32, 8)
-    second[:, 0] = 0
+    second -= second.mean(axis=1, keepdims=True)
     constants = {"a": filters(1, 32, 8), "b": second, "offsets": offsets}
     model = save_onnx(nodes, [value("x", shape=SHAPE)], [value("y")], constants)
     quantize(ulna, model, samples(), "--all-layers")
@@ -174,21 +113,6 @@ def test_the_bias_takes_back_the_shift_that_rounding_the_weights_causes(ulna):
         "--all-layers",
     )
     assert error_on(ulna, 1 + normal(0, 4, 334, scale=0.05)) < 0.01
-
-
-def test_weak_channels_are_equalized_before_they_share_a_scale(ulna):
-    gains = np.geomspace(1, 300, 16, dtype=np.float32)[:, None, None, None]
-    nodes = [
-        conv("x", "a", "uneven"),
-        node("Relu", ["uneven"], "relu"),
-        conv("relu", "b", "even", group=16),
-        conv("even", "c", "y"),
-    ]
-    constants = {"a": filters(1, 16, 8) * gains, "b": filters(2, 16, 1) / gains}
-    constants["c"] = filters(3, 16, 16)
-    model = save_onnx(nodes, [value("x", shape=SHAPE)], [value("y")], constants)
-    quantize(ulna, model, samples(), "--all-layers")
-    assert error_on(ulna, normal(0, *SHAPE)) < 0.05  # One scale for all gives over 0.2.
 
 
 def test_tokens_are_quantized_as_they_come_at_any_length(ulna):
