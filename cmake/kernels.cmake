@@ -22,7 +22,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL wasm32)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Few of these lack AVX2, so here size counts for more than the last of the speed.
   ulna_kernel_set(portable VECTORS portable FLAGS "$<${ULNA_IS_RELEASE}:-Os>")
-  foreach(file attention fourier gemm_compressed plain_algebra reduction running_sum)
+  foreach(file attention binary fourier gemm_compressed plain_algebra reduction running_sum)
     set_source_files_properties(${ULNA_KERNELS}/generic/${file}.c PROPERTIES COMPILE_DEFINITIONS
       $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_portable>:ULNA_ROLLED_KERNELS>)
   endforeach()
@@ -37,7 +37,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(arm|aarch64)" AND CMAKE_SIZEOF_VOID_P EQUAL
 endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   ulna_kernel_set(avx2 VECTORS avx2 FEATURES AVX2 FMA F16C FLAGS -mavx2 -mfma -mf16c
-    FILES x86/gemm_q8_pairs.c)
+    FILES x86/gemm_q8_pairs.c x86/gemm_byte_pairs.c)
   ulna_kernel_set(avxvnni BASE avx2 FEATURES AVX_VNNI FLAGS -mavxvnni
     FILES x86/gemm_u8_i8.c x86/gemm_q8_vnni.c)
   # Tuned for no processor, GCC keeps a tile's spare addresses in vector registers.
@@ -58,8 +58,12 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     FLAGS -mavx512vbmi FILES x86/look_up_vbmi.c)
   ulna_kernel_set(avx512bf16 UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_BF16
     FLAGS -mavx512bf16 FILES x86/gemm_bf16.c)
+  # Nor do the shorter tiles of the kernels that only some models can use.
+  set_source_files_properties(${ULNA_KERNELS}/x86/gemm_byte_pairs.c ${ULNA_KERNELS}/x86/gemm_bf16.c
+    PROPERTIES COMPILE_DEFINITIONS ULNA_FEW_STORING_TILES)
   # These have many tiles, whose inner loops test at their ends already. GCC would copy the others' tests.
-  foreach(file generic/gemm_f32 generic/gemm_i16 generic/gemm_i16_i8 x86/gemm_u8_i8 x86/gemm_bf16)
+  foreach(file generic/gemm_f32 generic/gemm_i16 generic/gemm_i16_i8 x86/gemm_u8_i8 x86/gemm_byte_pairs
+      x86/gemm_bf16)
     set_source_files_properties(${ULNA_KERNELS}/${file}.c PROPERTIES COMPILE_OPTIONS
       $<$<C_COMPILER_ID:GNU>:--param=max-loop-header-insns=0>)
   endforeach()

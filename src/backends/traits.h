@@ -4,7 +4,19 @@
 
 #include "backends/backend.h"
 
-// Whether the CPU back end, under these options, has an instruction for dot products of int8.
-bool ulna_cpu_has_dot_products(const ulna_options *options);
+// The products of two uint8 with two int8 of no larger a sum always add up within int16.
+enum {
+    ULNA_MAX_PAIR = 128
+};
+
+// The quickest way to multiply int8.
+typedef enum ulna_byte_products {
+    ULNA_PRODUCTS_WIDENED,
+    ULNA_PRODUCTS_PAIRED, // If neighbouring weights keep within ULNA_MAX_PAIR.
+    ULNA_PRODUCTS_DOT,
+} ulna_byte_products;
+
+// That of the CPU back end, under these options.
+ulna_byte_products ulna_cpu_byte_products(const ulna_options *options);
 
 #endif

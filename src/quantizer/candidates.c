@@ -1,6 +1,5 @@
 // Which quantized form each node has, and how much time that would save. The times are estimates,
 // not measurements, so that the same samples always give the same file.
-#include "backends/traits.h"
 #include "ops/attention.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
@@ -29,8 +28,11 @@ typedef struct int8_costs {
     double other_output;
 } int8_costs;
 
-static const int8_costs WITH_DOT_PRODUCTS = {0.1, 0.25, -0.5, 0.7, 0};
-static const int8_costs WITH_INT16_PRODUCTS = {0.055, 0.9, 0.9, 0.9, 0.9}; // As measured on AVX2.
+static const int8_costs INT8_COSTS[] = {
+    [ULNA_PRODUCTS_WIDENED] = {0.055, 0.9, 0.9, 0.9, 0.9},
+    [ULNA_PRODUCTS_PAIRED] = {0.07, 0.4, 0.9, 0.9, 0.9},
+    [ULNA_PRODUCTS_DOT] = {0.1, 0.25, -0.5, 0.7, 0},
+};
 static const double FLOAT_MULTIPLY_COST = 0.13;
 static const double STEP_COST = 1000;
 static const double FUSED_QUANTIZING_COST = 0.5;
@@ -381,8 +383,7 @@ double ulna_estimate_float_time(const ulna_quantizer *quantizer) {
 }
 
 void ulna_estimate_savings(const ulna_quantizer *quantizer) {
-    const int8_costs *costs =
-        ulna_cpu_has_dot_products(quantizer->options) ? &WITH_DOT_PRODUCTS : &WITH_INT16_PRODUCTS;
+    const int8_costs *costs = &INT8_COSTS[quantizer->products];
     ULNA_FOR_EACH_CANDIDATE(candidate, quantizer) {
         if (candidate->form == ULNA_FORM_FLOAT) {
             continue;

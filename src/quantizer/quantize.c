@@ -143,6 +143,7 @@ static ulna_status quantize(ulna_quantizer *quantizer, const char *path,
 static ulna_status run(ulna_quantizer *quantizer, const char *path, const ulna_options *options,
                        ulna_quantize_report **out_report, ulna_error *error) {
     ULNA_TRY(ulna_options_copy(options, quantizer->arena.memory, &quantizer->options, error));
+    quantizer->products = ulna_cpu_byte_products(quantizer->options);
     const ulna_float_mode mode = ulna_float_mode_enter();
     const ulna_status status = quantize(quantizer, path, out_report, error);
     ulna_float_mode_leave(&mode);

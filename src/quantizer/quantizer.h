@@ -2,6 +2,7 @@
 #ifndef ULNA_QUANTIZER_QUANTIZER_H
 #define ULNA_QUANTIZER_QUANTIZER_H
 
+#include "backends/traits.h"
 #include "ops/conv.h"
 #include "ops/resize.h"
 #include "passes/match.h"
@@ -77,6 +78,7 @@ typedef struct ulna_quantizer {
     const ulna_model *source;
     ulna_quantize_settings settings;
     ulna_options *options;
+    ulna_byte_products products;
     ulna_arena arena;
 
     // The optimized float model. Its nodes' ids are their positions, so any copy has the same.

@@ -164,6 +164,7 @@ typedef struct rounder {
     ulna_conv_weights layout;
     int64_t depth;
     int64_t block;
+    int64_t paired_run; // Unless 0, runs of this many weights are pairs within ULNA_MAX_PAIR.
     ulna_rounded_weights *result;
     float *scales;
     const ulna_activation *input; // If its statistics are to be used; else NULL.
@@ -203,6 +204,27 @@ static float least_scale(const rounder *work, int64_t channel) {
                        FLT_MAX);
 }
 
+// The largest magnitude of a weight, or of a pair of them.
+static float largest_of(const rounder *work, const float *values, int64_t count) {
+    float largest = fabsf(extreme_of(values, count));
+    for (int64_t run = 0; work->paired_run && run < count; run += work->paired_run) {
+        for (int64_t i = run; i + 1 < run + work->paired_run; i += 2) {
+            largest = fmaxf(largest, fabsf(values[i] + values[i + 1]));
+        }
+    }
+    return largest;
+}
+
+// Making up for other weights may have taken a pair a level or two too far.
+static void limit_pairs(const rounder *work) {
+    for (int64_t run = 0; work->paired_run && run < work->depth; run += work->paired_run) {
+        for (float *pair = work->codes + run; pair + 1 < work->codes + run + work->paired_run;
+             pair += 2) {
+            pair[0] = clamp_to(pair[0] + pair[1], -ULNA_MAX_PAIR, ULNA_MAX_PAIR) - pair[1];
+        }
+    }
+}
+
 static void round_channel(const rounder *work, int64_t channel) {
     const bool is_int4 = work->result->type.dtype == ULNA_INT4;
     const float lowest = is_int4 ? -8 : -INT8_MAX;
@@ -211,9 +233,9 @@ static void round_channel(const rounder *work, int64_t channel) {
     for (int64_t start = 0; start < work->depth; start += work->block, scale++) {
         const int64_t count = ulna_min(work->block, work->depth - start);
         const float *values = work->row + start;
-        *scale =
-            is_int4 ? int4_scale(values, count)
-                    : fmaxf(fabsf(extreme_of(values, count)) / highest, least_scale(work, channel));
+        *scale = is_int4
+                     ? int4_scale(values, count)
+                     : fmaxf(largest_of(work, values, count) / highest, least_scale(work, channel));
         const float inverse = isnormal(*scale) ? 1 / *scale : 0;
         for (int64_t i = 0; i < count; i++) {
             work->codes[start + i] = round_small(clamp_to(values[i] * inverse, lowest, highest));
@@ -322,6 +344,7 @@ static ulna_status round_all(ulna_quantizer *quantizer, rounder *work, ulna_aren
             work->row[k] /= work->factors[k % work->layout.group_inputs];
         }
         round_channel(work, o);
+        limit_pairs(work);
         store_codes(work, o);
         work->result->shifts[o] = shift_of(work, o);
         work->result->is_shifted |= work->result->shifts[o] != 0;
@@ -354,6 +377,10 @@ const ulna_rounded_weights *ulna_round_weights(ulna_quantizer *quantizer, ulna_c
     const ulna_node *node = candidate->node;
     rounder work = {.node = node, .layout = ulna_weights_layout_of(node), .factors = factors};
     work.depth = work.layout.tap_count * work.layout.group_inputs;
+    if (quantizer->products == ULNA_PRODUCTS_PAIRED && candidate->form <= ULNA_FORM_DYNAMIC &&
+        work.layout.groups == 1) {
+        work.paired_run = work.layout.taps[ULNA_WIDTH] * work.layout.group_inputs;
+    }
     // Weights that may be tied are rounded without regard to any one reader's input.
     const bool may_be_tied = candidate->form != ULNA_FORM_PRODUCT && is_vocabulary(node);
     const ulna_activation *input = ulna_activation_of(quantizer, node->graph, node->inputs[0]);

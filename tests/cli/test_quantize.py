@@ -1,5 +1,6 @@
 """`ulna quantize`, judged by NumPy on inputs that it has not seen."""
 
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -218,6 +219,21 @@ def test_shallow_layers_are_not_worth_quantizing_without_dot_products(ulna):
     model = save_onnx(nodes, [value("t0", shape=shape)], [value("t8")], constants)
     report = quantize(ulna, model, samples(lambda seed: normal(seed, *shape)), "-O", "isa=portable")
     assert list(kept(report).values()) == ["it would not be faster"] * 8
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs AVX2")
+@pytest.mark.parametrize(("inputs", "size"), [(3, 3), (64, 1)])
+def test_weights_for_avx2_suit_its_products_of_bytes(ulna, inputs, size):
+    shape = (1, inputs, 12, 12)
+    constants = {"w": np.abs(filters(1, 32, inputs, size))}
+    model = save_onnx([conv("x", "w", "y")], [value("x", shape=shape)], [value("y")], constants)
+    folder = samples(lambda seed: normal(seed, *shape))
+    quantize(ulna, model, folder, "--all-layers", "-O", "isa=avx2")
+    assert "u8xi8 pairs" in ulna("info", "out.ulna", "-O", "isa=avx2").stdout
+    assert error_on(ulna, normal(0, *shape)) < 0.03
+    np.save("x.npy", np.full(shape, 100, np.float32))
+    wanted = ulna.output("out.ulna", "x.npy", "-b", "ref")
+    assert np.array_equal(ulna.output("out.ulna", "x.npy", "-O", "isa=avx2"), wanted)
 
 
 def test_a_model_with_several_inputs_takes_a_folder_for_each_sample(ulna):

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cpu/kernels/winograd.h"
+#include "backends/traits.h"
 #include "base/half.h"
 
 enum {
@@ -128,6 +129,10 @@ static void check_gemm(test_bed *bed, const ulna_gemm_kernel *kernel, int64_t ro
     gemm_case one = {kernel, rows, columns, .depth = gemm.segments * k_groups * layout->kr};
     one.input = make_operand(bed, one.rows * one.depth, layout->input, low, high);
     one.weights = make_operand(bed, columns * one.depth, layout->weights, low, high);
+    for (float *pair = one.weights;
+         kernel->needs_small_pairs && pair < one.weights + columns * one.depth; pair += 2) {
+        pair[0] = fminf(fmaxf(pair[0] + pair[1], -ULNA_MAX_PAIR), ULNA_MAX_PAIR) - pair[1];
+    }
     gemm.input = encode(bed, one.input, one.rows * one.depth, layout->input);
     pack_strips(bed, &one, &gemm);
     expect_sums(bed, &one, gemm, 0);

@@ -159,7 +159,11 @@ KERNEL_TEST(quantized_sums_and_products_follow_the_stated_formulas) {
         const float units = (float)(a[i] + 5) * 0.0125F + (float)(b[i] - 9) * 0.75F;
         assert_int_equal(y[i], ulna_round(units, settings.rounding));
     }
-    bed->kernels.binary->quantized[1][ULNA_BINARY_MUL](&map, &settings);
+    ulna_map_kernel *multiply = bed->kernels.binary->quantized[1][ULNA_BINARY_MUL];
+    if (!multiply) { // Kernels that are compiled for size multiply in float32.
+        return;
+    }
+    multiply(&map, &settings);
     for (int64_t i = 0; i < size; i++) {
         const float units = (float)((a[i] + 5) * (b[i] - 9)) * 0.0125F;
         assert_int_equal(y[i], ulna_round(units, settings.rounding));

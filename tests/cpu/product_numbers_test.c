@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/arithmetic.h"
+#include "base/half.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 
@@ -75,6 +76,20 @@ TEST(no_data_stays_within_the_window_of_a_convolution_to_one_channel) {
     check_holes(1);
 }
 
+TEST(a_wide_3x3_convolution_reads_bfloat16_weights_as_such) {
+    static uint16_t weights[MOST_OUTPUTS * 9 * INPUTS];
+    for (size_t i = 0; i < ULNA_COUNT_OF(weights); i++) {
+        weights[i] = ulna_bfloat_from_float(0.5F);
+    }
+    const ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 1};
+    ulna_tensor *x = INPUT(1, SIDE, SIDE, INPUTS);
+    ulna_tensor *filter = ulna_build_constant(stage_layer(), ULNA_TYPE(ULNA_BFLOAT16),
+                                              &ULNA_SHAPE(MOST_OUTPUTS, 3, 3, INPUTS), weights);
+    OPEN(ULNA_BUILD(stage_layer(), &ulna_op_conv, &attrs, NULL, x, filter));
+    const int64_t in_the_hole = (int64_t)(24 * (SIDE - 2) + 24) * MOST_OUTPUTS;
+    assert_true(fabs(run_with_holes(1)[in_the_hole] - 0.5 * 9 * INPUTS) < 0.01);
+}
+
 // The mode that flushes denormals in a product must not reach the caller's own arithmetic.
 TEST(denormal_weights_count_for_nothing_and_leave_the_caller_alone) {
     ulna_tensor *x = INPUT(1, 2);
@@ -125,6 +140,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STAGE_TEST(no_data_stays_out_of_the_rest_of_a_winograd_tile),
         STAGE_TEST(no_data_stays_within_the_window_of_a_convolution_to_one_channel),
+        STAGE_TEST(a_wide_3x3_convolution_reads_bfloat16_weights_as_such),
         STAGE_TEST(denormal_weights_count_for_nothing_and_leave_the_caller_alone),
         STAGE_TEST(a_16_bit_depthwise_layer_keeps_a_large_bias_on_the_portable_kernels),
         STAGE_TEST(a_narrowing_transposed_convolution_of_no_pixels_gives_its_bias),

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "backends/traits.h"
+
 int64_t trial_int(trial *t, int64_t low, int64_t high) {
     const uint64_t span = (uint64_t)(high - low);
     const size_t count = span > UINT8_MAX ? sizeof(uint32_t) : 1;
@@ -205,6 +207,17 @@ ulna_tensor *trial_operand(trial *t, const ulna_type *type, ulna_shape shape, tr
                : trial_input_in(t, type, shape, range);
 }
 
+// Some kernels need that. A few weights are left as they are, which those must notice.
+static void keep_pairs_small(trial *t, const ulna_tensor *weights) {
+    const int64_t count = (int64_t)ulna_tensor_count(weights);
+    for (int64_t i = 0; i < count; i++) {
+        int8_t *weight = (int8_t *)weights->data + i;
+        if (!trial_one_in(t, (int)count)) {
+            *weight = (int8_t)ulna_clip(*weight, -ULNA_MAX_PAIR / 2, ULNA_MAX_PAIR / 2);
+        }
+    }
+}
+
 ulna_tensor *trial_weights(trial *t, const ulna_type *type, bool is_hybrid, ulna_shape shape,
                            int channel_axis, int64_t depth) {
     const float largest = 1.7F / sqrtf((float)ulna_max(depth, 1));
@@ -230,7 +243,12 @@ ulna_tensor *trial_weights(trial *t, const ulna_type *type, bool is_hybrid, ulna
             (dtype == ULNA_UINT8 ? 128 : 0) + (is_offset ? (int32_t)trial_int(t, -12, 12) : 0);
     }
     *quantization = (ulna_quantization){count, channel_axis, 0, scales, zero_points};
-    return trial_constant(t, &(ulna_type){dtype, quantization}, shape, (trial_range){0});
+    ulna_tensor *weights =
+        trial_constant(t, &(ulna_type){dtype, quantization}, shape, (trial_range){0});
+    if (dtype == ULNA_INT8 && trial_one_in(t, 2)) {
+        keep_pairs_small(t, weights);
+    }
+    return weights;
 }
 
 ulna_tensor *trial_bias(trial *t, const ulna_tensor *x, const ulna_tensor *weights,

@@ -70,11 +70,16 @@ static ulna_status select_kernels(const ulna_options *options, ulna_kernels *out
     return ulna_kernels_select(cap && *cap ? cap : NULL, out_kernels, error);
 }
 
-bool ulna_cpu_has_dot_products(const ulna_options *options) {
+ulna_byte_products ulna_cpu_byte_products(const ulna_options *options) {
     ulna_kernels kernels;
-    return select_kernels(options, &kernels, NULL) == ULNA_OK &&
-           kernels.features &
-               (ULNA_FEATURE_AVX_VNNI | ULNA_FEATURE_AVX512_VNNI | ULNA_FEATURE_DOTPROD);
+    const uint32_t features =
+        select_kernels(options, &kernels, NULL) == ULNA_OK ? kernels.features : 0;
+    if (features & (ULNA_FEATURE_AVX_VNNI | ULNA_FEATURE_AVX512_VNNI | ULNA_FEATURE_DOTPROD)) {
+        return ULNA_PRODUCTS_DOT;
+    }
+    return features & ULNA_FEATURE_AVX2 && !(features & ULNA_FEATURE_AVX512BW)
+               ? ULNA_PRODUCTS_PAIRED
+               : ULNA_PRODUCTS_WIDENED;
 }
 
 static ulna_status open_cpu(const ulna_options *options, ulna_memory *memory, void **out_backend,

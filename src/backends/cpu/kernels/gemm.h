@@ -97,6 +97,8 @@ struct ulna_gemm_kernel {
     // Its vectors hold k-groups of one column, and `cost` is for one of those. A strip is then its
     // columns one after another, and a GEMM cannot accumulate.
     bool runs_along_depth;
+    // Weights 2k and 2k + 1 of a segment must add up to no more than ULNA_MAX_PAIR in magnitude.
+    bool needs_small_pairs;
     void (*run)(const ulna_gemm *gemm);
     void (*gemv)(const ulna_gemm *gemm); // Optional: quicker for a row or two of one segment.
     int scratch_bytes;                   // What `run` needs for each k-group of a row.

@@ -9,7 +9,7 @@ enum {
     // The sum of this many products of 8-bit operands, and a bias below 256, is exact in float32.
     MAX_DEPTHWISE_TAPS = 256,
     WINOGRAD_SUM_LIMIT = 1 << 25, // Below this, its integer output transform is exact.
-    // With this many channels in and out, Winograd saves more than 16-bit arithmetic would.
+    // With this many channels in and out, Winograd saves more than narrower arithmetic would.
     WINOGRAD_CHANNELS = 32,
     DEEP_MATRIX = 256,
     LARGEST_HALF = 65504,
@@ -169,6 +169,11 @@ static bool has_winograd_window(const ulna_operands *operands) {
            operands->taps[ULNA_WIDTH] == 3;
 }
 
+static bool is_for_winograd(const ulna_operands *operands) {
+    return has_winograd_window(operands) &&
+           ulna_min(operands->group_inputs, operands->group_outputs) >= WINOGRAD_CHANNELS;
+}
+
 // Whether the option fp16 lets the weights be kept as `dtype`: they must not overflow it.
 static bool may_round_weights(const needs *product, ulna_dtype dtype) {
     const ulna_operands *operands = product->operands;
@@ -220,10 +225,28 @@ static bool takes_floats(const needs *product, const ulna_gemm_kernel *kernel) {
                product->short_floats & ulna_short_float_property(layout->weights) ||
                (layout->weights == ULNA_FLOAT16 && may_round_weights(product, layout->weights));
     }
-    const bool is_for_winograd =
-        has_winograd_window(operands) &&
-        ulna_min(operands->group_inputs, operands->group_outputs) >= WINOGRAD_CHANNELS;
-    return !is_for_winograd && may_round_weights(product, layout->weights);
+    return !is_for_winograd(operands) && may_round_weights(product, layout->weights);
+}
+
+static bool has_winograd_sums(const needs *product) {
+    const ulna_operands *operands = product->operands;
+    return ulna_type_is_q8(&operands->input->type) && operands->output->type.quantization &&
+           operands->group_inputs % 2 == 0 && !product->has_wide_sums &&
+           (operands->properties ? *operands->properties & ULNA_HAS_SMALL_SUMS
+                                 : ulna_sums_stay_below(operands, WINOGRAD_SUM_LIMIT));
+}
+
+static bool takes_pairs(const needs *product) {
+    const ulna_operands *operands = product->operands;
+    if (!product->may_compress || product->has_zero_points || operands->sets != 1 ||
+        ulna_dtype_bits(operands->weights->type.dtype) != 8) {
+        return false;
+    }
+    return operands->properties ? *operands->properties & ULNA_HAS_SMALL_PAIRS
+                                : ulna_has_small_pairs(operands) &&
+                                      !(has_winograd_window(operands) &&
+                                        operands->group_inputs >= WINOGRAD_CHANNELS / 2 &&
+                                        has_winograd_sums(product));
 }
 
 // Sums in parts need the operands without the zero points that a kernel on bytes takes off after.
@@ -231,6 +254,9 @@ static bool takes_integers(const needs *product, const ulna_gemm_kernel *kernel)
     if (product->has_wide_sums &&
         (ulna_dtype_bits(kernel->layout.input) == 8 || kernel->runs_along_depth)) {
         return false;
+    }
+    if (kernel->needs_small_pairs) {
+        return takes_pairs(product);
     }
     if (!product->has_zero_points || kernel->layout.weights == ULNA_INT16) {
         return true;
@@ -302,13 +328,9 @@ static bool suits_winograd(const needs *product, const ulna_gemm_kernel *kernel)
         return false;
     }
     if (layout->input == ULNA_FLOAT32) {
-        return product->input != ULNA_BFLOAT16;
+        return product->input != ULNA_BFLOAT16 && layout->weights != ULNA_BFLOAT16;
     }
-    return layout->input == ULNA_INT16 && ulna_type_is_q8(&operands->input->type) &&
-           operands->output->type.quantization && operands->group_inputs % 2 == 0 &&
-           !product->has_wide_sums &&
-           (operands->properties ? *operands->properties & ULNA_HAS_SMALL_SUMS
-                                 : ulna_sums_stay_below(operands, WINOGRAD_SUM_LIMIT));
+    return layout->input == ULNA_INT16 && has_winograd_sums(product);
 }
 
 // A part is summed in int32 from the input as the kernel has it, which is never beyond int16.

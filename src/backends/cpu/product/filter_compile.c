@@ -10,7 +10,7 @@
 // Files of another release are never trusted, but within one this must change when packing or the
 // choice of kernel does.
 enum {
-    PACKING_REVISION = 6
+    PACKING_REVISION = 7
 };
 
 enum {
@@ -160,9 +160,11 @@ ulna_status ulna_filter_compile(const ulna_cpu *cpu, const ulna_operands *operan
     ULNA_TRY(pack(cpu, operands, context, out_filter, error));
     packing.bytes = out_filter->data;
     packing.size = (size_t)(operands->sets * out_filter->set_bytes);
-    packing.properties = ulna_find_short_floats(cpu, operands, INT64_MAX) |
-                         (out_filter->suits_winograd ? ULNA_HAS_SMALL_SUMS : 0) |
-                         (out_filter->layout->weights == ULNA_FLOAT16 ? ULNA_HAS_SMALL_WEIGHTS : 0);
+    packing.properties =
+        ulna_find_short_floats(cpu, operands, INT64_MAX) |
+        (out_filter->suits_winograd ? ULNA_HAS_SMALL_SUMS : 0) |
+        (out_filter->gemm && out_filter->gemm->needs_small_pairs ? ULNA_HAS_SMALL_PAIRS : 0) |
+        (out_filter->layout->weights == ULNA_FLOAT16 ? ULNA_HAS_SMALL_WEIGHTS : 0);
     return context->packer->keep(context->packer, &packing, error);
 }
 

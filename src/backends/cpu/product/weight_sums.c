@@ -1,5 +1,6 @@
 #include "backends/cpu/product/weight_sums.h"
 
+#include "backends/traits.h"
 #include "base/arithmetic.h"
 
 bool ulna_sums_stay_below(const ulna_operands *operands, int64_t limit) {
@@ -26,4 +27,48 @@ bool ulna_sums_stay_below(const ulna_operands *operands, int64_t limit) {
             (above + below) * sums.magnitude + llabs((above - below) * sums.sum) < 2 * limit;
     }
     return are_small;
+}
+
+static bool is_large_pair(uint8_t first, uint8_t second, uint8_t flip) {
+    return (uint16_t)((first ^ flip) + (second ^ flip) - (256 - ULNA_MAX_PAIR)) > 2 * ULNA_MAX_PAIR;
+}
+
+// One tap's weights, of which a dense run goes in blocks that vectorize.
+static bool has_large_pair(const uint8_t *weights, int64_t count, int64_t stride, uint8_t flip) {
+    enum {
+        BLOCK = 32
+    };
+    uint8_t found = 0;
+    int64_t i = 0;
+    for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
+        for (int j = 0; j < BLOCK; j += 2) {
+            found |= is_large_pair(weights[i + j], weights[i + j + 1], flip);
+        }
+    }
+    for (; i + 1 < count; i += 2) {
+        found |= is_large_pair(weights[i * stride], weights[(i + 1) * stride], flip);
+    }
+    return found;
+}
+
+bool ulna_has_small_pairs(const ulna_operands *operands) {
+    const uint8_t flip = ulna_sign_flip(operands->weights->type.dtype);
+    const int64_t inputs = operands->group_inputs;
+    const int64_t stride = operands->input_stride;
+    const int64_t segment_taps = ulna_operands_segment_taps(operands);
+    for (int64_t c = 0; c < operands->groups * operands->group_outputs; c++) {
+        const uint8_t *column =
+            (const uint8_t *)operands->weights->data + ulna_operands_column(operands, c);
+        const uint8_t *last = NULL; // Of the tap before.
+        for (int64_t tap = 0; tap < ulna_operands_tap_count(operands); tap++) {
+            const uint8_t *weights = column + ulna_operands_tap(operands, tap);
+            const int64_t left_over = tap % segment_taps * inputs % 2;
+            if ((left_over && is_large_pair(*last, *weights, flip)) ||
+                has_large_pair(weights + left_over * stride, inputs - left_over, stride, flip)) {
+                return false;
+            }
+            last = weights + (inputs - 1) * stride;
+        }
+    }
+    return true;
 }

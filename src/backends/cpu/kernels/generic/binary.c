@@ -195,11 +195,14 @@ DEFINE_KIND(MUL, INT16)
 
 ULNA_FILL(binary) {
 #define LIST_KIND(kind, dtype) [ULNA_BINARY_##kind] = map_##kind##_##dtype,
+#define LIST_QUANTIZED(kind, dtype)                                                                \
+    [ULNA_BINARY_##kind] =                                                                         \
+        IS_COMPACT && ULNA_BINARY_##kind != ULNA_BINARY_ADD ? NULL : map_##kind##_##dtype,
     static const ulna_binary_kernels binary = {
         .floats = {EACH_FLOAT_KIND(LIST_KIND, FLOAT32)},
-        .quantized = {{EACH_BYTE_KIND(LIST_KIND, UINT8)},
-                      {EACH_BYTE_KIND(LIST_KIND, INT8)},
-                      {LIST_KIND(ADD, INT16) LIST_KIND(MUL, INT16)}},
+        .quantized = {{EACH_BYTE_KIND(LIST_QUANTIZED, UINT8)},
+                      {EACH_BYTE_KIND(LIST_QUANTIZED, INT8)},
+                      {LIST_QUANTIZED(ADD, INT16) LIST_QUANTIZED(MUL, INT16)}},
     };
     kernels->binary = &binary;
 }

@@ -222,9 +222,11 @@ ULNA_INLINE int panel_vectors(int64_t rows, int64_t vectors_left) {
     return tile_vectors(vectors_left);
 }
 
-// Rows are shared evenly between tiles, so that none is left with too few to be efficient.
+// Rows are shared evenly between tiles, so that none is left with too few to be efficient, unless
+// only the tallest are.
 ULNA_INLINE void run_panels(const ulna_gemm *gemm, const tile_table tiles) {
     const int64_t strips = ulna_divide_up(gemm->columns, LANES);
+    const bool fills = FILLS_TILES || FEW_STORING_TILES;
     int planned_vectors = 0;
     int64_t count = 0;
     int64_t rows = 0;
@@ -235,12 +237,12 @@ ULNA_INLINE void run_panels(const ulna_gemm *gemm, const tile_table tiles) {
         if (vectors != planned_vectors) {
             planned_vectors = vectors;
             count = ulna_divide_up(gemm->rows, most_rows(vectors));
-            rows = FILLS_TILES ? ulna_min(gemm->rows, most_rows(vectors))
-                               : ulna_divide_up(gemm->rows, count);
+            rows = fills ? ulna_min(gemm->rows, most_rows(vectors))
+                         : ulna_divide_up(gemm->rows, count);
         }
         const uint32_t panel_group_bytes = vectors * WEIGHT_GROUP_BYTES;
         tile_run run = {
-            .end_row = (FILLS_TILES ? gemm->rows / rows : gemm->rows - count * (rows - 1)) * rows,
+            .end_row = (fills ? gemm->rows / rows : gemm->rows - count * (rows - 1)) * rows,
             .column = strip * LANES,
             .ahead = (uintptr_t)gemm->weights + (strip + vectors) * gemm->strip_stride_bytes,
             .ahead_bytes = panel_group_bytes / (uint32_t)ulna_min(count, 64),
