@@ -153,7 +153,7 @@ class Session:
         self._model = model
         # The sessions that share this one's variables also share its lock.
         self._turns = Turns()
-        self._sharers = weakref.WeakSet([self])
+        self._sharers: weakref.WeakSet[Session] | None = None
         self.inputs, self.outputs = (
             tuple(map(describe, side)) for side in _native.compiled_interface(compiled)
         )
@@ -285,6 +285,7 @@ class Session:
             session = self._model.open()
         with self._turn():
             _native.session_share_state(session._handle, self._handle)
+            self._sharers = self._sharers or weakref.WeakSet([self])
             session._turns, session._sharers = self._turns, self._sharers
             self._sharers.add(session)
         return session
@@ -302,7 +303,7 @@ class Session:
 
     def _recover_from_fork(self, needs_state: bool = True) -> None:
         """Replaces the library's sessions, which a thread of the parent left in mid-run."""
-        sessions = list(self._sharers)
+        sessions = list(self._sharers or [self])
         has_ties = any(session._tied_inputs for session in sessions)
         if needs_state and (has_ties or _native.model_variable_count(self._model.handle)):
             raise RunError(

@@ -32,6 +32,9 @@ enum {
     MAX_PREFAULTED_FILE_BYTES = 1 << 20,
 };
 
+// A huge page's worth of small ones comes in well under this.
+static const double SLOW_HUGE_PAGE_SECONDS = 0.0025;
+
 const int ULNA_THREAD_LIMIT = INT_MAX;
 
 #if UINTPTR_MAX > UINT32_MAX
@@ -188,6 +191,7 @@ void *ulna_pages_allocate(size_t bytes, size_t alignment) {
         return NULL;
     }
     advise(block, huge_bytes, MADV_HUGEPAGE);
+    ulna_pages_prefault(block, MIN_PREFAULTED_BYTES); // Its header is about to be written.
     return block;
 }
 
@@ -196,9 +200,25 @@ void ulna_pages_free(void *block, size_t bytes) {
     free(block);
 }
 
+// A virtual machine may give its idle huge pages back to its host, and one of those then comes five
+// times as slowly as small pages. After meeting one, this takes small pages for a while, which the
+// kernel joins later.
 void ulna_pages_prefault(void *start, size_t bytes) {
-    if (bytes >= MIN_PREFAULTED_BYTES) {
-        advise(start, bytes, MADV_POPULATE_WRITE);
+    static _Atomic double slow_until;
+    for (size_t done = 0; bytes >= MIN_PREFAULTED_BYTES && done < bytes; done += HUGE_PAGE_BYTES) {
+        char *part = (char *)start + done;
+        const size_t part_bytes = bytes - done < HUGE_PAGE_BYTES ? bytes - done : HUGE_PAGE_BYTES;
+        const double began = ulna_clock_seconds();
+        if (began < slow_until) {
+            advise(part, part_bytes, MADV_NOHUGEPAGE);
+            advise(part, part_bytes, MADV_POPULATE_WRITE);
+            advise(part, part_bytes, MADV_HUGEPAGE);
+        } else {
+            advise(part, part_bytes, MADV_POPULATE_WRITE);
+            if (ulna_clock_seconds() - began > SLOW_HUGE_PAGE_SECONDS) {
+                slow_until = began + 1;
+            }
+        }
     }
 }
 

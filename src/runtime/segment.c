@@ -89,8 +89,10 @@ static ulna_status reserve_arenas(ulna_session *session, const ulna_plan *plan, 
     if (!host->buffer || plan->host_bytes > host->capacity_bytes) {
         session->arena_moves++;
         ULNA_TRY(ulna_value_reserve(host, plan->host_bytes, session->memory, error));
-        // Much of the scratch memory is only there to keep threads apart.
-        ulna_memory_prefault(session->memory, host->buffer, plan->scratch_offset_bytes);
+        // With several threads, much of the scratch memory is only there to keep them apart.
+        ulna_memory_prefault(session->memory, host->buffer,
+                             ulna_pool_threads(&session->pool) > 1 ? plan->scratch_offset_bytes
+                                                                   : plan->host_bytes);
     }
     if (plan->device_bytes > session->device_arena.capacity_bytes) {
         session->arena_moves++;

@@ -108,14 +108,14 @@ static char *take_room(const ulna_filter *filter, const ulna_operands *operands,
     ulna_arena *arena = context->arena;
     const size_t bytes = (size_t)(operands->sets * filter->set_bytes);
     const size_t slab_bytes = context->expected_bytes;
-    if (slab_bytes >= MIN_SLAB_BYTES && bytes < slab_bytes &&
-        arena->left_bytes < bytes + ULNA_ALIGNMENT &&
-        ulna_arena_reserve(arena, bytes, slab_bytes, NULL) == ULNA_OK &&
-        slab_bytes <= MAX_CACHED_SLAB_BYTES) {
+    const bool has_slab = slab_bytes >= MIN_SLAB_BYTES && bytes < slab_bytes;
+    const bool is_slab_small = has_slab && slab_bytes <= MAX_CACHED_SLAB_BYTES;
+    if (has_slab && arena->left_bytes < bytes + ULNA_ALIGNMENT &&
+        ulna_arena_reserve(arena, bytes, slab_bytes, NULL) == ULNA_OK && is_slab_small) {
         prefault(context, arena->next, (int64_t)arena->left_bytes);
     }
     char *room = ulna_arena_take(arena, operands->sets, filter->set_bytes, error);
-    if (room && bytes >= MIN_PREFAULTED_BYTES) {
+    if (room && bytes >= MIN_PREFAULTED_BYTES && !is_slab_small) {
         prefault(context, room, (int64_t)bytes);
     }
     // Packing skips some padding, which must not take stale memory into a file.
