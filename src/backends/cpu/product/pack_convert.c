@@ -131,6 +131,18 @@ static void gather_byte_columns(const pack_job *job, const strip_source *source,
     }
 }
 
+// The weights that the next strip has in this column's place, if they lie together.
+static void prefetch_next_row(const pack_job *job, int64_t first_weight) {
+    const int64_t stride_bytes = job->operands->output_stride * job->source_bytes;
+    const uintptr_t next = (uintptr_t)job->operands->weights->data +
+                           first_weight * job->source_bytes +
+                           job->cpu->kernels.lanes * stride_bytes;
+    for (int64_t at = 0; at < ulna_min(stride_bytes, row_bytes(job->filter));
+         at += ULNA_LINE_BYTES) {
+        ulna_prefetch(next + at);
+    }
+}
+
 void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char *out_rows) {
     const ulna_operands *operands = job->operands;
     if (job->convert && weight_bytes(job->filter) == 1 && operands->output_stride == 1 &&
@@ -142,6 +154,7 @@ void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char
         const int64_t column = source->first_channel + c;
         const int64_t offset = ulna_operands_column(operands, column) -
                                ulna_operands_column(operands, source->first_channel);
+        prefetch_next_row(job, source->first_weight + offset);
         (groups_lines(job->filter) ? gather_line_groups : gather_row)(
             job, ulna_operands_channel(operands, column), source->first_weight + offset,
             out_rows + c * row_bytes(job->filter));
