@@ -60,11 +60,28 @@ static bool transposes_weights_for_matmul(const ulna_node *node) {
            ulna_is_fixed(node->inputs[0]);
 }
 
+// A product can dequantize its own 16-bit results, which is quicker than storing them. That is lost
+// for nothing, unless they are moved on to something that may become quantized.
+static bool is_better_left(const ulna_tensor *source, const ulna_node *node) {
+    if (ulna_dtype_bits(source->type.dtype) != 16 || !source->producer ||
+        !ulna_is_product(source->producer)) {
+        return false;
+    }
+    const ulna_node *reader = node;
+    while (reader && reader->output_count == 1 && (rearranges(reader) || selects(reader))) {
+        node = reader;
+        reader = ulna_value_reader(node->outputs[0]);
+    }
+    return reader ? reader->op != &ulna_op_convert && !ulna_is_product(reader) &&
+                        reader->output_count == 1 && !picks_integer_maxima(reader)
+                  : ulna_tensor_is_graph_output(node->outputs[0]);
+}
+
 static bool sink_dequantize(ulna_rewriter *rewriter, ulna_node *node) {
     const bool commutes = rearranges(node) || selects(node) || picks_integer_maxima(node);
     ulna_tensor *source = commutes ? match_unwrapped(node) : NULL;
     ulna_clone clone;
-    if (!source || transposes_weights_for_matmul(node) ||
+    if (!source || transposes_weights_for_matmul(node) || is_better_left(source, node) ||
         !ulna_type_equal(&node->inputs[0]->type, &node->outputs[0]->type) ||
         !ulna_clone_begin(rewriter, node, &clone)) {
         return false;

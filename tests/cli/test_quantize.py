@@ -236,6 +236,13 @@ def test_weights_for_avx2_suit_its_products_of_bytes(ulna, inputs, size):
     assert np.array_equal(ulna.output("out.ulna", "x.npy", "-O", "isa=avx2"), wanted)
 
 
+def test_a_product_dequantizes_its_own_results_before_they_are_moved(ulna):
+    nodes = [conv("x", "w", "deep"), node("DepthToSpace", ["deep"], "y", blocksize=2)]
+    model = save_onnx(nodes, [value("x", shape=SHAPE)], [value("y")], {"w": filters(1, 16, 8, 1)})
+    quantize(ulna, model, samples(), "--all-layers")
+    assert sum(step["kernel"].startswith("convert") for step in steps(ulna)) == 1
+
+
 def test_a_model_with_several_inputs_takes_a_folder_for_each_sample(ulna):
     nodes = [conv("x", "w", "product"), node("Mul", ["product", "gain"], "y")]
     inputs = [value("x", shape=SHAPE), value("gain", shape=[1])]

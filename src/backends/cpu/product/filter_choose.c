@@ -153,10 +153,12 @@ static const ulna_depthwise_kernel *find_depthwise(const needs *product) {
         return product->has_wide_sums ? NULL : kernels->int32_depthwise;
     }
     const ulna_depthwise_kernel *dot = kernels->int8_depthwise;
-    const bool suits_dot = dot &&
+    // It cannot fold pixels, but is still the quicker with half its lanes empty.
+    const bool fills_lanes =
+        fold_of(operands, kernels->lanes) == 1 || 2 * operands->groups >= kernels->lanes;
+    const bool suits_dot = dot && fills_lanes &&
                            dot->suits(operands->groups, operands->taps[ULNA_HEIGHT],
                                       operands->taps[ULNA_WIDTH], operands->taps_touch) &&
-                           fold_of(operands, kernels->lanes) == 1 &&
                            operands->taps[ULNA_DEPTH] == 1 &&
                            !ulna_operands_need_spreading(operands) && !product->has_wide_sums &&
                            largest_offset(operands->weights) <= (dot->takes_offsets ? INT8_MAX : 0);
@@ -350,7 +352,8 @@ ulna_filter ulna_filter_choose(const ulna_cpu *cpu, const ulna_operands *operand
     if (depthwise && (!ulna_operands_need_spreading(operands) ||
                       depthwise_cycles(&product, depthwise) < gemm_cycles(&product, gemm))) {
         filter.depthwise = depthwise;
-        filter.fold = fold_of(operands, cpu->kernels.lanes);
+        filter.fold =
+            depthwise == cpu->kernels.int8_depthwise ? 1 : fold_of(operands, cpu->kernels.lanes);
         filter.layout = &filter.depthwise->layout;
         filter.rounds_floats = is_dynamic;
     } else {
