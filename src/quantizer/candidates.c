@@ -181,7 +181,7 @@ static void classify(ulna_candidate *candidate, ulna_quantize_scheme scheme, boo
     const bool is_static = scheme == ULNA_QUANTIZE_INT8;
     candidate->form = ULNA_FORM_FLOAT;
     if (scheme == ULNA_QUANTIZE_WEIGHTS_FLOAT16 || node->input_count == 0 ||
-        !is_quantizable(node->inputs[0])) {
+        node->output_count == 0 || !is_quantizable(node->inputs[0])) {
         return;
     }
     if (weights && is_static && node->op != &ulna_op_gather) {

@@ -160,8 +160,8 @@ static bool keeps_channels(const ulna_node *node) {
 // False if it cannot follow the channels, some of which it may have joined.
 static bool join_through(const tracer *work, const ulna_node *node) {
     const ulna_op *op = node->op;
-    if (node->input_count == 0 || !ulna_scalable_channels(node->inputs[0]) ||
-        !ulna_scalable_channels(node->outputs[0])) {
+    if (node->input_count == 0 || node->output_count == 0 ||
+        !ulna_scalable_channels(node->inputs[0]) || !ulna_scalable_channels(node->outputs[0])) {
         return false;
     }
     if (op == &ulna_op_concat) {

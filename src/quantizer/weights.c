@@ -377,14 +377,14 @@ const ulna_rounded_weights *ulna_round_weights(ulna_quantizer *quantizer, ulna_c
     const ulna_node *node = candidate->node;
     rounder work = {.node = node, .layout = ulna_weights_layout_of(node), .factors = factors};
     work.depth = work.layout.tap_count * work.layout.group_inputs;
-    if (quantizer->products == ULNA_PRODUCTS_PAIRED && candidate->form <= ULNA_FORM_DYNAMIC &&
-        work.layout.groups == 1) {
-        work.paired_run = work.layout.taps[ULNA_WIDTH] * work.layout.group_inputs;
-    }
     // Weights that may be tied are rounded without regard to any one reader's input.
     const bool may_be_tied = candidate->form != ULNA_FORM_PRODUCT && is_vocabulary(node);
     const ulna_activation *input = ulna_activation_of(quantizer, node->graph, node->inputs[0]);
     work.input = input->histogram.counts && !may_be_tied ? input : NULL;
+    if (quantizer->products == ULNA_PRODUCTS_PAIRED && candidate->form <= ULNA_FORM_DYNAMIC &&
+        work.layout.groups == 1 && !may_be_tied) {
+        work.paired_run = work.layout.taps[ULNA_WIDTH] * work.layout.group_inputs;
+    }
 
     ulna_arena scratch = {.memory = quantizer->arena.memory};
     const ulna_status status = round_all(quantizer, &work, &scratch, error);

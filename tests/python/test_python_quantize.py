@@ -51,6 +51,21 @@ def test_one_rare_sample_counts_wherever_it_is(place, tmp_path):
         ulna.quantize(tmp_path / "float.ulna", samples, tmp_path / "out.ulna", max_error=0.05)
 
 
+def test_a_model_with_variables_keeps_its_state(tmp_path):
+    network = ulna.Network()
+    sums = network.add("fully_connected", network.input("x", [16, 128]), network.constant(WEIGHTS))
+    variable = network.variable(np.zeros((16, WEIGHTS.shape[1]), np.float32))
+    total = network.add("add", network.add("read_variable", variable=variable), sums)
+    network.add_many("write_variable", total, variable=variable)
+    network.output("y", total)
+    network.compile().save(tmp_path / "float.ulna")
+    ulna.quantize(tmp_path / "float.ulna", map(rows, range(12)), tmp_path / "out.ulna")
+    session = ulna.load(tmp_path / "out.ulna")
+    session.run(rows(20))
+    wanted = (rows(20) + rows(21)) @ WEIGHTS
+    assert np.linalg.norm(session.run(rows(21))[0] - wanted) < 0.05 * np.linalg.norm(wanted)
+
+
 def test_weights_alone_need_no_samples(model, tmp_path):
     report = ulna.quantize(model, output=tmp_path / "out.ulna", weights="int4")
     assert report.bytes_after == WEIGHTS.size * 5 / 8
