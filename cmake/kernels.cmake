@@ -59,7 +59,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     FLAGS -mavx512vbmi FILES x86/look_up_vbmi.c)
   ulna_kernel_set(avx512bf16 UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_BF16
     FLAGS -mavx512bf16 FILES x86/gemm_bf16.c)
-  # Nor do the shorter tiles of the kernels that only some models can use.
+  # Only some models can use these, so only their tallest tiles store their own results.
   set_source_files_properties(${ULNA_KERNELS}/x86/gemm_byte_pairs.c ${ULNA_KERNELS}/x86/gemm_bf16.c
     PROPERTIES COMPILE_DEFINITIONS ULNA_FEW_STORING_TILES)
   # These have many tiles, whose inner loops test at their ends already. GCC would copy the others' tests.

@@ -173,20 +173,24 @@ static bool join_through(const tracer *work, const ulna_node *node) {
     for (int i = 1; i < node->input_count; i++) {
         fix(work, node->inputs[i]);
     }
-    return op == &ulna_op_split
-               ? join_parts(work, node, node->outputs, node->output_count, node->inputs[0])
-           : op == &ulna_op_slice ? join_slice(work, node)
-           : op == &ulna_op_pad   ? join_pad(work, node)
-           : op == &ulna_op_channel_shuffle
-               ? join_shuffle(work, node)
-               : keeps_channels(node) && join_alike(work, node->inputs[0], node->outputs[0]);
+    if (op == &ulna_op_split) {
+        return join_parts(work, node, node->outputs, node->output_count, node->inputs[0]);
+    }
+    if (op == &ulna_op_slice) {
+        return join_slice(work, node);
+    }
+    if (op == &ulna_op_pad) {
+        return join_pad(work, node);
+    }
+    if (op == &ulna_op_channel_shuffle) {
+        return join_shuffle(work, node);
+    }
+    return keeps_channels(node) && join_alike(work, node->inputs[0], node->outputs[0]);
 }
 
 static void trace_node(const tracer *work, const ulna_node *node) {
-    const ulna_form form = ulna_candidate_of(work->quantizer, node)->form;
-    // Rounding a scaled weight to 16 bits would change the float model.
     const bool takes_factors =
-        form == ULNA_FORM_PRODUCT ? ulna_is_float32(node->inputs[1]) : join_through(work, node);
+        ulna_absorbs_factors(work->quantizer, node) || join_through(work, node);
     const bool reads_values = !(node->op->flags & ULNA_OP_READS_SHAPE);
     for (int i = 0; !takes_factors && reads_values && i < node->input_count; i++) {
         fix(work, node->inputs[i]);

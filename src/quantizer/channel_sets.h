@@ -10,6 +10,13 @@ enum {
     ULNA_FIXED_CHANNELS = 0 // The set of those that cannot have a factor.
 };
 
+// Whether the node, which may be NULL, is a product whose weights can absorb factors. Rounding a
+// scaled weight to 16 bits would change the float model.
+static inline bool ulna_absorbs_factors(const ulna_quantizer *quantizer, const ulna_node *node) {
+    const ulna_candidate *candidate = ulna_candidate_of(quantizer, node);
+    return candidate && candidate->form == ULNA_FORM_PRODUCT && ulna_is_float32(node->inputs[1]);
+}
+
 // The channels of all tensors are numbered from 1, and a set has the lowest of its numbers.
 typedef struct ulna_channel_sets {
     int64_t count;

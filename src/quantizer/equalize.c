@@ -35,21 +35,16 @@ static ulna_activation *activation_of(const equalizer *work, const ulna_tensor *
     return ulna_activation_of(work->quantizer, work->graph, tensor);
 }
 
-static bool is_product(const equalizer *work, const ulna_node *node) {
-    const ulna_candidate *candidate = ulna_candidate_of(work->quantizer, node);
-    return candidate && candidate->form == ULNA_FORM_PRODUCT && ulna_is_float32(node->inputs[1]);
-}
-
 // ---- Centres ------------------------------------------------------------------------------------
 
 // Padding is zero whatever the centre, so no reader may have any.
 static bool can_be_centred(const equalizer *work, const ulna_tensor *tensor) {
-    bool can = is_product(work, tensor->producer) && !ulna_active_clamp(tensor->producer) &&
-               activation_of(work, tensor)->channel_peaks;
+    bool can = ulna_absorbs_factors(work->quantizer, tensor->producer) &&
+               !ulna_active_clamp(tensor->producer) && activation_of(work, tensor)->channel_peaks;
     for (const ulna_use *use = tensor->uses; use && can; use = use->next) {
         const ulna_node *reader = use->node;
         can = !ulna_reads_values(use) ||
-              (is_product(work, reader) &&
+              (ulna_absorbs_factors(work->quantizer, reader) &&
                (reader->op == &ulna_op_matmul ||
                 (reader->op == &ulna_op_conv && ulna_has_bare_unit_window(reader))));
     }
@@ -175,7 +170,8 @@ static ulna_status choose_balances(equalizer *work, ulna_error *error) {
         if (ulna_candidate_of(work->quantizer, node)->form == ULNA_FORM_MOVEMENT) {
             ulna_join_moved_tensors(work->quantizer, node);
         }
-        ULNA_TRY(is_product(work, node) ? add_reader(work, node, error) : ULNA_OK);
+        ULNA_TRY(ulna_absorbs_factors(work->quantizer, node) ? add_reader(work, node, error)
+                                                             : ULNA_OK);
     }
     for (int32_t t = 0; t < graph->tensor_count; t++) {
         if (can_be_centred(work, graph->tensors[t])) {
@@ -197,7 +193,8 @@ static ulna_status equalize_graph(equalizer work, ulna_error *error) {
     ULNA_TRY(ulna_find_channel_sets(work.quantizer, work.graph, work.scratch, &work.sets, error));
     ULNA_TRY(choose_balances(&work, error));
     ULNA_FOR_EACH_NODE (node, work.graph) {
-        ULNA_TRY(is_product(&work, node) ? rescale_product(&work, node, error) : ULNA_OK);
+        ULNA_TRY(ulna_absorbs_factors(work.quantizer, node) ? rescale_product(&work, node, error)
+                                                            : ULNA_OK);
     }
     return ULNA_OK;
 }

@@ -111,8 +111,8 @@ static ulna_status round_chosen_weights(ulna_quantizer *quantizer, ulna_error *e
             ULNA_TRY(ulna_show_progress(quantizer, "Rounding the weights",
                                         (size_t)(candidate - quantizer->candidates),
                                         quantizer->candidate_count, error));
-            ULNA_TRY(ulna_round_weights(quantizer, candidate, error) ? ULNA_OK
-                                                                     : ULNA_OUT_OF_MEMORY);
+            const ulna_rounded_weights *weights;
+            ULNA_TRY(ulna_round_weights(quantizer, candidate, &weights, error));
         }
     }
     return ULNA_OK;

@@ -215,9 +215,9 @@ ulna_range ulna_prescaled_range(const ulna_quantizer *quantizer, const ulna_cand
 ulna_tensor *ulna_build_prescaled(ulna_builder *builder, ulna_tensor *x, const float *factors);
 
 // weights.c
-// Those that the present choice needs. NULL on failure.
-const ulna_rounded_weights *ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
-                                               ulna_error *error);
+// Those that the present choice needs.
+ulna_status ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
+                               const ulna_rounded_weights **out_weights, ulna_error *error);
 ulna_dtype ulna_weights_dtype(const ulna_quantizer *quantizer, const ulna_node *node);
 // One output channel's weights, as [taps, input channels].
 void ulna_read_filter(const ulna_conv_weights *layout, const float *weights, int64_t channel,

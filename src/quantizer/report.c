@@ -42,7 +42,8 @@ static const char *precision_of(const ulna_quantizer *quantizer, const ulna_cand
                                                                               : "float";
     }
     if (candidate->form == ULNA_FORM_WEIGHTS) {
-        return candidate->weights[0]->type.dtype == ULNA_INT4 ? "int4 weights" : "int8 weights";
+        return ulna_weights_dtype(quantizer, candidate->node) == ULNA_INT4 ? "int4 weights"
+                                                                           : "int8 weights";
     }
     return candidate->form == ULNA_FORM_DYNAMIC ? "dynamic int8" : "int8";
 }

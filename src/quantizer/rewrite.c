@@ -131,21 +131,9 @@ static ulna_tensor *build_int8(rewrite *work, const ulna_tensor *original, ulna_
     return work->twins[original->id];
 }
 
-// NULL after a failure.
-static const ulna_rounded_weights *weights_for(rewrite *work, ulna_candidate *candidate) {
+static ulna_tensor *build_weights(rewrite *work, const ulna_candidate *candidate,
+                                  const ulna_rounded_weights *rounded) {
     ulna_builder *builder = &work->builder;
-    const ulna_rounded_weights *rounded =
-        builder->status == ULNA_OK ? ulna_round_weights(work->quantizer, candidate, builder->error)
-                                   : NULL;
-    return ulna_build_check(builder, rounded ? ULNA_OK : ULNA_OUT_OF_MEMORY) ? rounded : NULL;
-}
-
-static ulna_tensor *build_weights(rewrite *work, ulna_candidate *candidate) {
-    ulna_builder *builder = &work->builder;
-    const ulna_rounded_weights *rounded = weights_for(work, candidate);
-    if (!rounded) {
-        return NULL;
-    }
     ulna_tensor **twin = &work->twins[ulna_weights_of(candidate->node)->id];
     if (!*twin || (*twin)->data != rounded->data) {
         *twin = ulna_build_borrowed_constant(
@@ -156,10 +144,10 @@ static ulna_tensor *build_weights(rewrite *work, ulna_candidate *candidate) {
 }
 
 // With the shift that rounding the weights causes taken back. `input` is the product's new one.
-static ulna_tensor *build_bias(rewrite *work, ulna_candidate *candidate, const ulna_tensor *input) {
-    const ulna_rounded_weights *weights = weights_for(work, candidate);
+static ulna_tensor *build_bias(rewrite *work, const ulna_candidate *candidate,
+                               const ulna_rounded_weights *weights, const ulna_tensor *input) {
     const ulna_tensor *old = candidate->node->inputs[2];
-    if (!weights || (!old && !weights->is_shifted)) {
+    if (work->builder.status != ULNA_OK || (!old && !weights->is_shifted)) {
         return NULL;
     }
     const bool is_integer = input->type.quantization != NULL;
@@ -211,7 +199,8 @@ static ulna_tensor *build_product_input(rewrite *work, const ulna_candidate *can
     return build_conversion(work, ulna_build_prescaled(&work->builder, x, factors), &type);
 }
 
-static void replace_product(rewrite *work, ulna_candidate *candidate, ulna_node *node) {
+static void replace_product(rewrite *work, const ulna_candidate *candidate,
+                            const ulna_rounded_weights *rounded, ulna_node *node) {
     const ulna_node *original = candidate->node;
     ulna_tensor *input = node->inputs[0];
     ulna_type type = {0};
@@ -233,8 +222,8 @@ static void replace_product(rewrite *work, ulna_candidate *candidate, ulna_node 
         ((ulna_conv_attrs *)node->attrs)->weight_layout = ULNA_WEIGHTS_OHWI;
         ((ulna_conv_attrs *)node->attrs)->hybrid = ULNA_HYBRID_FLOAT;
     }
-    ulna_tensor *weights = build_weights(work, candidate);
-    ulna_tensor *inputs[] = {input, weights, build_bias(work, candidate, input),
+    ulna_tensor *weights = build_weights(work, candidate, rounded);
+    ulna_tensor *inputs[] = {input, weights, build_bias(work, candidate, rounded, input),
                              node->input_count > 3 ? node->inputs[3] : NULL};
     const ulna_node_spec spec = {node->op, node->attrs, inputs, node->input_count, 1, &type};
     replace_output(work, original->outputs[0], node->outputs[0],
@@ -292,6 +281,21 @@ static void read_through_conversion(rewrite *work, ulna_node *node, ulna_tensor 
     }
 }
 
+// A product, or a gather from a table.
+static void replace_weighted(rewrite *work, ulna_candidate *candidate, ulna_node *node) {
+    ulna_builder *builder = &work->builder;
+    const ulna_rounded_weights *rounded = NULL;
+    if (builder->status == ULNA_OK) {
+        ulna_build_check(builder,
+                         ulna_round_weights(work->quantizer, candidate, &rounded, builder->error));
+    }
+    if (rounded && node->op == &ulna_op_gather) {
+        read_through_conversion(work, node, build_weights(work, candidate, rounded));
+    } else if (rounded) {
+        replace_product(work, candidate, rounded, node);
+    }
+}
+
 static void rewrite_node(rewrite *work, ulna_candidate *candidate, ulna_node *node) {
     work->builder.place = node;
     work->builder.origins = node->origins;
@@ -300,10 +304,8 @@ static void rewrite_node(rewrite *work, ulna_candidate *candidate, ulna_node *no
             read_through_conversion(work, node,
                                     build_halves(work, ulna_weights_of(candidate->node)));
         }
-    } else if (node->op == &ulna_op_gather) {
-        read_through_conversion(work, node, build_weights(work, candidate));
-    } else if (ulna_is_product(node)) {
-        replace_product(work, candidate, node);
+    } else if (ulna_weights_of(candidate->node)) {
+        replace_weighted(work, candidate, node);
     } else {
         replace_with_int8(work, candidate, node);
     }

@@ -367,12 +367,13 @@ static void share_with_equal(const ulna_quantizer *quantizer, ulna_rounded_weigh
     }
 }
 
-const ulna_rounded_weights *ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
-                                               ulna_error *error) {
+ulna_status ulna_round_weights(ulna_quantizer *quantizer, ulna_candidate *candidate,
+                               const ulna_rounded_weights **out_weights, ulna_error *error) {
     const float *factors = ulna_prescaling_of(quantizer, candidate);
     const ulna_rounded_weights **rounded = &candidate->weights[factors != NULL];
     if (*rounded) {
-        return *rounded;
+        *out_weights = *rounded;
+        return ULNA_OK;
     }
     const ulna_node *node = candidate->node;
     rounder work = {.node = node, .layout = ulna_weights_layout_of(node), .factors = factors};
@@ -389,9 +390,8 @@ const ulna_rounded_weights *ulna_round_weights(ulna_quantizer *quantizer, ulna_c
     ulna_arena scratch = {.memory = quantizer->arena.memory};
     const ulna_status status = round_all(quantizer, &work, &scratch, error);
     ulna_arena_clear(&scratch);
-    if (status == ULNA_OK) {
-        share_with_equal(quantizer, work.result);
-        *rounded = work.result;
-    }
-    return *rounded;
+    ULNA_TRY(status);
+    share_with_equal(quantizer, work.result);
+    *out_weights = *rounded = work.result;
+    return ULNA_OK;
 }

@@ -161,6 +161,9 @@ KERNEL_TEST(quantized_sums_and_products_follow_the_stated_formulas) {
     }
     ulna_map_kernel *multiply = bed->kernels.binary->quantized[1][ULNA_BINARY_MUL];
     if (!multiply) { // Kernels that are compiled for size multiply in float32.
+#ifndef __OPTIMIZE_SIZE__
+        assert_string_equal(bed->kernels.isa, "portable");
+#endif
         return;
     }
     multiply(&map, &settings);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "backends/cpu/channels_first.h"
+#include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/operators.h"
 #include "backends/cpu/product/shared_filters.h"
 #include "backends/cpu/product/short_floats.h"
@@ -72,14 +73,19 @@ static ulna_status select_kernels(const ulna_options *options, ulna_kernels *out
 
 ulna_byte_products ulna_cpu_byte_products(const ulna_options *options) {
     ulna_kernels kernels;
-    const uint32_t features =
-        select_kernels(options, &kernels, NULL) == ULNA_OK ? kernels.features : 0;
-    if (features & (ULNA_FEATURE_AVX_VNNI | ULNA_FEATURE_AVX512_VNNI | ULNA_FEATURE_DOTPROD)) {
+    if (select_kernels(options, &kernels, NULL) != ULNA_OK) {
+        return ULNA_PRODUCTS_WIDENED;
+    }
+    if (kernels.features &
+        (ULNA_FEATURE_AVX_VNNI | ULNA_FEATURE_AVX512_VNNI | ULNA_FEATURE_DOTPROD)) {
         return ULNA_PRODUCTS_DOT;
     }
-    return features & ULNA_FEATURE_AVX2 && !(features & ULNA_FEATURE_AVX512BW)
-               ? ULNA_PRODUCTS_PAIRED
-               : ULNA_PRODUCTS_WIDENED;
+    for (int i = 0; i < kernels.gemm_count; i++) {
+        if (kernels.gemms[i]->needs_small_pairs) {
+            return ULNA_PRODUCTS_PAIRED;
+        }
+    }
+    return ULNA_PRODUCTS_WIDENED;
 }
 
 static ulna_status open_cpu(const ulna_options *options, ulna_memory *memory, void **out_backend,

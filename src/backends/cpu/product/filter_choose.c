@@ -9,7 +9,7 @@ enum {
     // The sum of this many products of 8-bit operands, and a bias below 256, is exact in float32.
     MAX_DEPTHWISE_TAPS = 256,
     WINOGRAD_SUM_LIMIT = 1 << 25, // Below this, its integer output transform is exact.
-    // With this many channels in and out, Winograd saves more than narrower arithmetic would.
+    // With this many channels in and out, Winograd saves more than 16-bit arithmetic would.
     WINOGRAD_CHANNELS = 32,
     DEEP_MATRIX = 256,
     LARGEST_HALF = 65504,
@@ -171,9 +171,9 @@ static bool has_winograd_window(const ulna_operands *operands) {
            operands->taps[ULNA_WIDTH] == 3;
 }
 
-static bool is_for_winograd(const ulna_operands *operands) {
-    return has_winograd_window(operands) &&
-           ulna_min(operands->group_inputs, operands->group_outputs) >= WINOGRAD_CHANNELS;
+// Whether Winograd is likely to spare most of the work.
+static bool is_deep_for_winograd(const ulna_operands *operands) {
+    return has_winograd_window(operands) && operands->group_inputs >= WINOGRAD_CHANNELS / 2;
 }
 
 // Whether the option fp16 lets the weights be kept as `dtype`: they must not overflow it.
@@ -227,7 +227,10 @@ static bool takes_floats(const needs *product, const ulna_gemm_kernel *kernel) {
                product->short_floats & ulna_short_float_property(layout->weights) ||
                (layout->weights == ULNA_FLOAT16 && may_round_weights(product, layout->weights));
     }
-    return !is_for_winograd(operands) && may_round_weights(product, layout->weights);
+    const bool is_for_winograd =
+        has_winograd_window(operands) &&
+        ulna_min(operands->group_inputs, operands->group_outputs) >= WINOGRAD_CHANNELS;
+    return !is_for_winograd && may_round_weights(product, layout->weights);
 }
 
 static bool has_winograd_sums(const needs *product) {
@@ -244,11 +247,10 @@ static bool takes_pairs(const needs *product) {
         ulna_dtype_bits(operands->weights->type.dtype) != 8) {
         return false;
     }
-    return operands->properties ? *operands->properties & ULNA_HAS_SMALL_PAIRS
-                                : ulna_has_small_pairs(operands) &&
-                                      !(has_winograd_window(operands) &&
-                                        operands->group_inputs >= WINOGRAD_CHANNELS / 2 &&
-                                        has_winograd_sums(product));
+    return operands->properties
+               ? *operands->properties & ULNA_HAS_SMALL_PAIRS
+               : ulna_has_small_pairs(operands) &&
+                     !(is_deep_for_winograd(operands) && has_winograd_sums(product));
 }
 
 // Sums in parts need the operands without the zero points that a kernel on bytes takes off after.
@@ -278,9 +280,8 @@ static double gemm_cycles(const needs *product, const ulna_gemm_kernel *kernel) 
         ulna_gemm_row_cycles(kernel, product->cpu->kernels.lanes, operands->group_outputs,
                              ulna_operands_tap_count(operands) / taps,
                              ulna_divide_up(taps * operands->group_inputs, kernel->layout.kr));
-    const bool forgoes_winograd = kernel->runs_along_depth && !product->has_integer_sums &&
-                                  has_winograd_window(operands) &&
-                                  operands->group_inputs >= WINOGRAD_CHANNELS / 2;
+    const bool forgoes_winograd =
+        kernel->runs_along_depth && !product->has_integer_sums && is_deep_for_winograd(operands);
     return forgoes_winograd ? 2.5 * cycles : cycles;
 }
 
