@@ -7,7 +7,7 @@
 typedef enum ulna_store_kind {
     ULNA_STORE_SUMS,        // float32 or int32, as they are.
     ULNA_STORE_CLAMPED,     // float32, with the addend, between `min` and `max`.
-    ULNA_STORE_QUANTIZED,   // Scaled and rounded to 8 bits.
+    ULNA_STORE_QUANTIZED,   // Scaled and rounded to 8 bits. `max` keeps float32 sums in range.
     ULNA_STORE_DEQUANTIZED, // Rounded to 8 or 16 bits, made float32 by `level`, and then as
                             // CLAMPED.
 } ulna_store_kind;

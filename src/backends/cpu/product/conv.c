@@ -27,6 +27,7 @@ ulna_operands ulna_conv_operands(const ulna_node *node) {
         .taps = {weights.taps[0], weights.taps[1], weights.taps[2]},
         .taps_touch = attrs->window.dilations[spatial - 1] == 1,
         .is_strided = is_strided,
+        .width_stride = node->op == &ulna_op_conv ? attrs->window.strides[spatial - 1] : 0,
         .output_stride = weights.output_stride,
         .tap_strides = {line_stride * weights.taps[ULNA_HEIGHT], line_stride, weights.tap_stride},
         .input_stride = weights.input_stride,

@@ -51,6 +51,35 @@ static const ulna_node *next_quantizing(const ulna_product *product,
                : NULL;
 }
 
+// The kernel rounds its own results for `reader`, unless an epilogue comes between. It multiplies
+// by the scale's reciprocal, which moves a float sum by less than the order of its terms does.
+static ulna_status take_quantizing(ulna_depthwise_step *step, const ulna_type *type,
+                                   ulna_filter *reader, ulna_arena *arena, ulna_error *error) {
+    ulna_product *depthwise = &step->depthwise;
+    ulna_store *store = &depthwise->store;
+    const float scale = ulna_type_scale(type, 0);
+    if (depthwise->epilogue.chain || store->kind != ULNA_STORE_CLAMPED || !isnormal(1 / scale) ||
+        scale < 0) {
+        step->quantize = ulna_cpu_from_floats(depthwise->cpu, type, NULL);
+        ulna_hand_over_rounding(&step->quantize.settings.rounding, type->dtype, reader);
+        return ULNA_OK;
+    }
+    const int64_t count = depthwise->filter.set_strips * depthwise->cpu->kernels.lanes;
+    float *scales;
+    ULNA_TRY_NEW(scales, arena, count, error);
+    for (int64_t c = 0; c < count; c++) {
+        scales[c] = 1 / scale;
+    }
+    *store = (ulna_store){.kind = ULNA_STORE_QUANTIZED,
+                          .min = -INFINITY,
+                          .max = scale * UINT16_MAX,
+                          .scales = scales,
+                          .rounding = ulna_rounding_for(type, &depthwise->operands.clamp)};
+    depthwise->output_bytes = 1;
+    ulna_hand_over_rounding(&store->rounding, type->dtype, reader);
+    return ULNA_OK;
+}
+
 static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_bytes,
                                 const ulna_plan_context *context, ulna_error *error) {
     const ulna_cpu *cpu = step->depthwise.cpu;
@@ -65,9 +94,8 @@ static ulna_status take_project(ulna_depthwise_step *step, int64_t most_weight_b
         return ULNA_OK;
     }
     if (quantizing) {
-        const ulna_type *type = &quantizing->outputs[0]->type;
-        step->quantize = ulna_cpu_from_floats(cpu, type, NULL);
-        ulna_hand_over_rounding(&step->quantize.settings.rounding, type->dtype, &project.filter);
+        ULNA_TRY(take_quantizing(step, &quantizing->outputs[0]->type, &project.filter,
+                                 context->arena, error));
     } else {
         ULNA_TRY(ulna_hand_over(&step->depthwise, &project.filter, context->arena, error));
     }
@@ -137,7 +165,7 @@ static ulna_status divide_work(ulna_depthwise_step *step, const ulna_plan_contex
         ulna_min(ulna_min(ulna_divide_up(tasks, pictures * step->slices), most_parts), height);
     const int64_t part_lines = ulna_divide_up(height, step->line_parts);
     // A band has fixed costs, so one of narrow pixels grows to most of the first cache.
-    const int64_t input_bytes = step->slice_channels * depthwise->output_bytes *
+    const int64_t input_bytes = step->slice_channels * depthwise->input_bytes *
                                 ulna_min(axes[ULNA_HEIGHT].stride, 4) *
                                 ulna_min(axes[ULNA_WIDTH].stride, 4);
     const int64_t band_rows = step->slices > 1 ? SLICE_BYTES / 4 / step->slice_channels

@@ -11,8 +11,13 @@ typedef struct ready_block {
     const char *set;
     int64_t skipped_bytes; // At the start of each strip.
     ulna_gemm gemm;
+    bool is_folded;
     char *scratch;
 } ready_block;
+
+static int result_bytes(const ulna_product *product) {
+    return product->store.kind == ULNA_STORE_DEQUANTIZED ? 4 : product->output_bytes;
+}
 
 // Computes some columns of one group.
 static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_block *part,
@@ -27,6 +32,11 @@ static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_
     gemm->row_sum_factors =
         (const int32_t *)(ready->set + filter->row_sum_factors_at) + packed_column;
     ulna_product_store(product, part, ready->set, packed_column, &gemm->store);
+    if (ready->is_folded) {
+        gemm->columns *= filter->fold;
+        gemm->store.stride_bytes *= filter->fold;
+        gemm->store.addend_stride_bytes *= filter->fold;
+    }
     if (ulna_direct_finishes(product)) {
         ulna_direct_multiply_and_finish(run->direct, gemm, ready->set, packed_column, ready->range,
                                         ready->scratch);
@@ -42,8 +52,6 @@ static void multiply_groups(const ulna_direct_run *run, ready_block *ready, cons
     const ulna_product *product = &run->direct->product;
     const ulna_filter *filter = &product->filter;
     const int64_t group_outputs = product->operands.group_outputs;
-    const int element_bytes =
-        product->store.kind == ULNA_STORE_DEQUANTIZED ? 4 : product->output_bytes;
     const int64_t end = ready->block.first_column + ready->block.columns;
 
     // One row has few results, and reads its weights fastest in long runs.
@@ -66,7 +74,7 @@ static void multiply_groups(const ulna_direct_run *run, ready_block *ready, cons
             part.columns = ulna_min(group_end - part.first_column, most_columns);
             multiply(run, ready, &part, part.first_column + group * padding);
             part.first_column += part.columns;
-            part.data += part.columns * element_bytes;
+            part.data += part.columns * result_bytes(product);
         }
     }
 }
@@ -152,6 +160,13 @@ static int64_t compute_some(const ulna_direct_run *run, const ulna_block *block,
         lines = skip_padding(product, position[ULNA_HEIGHT], lines, &ready);
     }
     ready.gemm.rows = ready.block.rows = lines * pixels;
+    // Otherwise, the filter's first columns serve for each pixel alone.
+    ready.is_folded = direct->folded_offsets && pixels % product->filter.fold == 0 &&
+                      block->stride_bytes == product->columns * result_bytes(product);
+    if (ready.is_folded) {
+        ready.gemm.rows /= product->filter.fold;
+        ready.gemm.row_offsets = direct->folded_offsets;
+    }
     ready.gemm.scratch = scratch + direct->kernel_scratch_at;
     ready.gemm.rows_ahead = direct->rows_ahead;
     if (run->ahead.bytes) {

@@ -31,6 +31,7 @@ typedef struct ulna_direct {
     int64_t block_rows; // Whole lines, or else part of one. If preset, it is a limit.
     ulna_direct_axis axes[ULNA_MAX_SPATIAL];
     ptrdiff_t *row_offsets;
+    ptrdiff_t *folded_offsets; // Those of the first of each `fold` rows, if the filter folds them.
     ptrdiff_t *segment_offsets;
 
     // A thread's scratch memory starts with the staged input.

@@ -23,7 +23,7 @@ static bool reads_padding(const ulna_window *window) {
 static bool is_in_kernel_form(const ulna_product *product) {
     const ulna_filter *filter = &product->filter;
     return ulna_filter_reads_stored(filter, product->operands.input->type.dtype) &&
-           !filter->needs_row_sums &&
+           !filter->needs_row_sums && filter->fold == 1 &&
            filter->segment_taps * product->operands.group_inputs % filter->layout->kr == 0;
 }
 
@@ -32,7 +32,7 @@ static bool is_in_kernel_form(const ulna_product *product) {
 static int64_t choose_block_rows(const ulna_product *product, int64_t limit) {
     const ulna_window_axis *axes = product->window.axes;
     const int64_t l2_bytes = product->cpu->l2_bytes;
-    const int64_t tile_rows = product->filter.gemm->mr;
+    const int64_t tile_rows = product->filter.gemm->mr * product->filter.fold;
     const int64_t row_bytes = product->operands.groups * product->filter.group_bytes *
                               ulna_min(axes[ULNA_HEIGHT].stride, axes[ULNA_HEIGHT].taps) *
                               ulna_min(axes[ULNA_WIDTH].stride, axes[ULNA_WIDTH].taps);
@@ -94,6 +94,10 @@ static void fill_offsets(ulna_direct *direct) {
                 y * axes[ULNA_HEIGHT].output_bytes + x * axes[ULNA_WIDTH].output_bytes;
         }
     }
+    for (int64_t i = 0; direct->folded_offsets && i < direct->block_rows / product->filter.fold;
+         i++) {
+        direct->folded_offsets[i] = direct->row_offsets[i * product->filter.fold];
+    }
     for (int64_t segment = 0; segment < product->filter.segments; segment++) {
         int64_t tap = segment * product->filter.segment_taps;
         for (int i = ULNA_WIDTH; i >= 0; tap /= taps[i--]) {
@@ -127,9 +131,16 @@ ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error 
     }
     ULNA_TRY_NEW(direct->row_offsets, arena, direct->block_rows, error);
     ULNA_TRY_NEW(direct->segment_offsets, arena, filter->segments, error);
+    if (filter->fold > 1) {
+        ULNA_TRY_NEW(direct->folded_offsets, arena, direct->block_rows / filter->fold, error);
+    }
     fill_offsets(direct);
 
-    ulna_scratch_reserve(&direct->thread_bytes, direct->is_staged ? input_bytes : 0);
+    // The last row's segment may run on past the staged input.
+    const int64_t overrun_bytes =
+        filter->fold > 1 ? filter->k_groups * filter->layout->k_group_bytes : 0;
+    ulna_scratch_reserve(&direct->thread_bytes,
+                         direct->is_staged ? input_bytes + overrun_bytes : 0);
     const int64_t sums_bytes = ulna_direct_sums_stride_bytes(product) *
                                (filter->part_groups ? ULNA_DIRECT_WIDE_ROWS : direct->block_rows);
     if (ulna_direct_finishes(product)) {

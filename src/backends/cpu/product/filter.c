@@ -76,14 +76,15 @@ ulna_filter ulna_filter_describe(const ulna_cpu *cpu, const ulna_operands *opera
         filter.k_groups = 1;
     } else {
         filter.segments = ulna_operands_tap_count(operands) / filter.segment_taps;
-        filter.k_groups = ulna_divide_up(filter.segment_taps * operands->group_inputs, layout->kr);
+        filter.k_groups =
+            ulna_divide_up(ulna_operands_segment_inputs(operands, filter.fold), layout->kr);
     }
     if (layout->weights == ULNA_BLOCKS) {
         filter.blocks = lay_out_blocks(&filter, operands, lanes);
     }
     filter.strip_bytes = strip_bytes(&filter, lanes);
     const int64_t columns =
-        operands->group_outputs * (filter.depthwise ? operands->groups * filter.fold : 1);
+        operands->group_outputs * filter.fold * (filter.depthwise ? operands->groups : 1);
     filter.group_strips = ulna_round_up(ulna_divide_up(columns, lanes), layout->strip_multiple);
     filter.set_strips = filter.group_strips * (filter.depthwise ? 1 : operands->groups);
     lay_out_arrays(&filter, !ulna_operands_have_float_input(operands) || filter.is_dynamic, lanes);

@@ -12,8 +12,9 @@ typedef struct ulna_filter {
     const ulna_depthwise_kernel *depthwise;
     const ulna_operand_layout *layout; // That kernel's.
     ulna_block_layout blocks;
-    int64_t
-        fold; // A depthwise kernel's vectors hold the channels of this many pixels. Otherwise 1.
+    // The kernel's vectors hold the channels of this many neighbouring pixels. A GEMM's segments
+    // then span all of their windows, with zeros for the taps that a pixel lacks.
+    int64_t fold;
 
     // What the input must become.
     ulna_convert_kernel *pack_input;

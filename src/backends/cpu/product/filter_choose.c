@@ -324,6 +324,28 @@ static const ulna_gemm_kernel *choose_gemm(const needs *product) {
     return best;
 }
 
+// Windows that overlap can share a row of a GEMM, where that fills lanes which would be empty. Only
+// with integers do the weights of zero cancel whatever they meet.
+static int64_t gemm_fold_of(const needs *product, const ulna_gemm_kernel *kernel) {
+    const ulna_operands *operands = product->operands;
+    const int kr = kernel->layout.kr;
+    if (ulna_operands_have_float_input(operands) || kernel->layout.weights != ULNA_INT8 ||
+        product->has_zero_points || product->has_wide_sums || kernel->runs_along_depth ||
+        kernel->needs_small_pairs || operands->width_stride == 0 || operands->group_outputs == 0 ||
+        operands->width_stride >= ulna_operands_segment_taps(operands)) {
+        return 1;
+    }
+    int64_t fold = 1;
+    for (; 2 * fold * operands->group_outputs <= product->cpu->kernels.lanes; fold *= 2) {
+        const int64_t k_groups = ulna_divide_up(ulna_operands_segment_inputs(operands, fold), kr);
+        if (2 * ulna_divide_up(ulna_operands_segment_inputs(operands, 2 * fold), kr) >
+            3 * k_groups) {
+            break;
+        }
+    }
+    return fold;
+}
+
 static bool suits_winograd(const needs *product, const ulna_gemm_kernel *kernel) {
     const ulna_operands *operands = product->operands;
     const ulna_operand_layout *layout = &kernel->layout;
@@ -349,7 +371,7 @@ ulna_filter ulna_filter_choose(const ulna_cpu *cpu, const ulna_operands *operand
     const bool is_dynamic = ulna_operands_are_dynamic(operands);
     const ulna_gemm_kernel *gemm = choose_gemm(&product);
     const ulna_depthwise_kernel *depthwise = find_depthwise(&product);
-    ulna_filter filter = {.fold = 1};
+    ulna_filter filter = {0};
     if (depthwise && (!ulna_operands_need_spreading(operands) ||
                       depthwise_cycles(&product, depthwise) < gemm_cycles(&product, gemm))) {
         filter.depthwise = depthwise;
@@ -363,6 +385,7 @@ ulna_filter ulna_filter_choose(const ulna_cpu *cpu, const ulna_operands *operand
         filter.is_dynamic = is_dynamic;
         filter.part_groups = product.has_wide_sums ? part_groups(&product, filter.layout) : 0;
         filter.suits_winograd = suits_winograd(&product, gemm);
+        filter.fold = filter.suits_winograd ? 1 : gemm_fold_of(&product, gemm);
     }
     filter.needs_row_sums = product.has_zero_points && filter.layout->weights == ULNA_INT8;
     filter.pack_input = filter.rounds_floats ? cpu->kernels.convert->fake_quantize

@@ -32,8 +32,9 @@ typedef struct ulna_operands {
     int64_t taps[ULNA_MAX_SPATIAL];
     bool taps_touch; // Neighbouring taps of a line read neighbouring pixels.
     bool is_strided;
-    bool is_blank; // Take every weight as zero.
-    bool is_plain; // Neither compress the weights nor choose a kernel by their values.
+    int64_t width_stride; // Of a plain convolution's window; otherwise 0.
+    bool is_blank;        // Take every weight as zero.
+    bool is_plain;        // Neither compress the weights nor choose a kernel by their values.
 
     // Where each weight is, in elements.
     int64_t first_weight;
@@ -95,6 +96,12 @@ static inline int64_t ulna_operands_depth(const ulna_operands *operands) {
 // The taps that lie together in the input, and so make one segment of a GEMM's row.
 static inline int64_t ulna_operands_segment_taps(const ulna_operands *operands) {
     return operands->groups == 1 && operands->taps_touch ? operands->taps[ULNA_WIDTH] : 1;
+}
+
+// The inputs of such a segment, when it serves `fold` neighbouring outputs.
+static inline int64_t ulna_operands_segment_inputs(const ulna_operands *operands, int64_t fold) {
+    return (ulna_operands_segment_taps(operands) + (fold - 1) * operands->width_stride) *
+           operands->group_inputs;
 }
 
 // A depthwise kernel sees the window as planes of lines: one for each tap of the depth, or for each

@@ -13,7 +13,7 @@ enum {
     EVICTED_BYTES = 1 << 20,
 };
 
-// For a depthwise kernel, a group's inputs take the place of the depth's taps, and folded pixels
+// For a depthwise kernel, a group's inputs take the place of the depth's taps. Folded pixels
 // are phases that all have the same weights.
 static ulna_operands as_packed(const ulna_filter *filter, const ulna_operands *operands) {
     ulna_operands packed = *operands;
@@ -25,7 +25,7 @@ static ulna_operands as_packed(const ulna_filter *filter, const ulna_operands *o
     if (filter->fold > 1) {
         packed.phase_outputs = operands->groups * operands->group_outputs;
         packed.phase_stride = 0;
-        packed.groups *= filter->fold;
+        *(filter->depthwise ? &packed.groups : &packed.group_outputs) *= filter->fold;
     }
     return packed;
 }

@@ -143,6 +143,14 @@ static void prefetch_next_row(const pack_job *job, int64_t first_weight) {
     }
 }
 
+// Moves a row's bytes to under the window of a folded pixel. Zeros end each segment, and take their
+// place.
+static void shift_segments(const pack_job *job, int64_t pixel, char *row) {
+    const int64_t bytes = pixel * job->operands->width_stride * job->operands->group_inputs;
+    memmove(row + bytes, row, row_bytes(job->filter) - bytes);
+    memset(row, 0, bytes);
+}
+
 void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char *out_rows) {
     const ulna_operands *operands = job->operands;
     if (job->convert && weight_bytes(job->filter) == 1 && operands->output_stride == 1 &&
@@ -158,5 +166,9 @@ void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char
         (groups_lines(job->filter) ? gather_line_groups : gather_row)(
             job, ulna_operands_channel(operands, column), source->first_weight + offset,
             out_rows + c * row_bytes(job->filter));
+        if (job->filter->gemm && job->filter->fold > 1) {
+            shift_segments(job, column / operands->phase_outputs,
+                           out_rows + c * row_bytes(job->filter));
+        }
     }
 }

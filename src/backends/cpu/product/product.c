@@ -150,7 +150,9 @@ void ulna_product_store(const ulna_product *product, const ulna_block *block, co
     out_store->stride_bytes = block->stride_bytes;
     if (set) {
         out_store->bias = set + product->filter.bias_at + packed_column * 4;
-        out_store->scales = (const float *)(set + product->filter.scales_at) + packed_column;
+        const float *scales = (const float *)(set + product->filter.scales_at);
+        out_store->scales =
+            (product->store.scales ? product->store.scales : scales) + packed_column;
     }
     if (product->addend) {
         out_store->addend_stride_bytes = product->columns * 4;

@@ -17,7 +17,7 @@ typedef struct ulna_product {
     int input_bytes; // Of one element.
     int output_bytes;
 
-    ulna_store store;          // Its kind and bounds.
+    ulna_store store;          // Its kind and bounds, and any scales that are not the filter's.
     const ulna_tensor *addend; // A residual that the kernel adds; or NULL.
     ulna_epilogue epilogue;
     ulna_tensor *result; // What the last of the nodes writes.

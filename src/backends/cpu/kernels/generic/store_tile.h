@@ -196,15 +196,18 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
             spilled[i] = sums[i / vectors][i % vectors];
         }
         store_ragged(store, is_float, spilled, rows, vectors, row, column, columns);
-    } else if (abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_QUANTIZED) {
+        return;
+    }
+    const bool to_bytes = abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_QUANTIZED;
+    if (abilities && store->kind != ULNA_STORE_SUMS && (is_float || !to_bytes)) {
+        if (!is_float) {
+            dequantize_tile(store, sums, rows, vectors, column);
+        }
+        add_and_clamp(store, sums, rows, vectors, row, column, last);
+    }
+    if (to_bytes) {
         store_bytes(store, is_float, sums, rows, vectors, row, column, last);
     } else {
-        if (abilities && store->kind != ULNA_STORE_SUMS) {
-            if (!is_float) {
-                dequantize_tile(store, sums, rows, vectors, column);
-            }
-            add_and_clamp(store, sums, rows, vectors, row, column, last);
-        }
         store_rows(store, sums, rows, vectors, row, column, last);
     }
 }
