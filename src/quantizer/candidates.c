@@ -35,7 +35,7 @@ static const int8_costs INT8_COSTS[] = {
 };
 static const double FLOAT_MULTIPLY_COST = 0.13;
 static const double STEP_COST = 1000;
-static const double FUSED_QUANTIZING_COST = 0.5;
+static const double FUSED_QUANTIZING_COST = 0.3;
 static const double FUSED_DEQUANTIZING_COST = 0.4;
 static const double WEIGHT_FETCH_SAVING = 0.3;
 static const double DYNAMIC_INPUT_COST = 1.5;

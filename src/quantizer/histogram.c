@@ -2,6 +2,7 @@
 #include "quantizer/histogram.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/half.h"
 
@@ -10,7 +11,8 @@ enum {
     NEGATIVE = ULNA_HISTOGRAM_BINS / 2, // The first bin of negative values.
     NOT_FINITE = 0x7F800000 >> SHIFT,   // The first of infinity and NaN, on either side.
     SEARCH_ROUNDS = 3,
-    OUTLIER_FACTOR = 4
+    OUTLIER_FACTOR = 4,
+    MIN_BYTE_LEVELS = 200 // Fewer could well be counts, with larger ones yet to come.
 };
 
 static const double MOST_VARIATION = 1.5;
@@ -39,6 +41,22 @@ static ulna_range join_ranges(ulna_range a, ulna_range b) {
                         a.max >= b.max || isnan(a.max) ? a.max : b.max};
 }
 
+static void add_levels(ulna_histogram *histogram, const float *values, int64_t count) {
+    float *levels = histogram->levels;
+    for (int64_t i = 0; i < count && histogram->level_count <= ULNA_BYTE_LEVELS; i++) {
+        int below = 0;
+        for (int step = ULNA_BYTE_LEVELS; step > 0; step /= 2) {
+            const int next = below + step;
+            below = next <= histogram->level_count && levels[next - 1] <= values[i] ? next : below;
+        }
+        if (values[i] != 0 && (below == 0 || levels[below - 1] != values[i])) {
+            memmove(levels + below + 1, levels + below,
+                    (size_t)(histogram->level_count++ - below) * sizeof *levels);
+            levels[below] = values[i];
+        }
+    }
+}
+
 // The extremes are found on the bits, as integers, so that the loop vectorizes.
 void ulna_histogram_add(ulna_histogram *histogram, const float *values, int64_t count) {
     int32_t highest = 0;
@@ -57,12 +75,14 @@ void ulna_histogram_add(ulna_histogram *histogram, const float *values, int64_t 
     for (int64_t i = 0; i < count; i++) {
         counts[bin_of(values[i])]++;
     }
+    add_levels(histogram, values, count);
 }
 
 void ulna_histogram_merge(ulna_histogram *histogram, const ulna_histogram *other) {
     for (int bin = 0; bin < ULNA_HISTOGRAM_BINS; bin++) {
         histogram->counts[bin] += other->counts[bin];
     }
+    add_levels(histogram, other->levels, other->level_count);
     histogram->minima = other->range.min < histogram->range.min ? other->minima : histogram->minima;
     histogram->maxima = other->range.max > histogram->range.max ? other->maxima : histogram->maxima;
     histogram->range = join_ranges(histogram->range, other->range);
@@ -127,7 +147,32 @@ static float outlier_bound(const uint64_t *counts, double most_outliers) {
     return OUTLIER_FACTOR * bin_start(bin + 1);
 }
 
+// Any other scale would turn the steps between a picture's levels into noise. Zero must be a level
+// too. Where it is not, as from -1 to 1, a slightly larger scale has an error that varies smoothly,
+// while theirs might put every value on a tie.
+static bool find_byte_range(const ulna_histogram *histogram, ulna_range *out_range) {
+    if (histogram->level_count < MIN_BYTE_LEVELS || histogram->level_count > ULNA_BYTE_LEVELS) {
+        return false;
+    }
+    float gap = INFINITY;
+    for (int i = 1; i < histogram->level_count; i++) {
+        gap = fminf(gap, histogram->levels[i] - histogram->levels[i - 1]);
+    }
+    const ulna_range seen = histogram->range;
+    const float steps = rintf((seen.max - seen.min) / gap);
+    const float step = (seen.max - seen.min) / steps;
+    const float spare = UINT8_MAX - steps;
+    const float min = seen.min < 0 ? seen.min - floorf(spare / 2) * step : 0;
+    const float stretch = fabsf(remainderf(min / step, 1)) < 0.01F ? 1 : 1 + 1.0F / UINT8_MAX;
+    *out_range = (ulna_range){stretch * min, stretch * (min + UINT8_MAX * step)};
+    return spare >= 0;
+}
+
 ulna_range ulna_histogram_range(const ulna_histogram *histogram, ulna_clipping clipping) {
+    ulna_range range;
+    if (find_byte_range(histogram, &range)) {
+        return range;
+    }
     const uint64_t *counts = histogram->counts;
     double rounded = 0; // Zero is stored exactly.
     for (int bin = 1; bin < NOT_FINITE; bin++) {
@@ -137,7 +182,7 @@ ulna_range ulna_histogram_range(const ulna_histogram *histogram, ulna_clipping c
     const float bound = outlier_bound(counts, clipping.outlier_share * rounded);
     const float lowest = fminf(fabsf(histogram->range.min), bound);
     const float highest = fminf(fabsf(histogram->range.max), bound);
-    ulna_range range = {-lowest, highest};
+    range = (ulna_range){-lowest, highest};
     for (int round = 0; round < SEARCH_ROUNDS; round++) {
         range.max = best_bound(counts, highest, -range.min, rounding_weight);
         range.min = -best_bound(counts + NEGATIVE, lowest, range.max, rounding_weight);

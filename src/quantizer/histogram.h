@@ -9,7 +9,8 @@
 
 enum {
     ULNA_HISTOGRAM_BITS = 13,
-    ULNA_HISTOGRAM_BINS = 1 << ULNA_HISTOGRAM_BITS
+    ULNA_HISTOGRAM_BINS = 1 << ULNA_HISTOGRAM_BITS,
+    ULNA_BYTE_LEVELS = 256
 };
 
 typedef struct ulna_range {
@@ -29,6 +30,9 @@ typedef struct ulna_histogram {
     ulna_range range;
     ulna_moments minima; // Of each sample.
     ulna_moments maxima;
+    // The distinct values other than zero, in order. The count stops once there are too many.
+    float levels[ULNA_BYTE_LEVELS + 1];
+    int level_count;
 } ulna_histogram;
 
 // Adds one sample's values.
@@ -47,7 +51,8 @@ typedef struct ulna_clipping {
     double headroom;
 } ulna_clipping;
 
-// The range with the least squared error in 256 levels.
+// The range with the least squared error in 256 levels. Values that were made from bytes, as a
+// picture's are, keep their own levels.
 ulna_range ulna_histogram_range(const ulna_histogram *histogram, ulna_clipping clipping);
 
 #endif
