@@ -5,6 +5,7 @@
 //   float32        16-bit float   float   float32
 //   float          quantized      float   float: hybrid, as ulna_hybrid says
 //   quantized      quantized      int     quantized, with one scale
+//   quantized      quantized      int     float32: the scaled sum, not rounded to a level
 //   quantized      quantized      int     plain int32: the sum itself
 //   plain integer  the same       same    the same, wrapping (matmul only)
 //
@@ -14,8 +15,9 @@
 // the input's scale times the weights'.
 //
 // With zero points taken off, the sum and its bias are exact, in int64. The output is
-// ulna_round((float)sum * ulna_combined_scale(input's, channel's, output's)). Only a plain int32
-// output wraps, as ONNX's MatMulInteger does.
+// ulna_round((float)sum * ulna_combined_scale(input's, channel's, output's)), where a float32
+// output has a scale of 1 and is only clamped. Only a plain int32 output wraps, as ONNX's
+// MatMulInteger does.
 #ifndef ULNA_OPS_PRODUCT_H
 #define ULNA_OPS_PRODUCT_H
 
@@ -39,6 +41,11 @@ typedef enum ulna_hybrid {
 // Whether the input is quantized as it comes, by rule.
 static inline bool ulna_hybrid_is_dynamic(ulna_hybrid hybrid) {
     return hybrid == ULNA_HYBRID_TENSOR || hybrid == ULNA_HYBRID_ROWS;
+}
+
+// Whether a quantized input's sums are scaled for an output of this type.
+static inline bool ulna_takes_scaled_sums(const ulna_type *output) {
+    return output->quantization || output->dtype == ULNA_FLOAT32;
 }
 
 // ulna_get_integer, with the usual type inline: a model has tens of thousands of channels. A bias

@@ -50,7 +50,8 @@ static ulna_status check_quantized(ulna_node *node, ulna_error *error) {
         return ulna_fail(error, ULNA_INVALID_MODEL, "the bias must be int32 or int64, not %s",
                          ulna_type_text(&bias->type).text);
     }
-    if (ulna_type_equal(&output->type, ULNA_TYPE(ULNA_INT32))) {
+    if (ulna_type_equal(&output->type, ULNA_TYPE(ULNA_INT32)) ||
+        ulna_type_equal(&output->type, ULNA_TYPE(ULNA_FLOAT32))) {
         return ULNA_OK;
     }
     return ulna_settle_requantized(output, x, error);
@@ -203,7 +204,7 @@ void ulna_summation_store(const ulna_summation *summation, ulna_term sum, int64_
     }
     const uint64_t total =
         sum.integer + (node->inputs[2] ? (uint64_t)ulna_get_integer(node->inputs[2], channel) : 0);
-    if (!output->type.quantization) {
+    if (!ulna_takes_scaled_sums(&output->type)) {
         ulna_set_wrapped(output, index, total, summation->clamp);
         return;
     }
@@ -211,5 +212,9 @@ void ulna_summation_store(const ulna_summation *summation, ulna_term sum, int64_
     const float scale =
         ulna_combined_scale(ulna_type_scale(x, 0), ulna_type_scale(&node->inputs[1]->type, channel),
                             ulna_type_scale(&output->type, 0));
-    ulna_set_integer(output, index, ulna_round(exact * scale, summation->rounding));
+    if (output->type.quantization) {
+        ulna_set_integer(output, index, ulna_round(exact * scale, summation->rounding));
+    } else {
+        ulna_set_real(output, index, ulna_clamp_real(summation->clamp, exact * scale));
+    }
 }

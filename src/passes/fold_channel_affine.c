@@ -131,8 +131,8 @@ static bool ends_with_affine(const ulna_tensor *x) {
                (!scale || is_per_channel(scale, x));
     }
     // A product of two variables is left bare, as the patterns around it expect.
-    return ulna_is_fixed(scale) && ulna_weights_channel_axis(producer) >= 0 &&
-           !ulna_active_clamp(producer);
+    return ulna_is_float(producer->inputs[0]) && ulna_is_fixed(scale) &&
+           ulna_weights_channel_axis(producer) >= 0 && !ulna_active_clamp(producer);
 }
 
 // Whether the producer can take the map, and the budget can pay for it.

@@ -8,9 +8,6 @@
 #include "passes/rewriter.h"
 #include "quantizer/quantizer.h"
 
-// An int16 tensor has levels to spare, so its range reaches this far beyond what was seen.
-static const float INT16_HEADROOM = 4;
-
 typedef struct rewrite {
     ulna_quantizer *quantizer;
     const ulna_graph *original; // Its tensors' ids index the next three.
@@ -80,21 +77,15 @@ static const ulna_type *type_for(rewrite *work, const ulna_tensor *original) {
     return &work->types[set];
 }
 
-// A product whose result goes straight back to float need not round it to 8 bits. A depthwise one
+// A product whose result goes straight back to float need not round it. A depthwise one
 // has no fast kernel for that.
-static bool may_give_int16(const rewrite *work, const ulna_node *node) {
+static bool may_give_floats(const rewrite *work, const ulna_node *node) {
     bool may = ulna_weights_layout_of(node).groups == 1;
     for (const ulna_use *use = node->outputs[0]->uses; use && may; use = use->next) {
         may = use->node->op ? !ulna_runs_in_int8(work->quantizer, use->node)
                             : !work->has_int8_outputs;
     }
     return may;
-}
-
-static ulna_type int16_type(rewrite *work, const ulna_tensor *original) {
-    const ulna_range range = activation_of(work, original)->histogram.range;
-    const float scale = fmaxf(range.max, -range.min) / INT16_MAX * INT16_HEADROOM;
-    return ulna_build_quantized_type(&work->builder, ULNA_INT16, isnormal(scale) ? scale : 1, 0);
 }
 
 // ---- Operands -----------------------------------------------------------------------------------
@@ -207,8 +198,8 @@ static void replace_product(rewrite *work, const ulna_candidate *candidate,
     ulna_hybrid hybrid = ULNA_HYBRID_FLOAT;
     if (candidate->form == ULNA_FORM_PRODUCT) {
         input = build_product_input(work, candidate, input);
-        type = may_give_int16(work, original) ? int16_type(work, original->outputs[0])
-                                              : *type_for(work, original->outputs[0]);
+        type = may_give_floats(work, original) ? *ULNA_TYPE(ULNA_FLOAT32)
+                                               : *type_for(work, original->outputs[0]);
     } else if (candidate->form == ULNA_FORM_DYNAMIC) {
         input = ulna_build_convert(&work->builder, input, ULNA_TYPE(ULNA_FLOAT32));
         hybrid = ULNA_HYBRID_ROWS;

@@ -41,8 +41,9 @@ static ulna_shape draw_window(trial *t, int64_t channels, ulna_window_attrs *out
 }
 
 static ulna_type product_result(trial *t, const ulna_type *type) {
-    return ulna_type_is_q8(type) && trial_one_in(t, 12) ? (ulna_type){ULNA_INT32, NULL}
-                                                        : trial_result_type(t, type);
+    return ulna_type_is_q8(type) && trial_one_in(t, 5)
+               ? (ulna_type){TRIAL_PICK(t, ULNA_INT32, ULNA_FLOAT32, ULNA_FLOAT32), NULL}
+               : trial_result_type(t, type);
 }
 
 // A kernel may dequantize its own result, which must not change a bit.

@@ -5,8 +5,8 @@
 #include "ops/quantized.h"
 
 typedef enum ulna_store_kind {
-    ULNA_STORE_SUMS,        // float32 or int32, as they are.
-    ULNA_STORE_CLAMPED,     // float32, with the addend, between `min` and `max`.
+    ULNA_STORE_SUMS,    // float32 or int32, as they are.
+    ULNA_STORE_CLAMPED, // float32, with the addend, between `min` and `max`. int32 sums are scaled.
     ULNA_STORE_QUANTIZED,   // Scaled and rounded to 8 bits. `max` keeps float32 sums in range.
     ULNA_STORE_DEQUANTIZED, // Rounded to 8 or 16 bits, made float32 by `level`, and then as
                             // CLAMPED.
@@ -37,6 +37,7 @@ typedef struct ulna_finish {
     ulna_store store;
     // For an input that was quantized as it came, whose result is float32. The store's bias is then
     // float32, and is added here. The zero point, times `column_sums`, is taken from int32 sums.
+    // For any other input, that is NULL.
     float input_scale;
     int32_t input_zero_point;
     const int32_t *column_sums;

@@ -194,8 +194,9 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
     const int element_bytes = ulna_dtype_bits(filter->layout->input) / 8;
     const int64_t ring_channels =
         ulna_round_up(step->slice_channels, element_bytes > 1 ? lanes : 1);
-    step->finishes = depthwise->output_bytes == 2 ||
-                     (filter->depthwise->stores_int32 && operands->output->type.quantization);
+    step->finishes =
+        depthwise->output_bytes == 2 ||
+        (filter->depthwise->stores_int32 && ulna_takes_scaled_sums(&operands->output->type));
     step->pixel_bytes =
         element_bytes * (step->has_ring && filter->fold == 1 ? ring_channels : depthwise->columns);
     const int64_t piece_inputs = ulna_direct_run_length(width, false, step->piece_pixels);

@@ -60,7 +60,9 @@ void ulna_direct_multiply_and_finish(const ulna_direct *direct, const ulna_gemm 
         .columns = gemm->columns,
         .has_float_sums = filter->part_groups > 0,
         .store = gemm->store,
-        .column_sums = (const int32_t *)(set + filter->column_sums_at) + packed_column,
+        .column_sums = filter->is_dynamic
+                           ? (const int32_t *)(set + filter->column_sums_at) + packed_column
+                           : NULL,
     };
     ulna_gemm plain = *gemm;
     plain.store = (ulna_store){.kind = ULNA_STORE_SUMS,

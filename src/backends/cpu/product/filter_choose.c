@@ -95,7 +95,7 @@ static needs needs_of(const ulna_cpu *cpu, const ulna_operands *operands) {
     const bool is_dynamic = ulna_operands_are_dynamic(operands);
     const bool has_integer_sums = is_dynamic || !ulna_operands_have_float_input(operands);
     // A plain int32 output wraps anyway.
-    const bool is_exact = is_dynamic || operands->output->type.quantization;
+    const bool is_exact = is_dynamic || ulna_takes_scaled_sums(&operands->output->type);
     const bool is_large = has_large_units(operands);
     return (needs){
         .cpu = cpu,
@@ -235,8 +235,9 @@ static bool takes_floats(const needs *product, const ulna_gemm_kernel *kernel) {
 
 static bool has_winograd_sums(const needs *product) {
     const ulna_operands *operands = product->operands;
-    return ulna_type_is_q8(&operands->input->type) && operands->output->type.quantization &&
-           operands->group_inputs % 2 == 0 && !product->has_wide_sums &&
+    return ulna_type_is_q8(&operands->input->type) &&
+           ulna_takes_scaled_sums(&operands->output->type) && operands->group_inputs % 2 == 0 &&
+           !product->has_wide_sums &&
            (operands->properties ? *operands->properties & ULNA_HAS_SMALL_SUMS
                                  : ulna_sums_stay_below(operands, WINOGRAD_SUM_LIMIT));
 }

@@ -10,6 +10,12 @@ static void set_bounds(ulna_store *store, const ulna_clamp *clamp) {
     store->max = clamp->enabled ? clamp->max : INFINITY;
 }
 
+// Whether integer sums may go through memory on their way to float32.
+static bool is_finished_apart(const ulna_filter *filter) {
+    return filter->is_dynamic || filter->part_groups ||
+           (filter->depthwise && filter->depthwise->stores_int32);
+}
+
 ulna_product ulna_product_of(const ulna_cpu *cpu, const ulna_operands *operands,
                              const ulna_filter *filter, const ulna_window *window) {
     const ulna_type *output = &operands->output->type;
@@ -31,7 +37,7 @@ ulna_product ulna_product_of(const ulna_cpu *cpu, const ulna_operands *operands,
     }
     if (ulna_type_is_q8(output)) {
         product.store.kind = ULNA_STORE_QUANTIZED;
-    } else if (output->dtype == ULNA_FLOAT32 && !product.filter.is_dynamic) {
+    } else if (output->dtype == ULNA_FLOAT32 && !is_finished_apart(&product.filter)) {
         product.store.kind = ULNA_STORE_CLAMPED;
     }
     return product;
@@ -77,6 +83,8 @@ ulna_status ulna_product_fuse(ulna_product *product, ulna_node *node, bool takes
                               const ulna_plan_context *context, ulna_error *error) {
     node = take_dequantizing(product, node, context);
     const ulna_store_kind kind = product->store.kind;
+    const ulna_filter *filter = &product->filter;
+    takes_addend = takes_addend && !(filter->suits_winograd && filter->layout->sums == ULNA_INT32);
     if (takes_addend && (kind == ULNA_STORE_DEQUANTIZED ||
                          (kind == ULNA_STORE_CLAMPED && !product->operands.clamp.enabled))) {
         product->addend = find_addend(node, context);

@@ -222,10 +222,12 @@ static int run_lines(const winograd_step *step, const tile_run *run) {
     return (int)ulna_min(OUTPUTS, step->product.window.axes[ULNA_HEIGHT].output - run->y);
 }
 
-// Results of 16 bits are stored as sums in scratch memory, and then rounded.
-static bool store_16_bits(const winograd_step *step, const char *sums, const ulna_store *store,
-                          int64_t columns, int64_t x, int lines, int pixels, char *scratch) {
+// The kernel stores float sums as float32, and integer ones as bytes. For any other result they go
+// to scratch memory, and are then finished.
+static bool store_and_finish(const winograd_step *step, const char *sums, const ulna_store *store,
+                             int64_t columns, int64_t x, int lines, int pixels, char *scratch) {
     ulna_store wide = *store;
+    wide.kind = ULNA_STORE_SUMS;
     wide.target = scratch;
     wide.stride_bytes = step->panel_strips * vector_bytes(step);
     if (!step->kernels->output(sums, step->sum_point_bytes, columns, &wide, 0, OUTPUTS, lines,
@@ -265,6 +267,8 @@ static void store_panel(const winograd_run *job, int64_t tile, int64_t end, int6
                         char *scratch) {
     const winograd_step *step = job->step;
     const char *sums = scratch + step->sums_at;
+    const bool finishes =
+        step->product.output_bytes != (step->product.filter.layout->sums == ULNA_INT32 ? 1 : 4);
     while (tile < end) {
         const tile_run run = find_run(step, tile, end);
         const ulna_block line = first_line(step, &run, panel, panel + 1);
@@ -275,12 +279,11 @@ static void store_panel(const winograd_run *job, int64_t tile, int64_t end, int6
         for (int64_t x = 0; x < line.rows; x += OUTPUTS) {
             const int pixels = (int)ulna_min(OUTPUTS, line.rows - x);
             const bool is_stored =
-                step->product.output_bytes == 2
-                    ? store_16_bits(step, sums, &store, line.columns, x, lines, pixels,
-                                    scratch + step->wide_at)
-                    : step->kernels->output(sums, step->sum_point_bytes, line.columns, &store, x,
-                                            step->product.window.axes[ULNA_WIDTH].output, lines,
-                                            pixels);
+                finishes ? store_and_finish(step, sums, &store, line.columns, x, lines, pixels,
+                                            scratch + step->wide_at)
+                         : step->kernels->output(sums, step->sum_point_bytes, line.columns, &store,
+                                                 x, step->product.window.axes[ULNA_WIDTH].output,
+                                                 lines, pixels);
             if (is_stored) {
                 compute_directly(job, &run, &line, done, x, scratch);
                 done = x + pixels;

@@ -131,9 +131,11 @@ ulna_gpu_epilogue ulna_gpu_product_epilogue(ulna_gpu_step *step, ulna_dtype sum,
                       channel_scale(&epilogue, node).text);
     }
     link_bias(&epilogue, node, input_scales ? ULNA_FLOAT32 : sum);
-    if (output->type.quantization) {
+    if (node->inputs[0]->type.quantization && ulna_takes_scaled_sums(&output->type)) {
         ulna_gpu_link(&epilogue, ULNA_FLOAT32, "(float)%s * %s", epilogue.value.text,
                       channel_scale(&epilogue, node).text);
+    }
+    if (output->type.quantization) {
         ulna_gpu_link_requantize(&epilogue, &output->type, clamp);
     } else {
         ulna_gpu_link_result(&epilogue, &output->type, clamp);

@@ -24,7 +24,7 @@ ULNA_INLINE void store_spilled(const ulna_store *original, ulna_store_kind kind,
 
 void store_ragged(const ulna_store *store, bool is_float, const vi32 *sums, int rows, int vectors,
                   int64_t row, int64_t column, int64_t columns) {
-    if (store->kind == ULNA_STORE_CLAMPED) {
+    if (store->kind == ULNA_STORE_CLAMPED && is_float) {
         store_spilled(store, ULNA_STORE_CLAMPED, true, sums, rows, vectors, row, column, columns);
     } else if (store->kind == ULNA_STORE_QUANTIZED && !is_float) {
         store_spilled(store, ULNA_STORE_QUANTIZED, false, sums, rows, vectors, row, column,
@@ -53,9 +53,13 @@ ULNA_INLINE void finish_vector(const ulna_finish *row, ulna_dtype dtype, int64_t
         const vf32 exact = row->has_float_sums ? (vf32)value : vf32_from_int(value);
         value = vi32_round(exact * vf32_load(row->store.scales + column),
                            vector_rounding_of(row->store.rounding));
+    } else if (dtype != ULNA_FLOAT32) {
+        value = (vi32)clamp(&row->store, (vf32)value);
     } else {
-        value = (vi32)clamp(&row->store,
-                            dtype == ULNA_FLOAT32 ? dequantize(row, value, column) : (vf32)value);
+        value = (vi32)clamp(&row->store, row->column_sums
+                                             ? dequantize(row, value, column)
+                                             : scale_sum(row->has_float_sums, value,
+                                                         vf32_load(row->store.scales + column)));
     }
     store_lanes(dtype, row->store.target + column * lane_bytes(dtype), value, count);
 }

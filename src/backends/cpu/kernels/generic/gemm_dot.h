@@ -43,7 +43,7 @@ ULNA_INLINE void store_dots_as(ulna_store store, ulna_store_kind kind, const int
                                int64_t row, int64_t rows, int64_t column, int columns) {
     const int element_bytes = kind == ULNA_STORE_QUANTIZED ? 1 : 4;
     float scales[LANES + DOT_ROW_COLUMNS] = {0};
-    for (int i = 0; is_quantized(kind) && i < LANES + columns; i++) {
+    for (int i = 0; is_scaled(kind, SUMS_ARE_FLOATS) && i < LANES + columns; i++) {
         scales[i] = store.scales[column + i % columns];
     }
     const bool is_dense = store.stride_bytes == columns * element_bytes &&

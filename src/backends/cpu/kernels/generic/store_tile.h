@@ -24,8 +24,13 @@ ULNA_INLINE bool is_quantized(ulna_store_kind kind) {
     return kind == ULNA_STORE_QUANTIZED || kind == ULNA_STORE_DEQUANTIZED;
 }
 
-ULNA_INLINE vf32 load_scales(const ulna_store *store, ulna_store_kind kind, int64_t column) {
-    return is_quantized(kind) ? vf32_load(store->scales + column) : (vf32){0};
+ULNA_INLINE bool is_scaled(ulna_store_kind kind, bool is_float) {
+    return is_float ? is_quantized(kind) : kind != ULNA_STORE_SUMS;
+}
+
+ULNA_INLINE vf32 load_scales(const ulna_store *store, ulna_store_kind kind, bool is_float,
+                             int64_t column) {
+    return is_scaled(kind, is_float) ? vf32_load(store->scales + column) : (vf32){0};
 }
 
 ULNA_INLINE vf32 scale_sum(bool is_float, vi32 sum, vf32 scales) {
@@ -36,10 +41,9 @@ ULNA_INLINE vf32 scale_sum(bool is_float, vi32 sum, vf32 scales) {
 ULNA_INLINE void store_result(const ulna_store *store, ulna_store_kind kind, bool is_float,
                               vi32 sum, vf32 scales, int64_t row, int64_t column, int64_t count) {
     char *target = store->target + row * store->stride_bytes;
-    vf32 result = (vf32)sum;
+    vf32 result = is_scaled(kind, is_float) ? scale_sum(is_float, sum, scales) : (vf32)sum;
     if (is_quantized(kind)) {
         const vector_rounding rounding = vector_rounding_of(store->rounding);
-        result = scale_sum(is_float, sum, scales);
         if (kind == ULNA_STORE_QUANTIZED) {
             vi32_store_some_bytes(target + column, vi32_round(result, rounding), count);
             return;
@@ -58,7 +62,8 @@ ULNA_INLINE void store_result(const ulna_store *store, ulna_store_kind kind, boo
 
 ULNA_INLINE void store_vector(const ulna_store *store, ulna_store_kind kind, bool is_float,
                               vi32 sum, int64_t row, int64_t column, int64_t count) {
-    store_result(store, kind, is_float, sum, load_scales(store, kind, column), row, column, count);
+    store_result(store, kind, is_float, sum, load_scales(store, kind, is_float, column), row,
+                 column, count);
 }
 
 // The lanes of a tile's vector number `v` that are stored, when the last has `last_lanes`.
@@ -110,14 +115,20 @@ ULNA_INLINE void add_and_clamp(const ulna_store *store, tile_sums sums, int rows
 
 ULNA_INLINE void dequantize_tile(const ulna_store *store, tile_sums sums, int rows, int vectors,
                                  int64_t column) {
-    const vector_rounding rounding = vector_rounding_of(store->rounding);
     ULNA_UNROLL
     for (int v = 0; v < vectors; v++) {
         const vf32 scales = vf32_load(store->scales + column + v * LANES);
         ULNA_UNROLL
         for (int r = 0; r < rows; r++) {
-            sums[r][v] = (vi32)vf32_round_and_scale(scale_sum(false, sums[r][v], scales), rounding,
-                                                    store->level);
+            sums[r][v] = (vi32)scale_sum(false, sums[r][v], scales);
+        }
+    }
+    if (store->kind == ULNA_STORE_DEQUANTIZED) {
+        const vector_rounding rounding = vector_rounding_of(store->rounding);
+        ULNA_UNROLL
+        for (int i = 0; i < rows * vectors; i++) {
+            vi32 *sum = &sums[i / vectors][i % vectors];
+            *sum = (vi32)vf32_round_and_scale((vf32)*sum, rounding, store->level);
         }
     }
 }
