@@ -95,8 +95,7 @@ static double gain_of(const ulna_quantizer *quantizer, const ulna_candidate *can
     if (quantizer->settings.all_layers && ulna_weights_of(candidate->node)) {
         return INFINITY;
     }
-    const double share =
-        isnan(candidate->error) ? 0 : candidate->error / quantizer->settings.max_error;
+    const double share = candidate->bound / quantizer->settings.max_error;
     return candidate->saving - price * fmin(fmax(share * share, LEAST_HARM), MOST_HARM);
 }
 
@@ -222,6 +221,7 @@ static ulna_status probe_layers(const chooser *work, ulna_error *error) {
             ULNA_TRY(ulna_measure_error(quantizer, samples, &measured, NULL, error));
             candidate->is_chosen = false;
             candidate->error = measured.error;
+            candidate->bound = measured.bound;
         }
     }
     return ULNA_OK;

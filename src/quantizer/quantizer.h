@@ -38,6 +38,7 @@ typedef struct ulna_candidate {
     const char *reason;   // Why it is not; or NULL.
     double saving;        // In the time of one elementwise operation on one element.
     double error;         // The outputs' largest with only this chosen; NaN until measured.
+    double bound;         // Of that, as ulna_measured_error has it; 0 until then.
     const float *factors; // For each channel of a product's input, as prescale.c has them; or NULL.
     // Without and with those. Each is made on first use.
     const ulna_rounded_weights *weights[2];

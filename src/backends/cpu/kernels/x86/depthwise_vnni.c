@@ -1,7 +1,9 @@
 // Depthwise convolution of one line of uint8, on AVX-512's dot product of bytes.
 //
 // The four bytes of a lane are one channel of four lines, so one product takes a column of the
-// window. A few vectors of channels slide along the line, and each column is gathered once.
+// window. A few vectors of channels slide along the line, and each column is gathered once. A
+// fifth line is taken the other way: a lane has its last four pixels, so it needs only two
+// products.
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/generic/descriptors.h"
 #include "backends/cpu/kernels/generic/lanes.h"
@@ -11,7 +13,6 @@ enum {
     LINES = 4,
     SUMS = 4, // A tile has this many vectors of them, whose results fill one.
     MAX_TAPS = 5,
-    MAX_GROUPS = 2,
     MAX_SPAN = 2 * (SUMS - 1) + MAX_TAPS
 };
 
@@ -28,31 +29,40 @@ typedef struct cursor {
     ptrdiff_t x;
     ptrdiff_t offset;
     int channels;
-    vi32 weights[MAX_GROUPS * MAX_TAPS][SUMS];
+    vi32 weights[MAX_TAPS][SUMS];
     vi32 biases[SUMS];
     vf32 scales[SUMS];
-    vi32 weight_offsets[MAX_GROUPS][SUMS];
+    vi32 weight_offsets[SUMS];
+    // A window with a fifth line has only one vector of channels.
+    vi32 fifth;
+    vi32 fifth_weights[2]; // Of its first four taps, and of the last.
     ptrdiff_t result_offset;
 } cursor;
 
-// A pixel of each group of LINES lines.
 typedef struct column {
-    vi32 groups[MAX_GROUPS][SUMS];
+    vi32 words[SUMS];
+    vi32 fifth; // Ends with this column's pixel.
 } column;
+
+// Replaces byte `index` of each lane by that lane's channel of `pixel`.
+ULNA_INLINE vi32 insert_bytes(vi32 words, int index, __m512i pixel) {
+    return (vi32)_mm512_mask_shuffle_epi8((__m512i)words, UINT64_C(0x1111111111111111) << index,
+                                          pixel, (__m512i)(LANE_NUMBERS * 0x01010101));
+}
+
+ULNA_INLINE __m512i load_pixel(const char *channels) {
+    return _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)channels));
+}
 
 // A vector of channels from `count` lines. The lanes' other bytes meet weights of zero.
 ULNA_INLINE vi32 gather_vector(const char *const *lines, int count, ptrdiff_t offset) {
-    const __m512i picks = (__m512i)(LANE_NUMBERS * 0x01010101);
-    __m512i words = {0};
+    vi32 words = (vi32)_mm512_shuffle_epi8(load_pixel(lines[0] + offset),
+                                           (__m512i)(LANE_NUMBERS * 0x01010101));
     ULNA_UNROLL
-    for (int i = 0; i < count; i++) {
-        const __m512i copies =
-            _mm512_broadcast_i32x4(_mm_loadu_si128((const void *)(lines[i] + offset)));
-        words = i == 0 ? _mm512_shuffle_epi8(copies, picks)
-                       : _mm512_mask_shuffle_epi8(words, UINT64_C(0x1111111111111111) << i, copies,
-                                                  picks);
+    for (int i = 1; i < count; i++) {
+        words = insert_bytes(words, i, load_pixel(lines[i] + offset));
     }
-    return (vi32)words;
+    return words;
 }
 
 // The same for four vectors of three lines, with a quarter of the loads.
@@ -76,24 +86,23 @@ ULNA_INLINE void gather_four_vectors(const cursor *at, vi32 out_words[4]) {
 
 ULNA_INLINE void next_column(const ulna_depthwise *line, tile_form form, cursor *at,
                              column *out_column) {
-    const int count = (form.taps + LINES - 1) / LINES * form.vectors;
+    __m512i fifth = _mm512_set1_epi8(line->padding);
     if (__builtin_expect((uint64_t)at->x >= (uint64_t)line->input_pixels, 0)) {
         ULNA_UNROLL
-        for (int i = 0; i < count; i++) {
-            out_column->groups[i / form.vectors][i % form.vectors] =
-                (vi32)_mm512_set1_epi8(line->padding);
+        for (int v = 0; v < form.vectors; v++) {
+            out_column->words[v] = (vi32)fifth;
         }
     } else if (form.vectors == 4) {
-        gather_four_vectors(at, out_column->groups[0]);
+        gather_four_vectors(at, out_column->words);
     } else {
         ULNA_UNROLL
-        for (int i = 0; i < count; i++) {
-            const int first = i / form.vectors * LINES;
-            out_column->groups[i / form.vectors][i % form.vectors] =
-                gather_vector(at->lines + first, (int)ulna_min(form.taps - first, LINES),
-                              at->offset + i % form.vectors * LANES);
+        for (int v = 0; v < form.vectors; v++) {
+            out_column->words[v] =
+                gather_vector(at->lines, (int)ulna_min(form.taps, LINES), at->offset + v * LANES);
         }
+        fifth = form.taps > LINES ? load_pixel(at->lines[LINES] + at->offset) : fifth;
     }
+    out_column->fifth = at->fifth = insert_bytes((vi32)((vu32)at->fifth >> 8), 3, fifth);
     advance(&at->x, 1);
     advance(&at->offset, line->pixel_bytes);
 }
@@ -101,18 +110,27 @@ ULNA_INLINE void next_column(const ulna_depthwise *line, tile_form form, cursor 
 // With `are_offsets`, it multiplies by those and not by the weights.
 ULNA_INLINE void add_products(tile_form form, const cursor *at, const column *columns,
                               bool are_offsets, vi32 sums[SUMS]) {
-    const int groups = (form.taps + LINES - 1) / LINES;
     ULNA_UNROLL
-    for (int i = 0; i < form.taps * groups * form.vectors; i++) {
+    for (int i = 0; i < form.taps * form.vectors; i++) {
         const int v = i % form.vectors;
-        const int group = i / form.vectors % groups;
-        const int tap = i / form.vectors / groups;
-        const vi32 weights =
-            are_offsets ? at->weight_offsets[group][v] : at->weights[group * form.taps + tap][v];
+        const int tap = i / form.vectors;
+        const vi32 weights = are_offsets ? at->weight_offsets[v] : at->weights[tap][v];
         ULNA_UNROLL
         for (int p = 0; p < SUMS / form.vectors; p++) {
             vi32 *sum = &sums[p * form.vectors + v];
-            *sum = vi32_dot_bytes(*sum, columns[p * form.stride + tap].groups[group][v], weights);
+            *sum = vi32_dot_bytes(*sum, columns[p * form.stride + tap].words[v], weights);
+        }
+    }
+    if (form.taps > LINES) {
+        const vi32 offsets = at->weight_offsets[0];
+        const vi32 first = are_offsets ? offsets : at->fifth_weights[0];
+        const vi32 last = are_offsets ? (vi32)((vu32)offsets << 24) : at->fifth_weights[1];
+        ULNA_UNROLL
+        for (int p = 0; p < SUMS; p++) {
+            // Summed apart, these need not wait for the others.
+            const vi32 part = vi32_dot_bytes((vi32){0}, columns[p * form.stride + 3].fifth, first);
+            sums[p] =
+                vi32_add(sums[p], vi32_dot_bytes(part, columns[p * form.stride + 4].fifth, last));
         }
     }
 }
@@ -151,12 +169,20 @@ ULNA_INLINE void start_channels(const ulna_depthwise *line, tile_form form, int6
     at->offset = at->x * line->pixel_bytes + channel;
     at->channels = (int)ulna_min(line->channels - channel, form.vectors * LANES);
     at->result_offset = channel;
+    at->fifth = (vi32){0};
     ULNA_UNROLL
     for (int v = 0; v < form.vectors; v++, channel += LANES) {
         const char *strip = line->weights + (size_t)channel / LANES * line->strip_stride_bytes;
         ULNA_UNROLL
-        for (int k = 0; k < (form.taps + LINES - 1) / LINES * form.taps; k++) {
+        for (int k = 0; k < form.taps; k++) {
             at->weights[k][v] = vi32_load(strip + k * sizeof(vi32));
+        }
+        if (form.taps > LINES) {
+            vu32 singly[MAX_TAPS];
+            memcpy(singly, strip + sizeof singly, sizeof singly);
+            at->fifth_weights[0] =
+                (vi32)(singly[0] | singly[1] << 8 | singly[2] << 16 | singly[3] << 24);
+            at->fifth_weights[1] = (vi32)(singly[4] << 24);
         }
         at->biases[v] = vi32_load((const int32_t *)line->store.bias + channel);
         at->scales[v] = vf32_load(line->store.scales + channel);
@@ -164,8 +190,7 @@ ULNA_INLINE void start_channels(const ulna_depthwise *line, tile_form form, int6
                                  ? (vu32)vi32_load(line->weight_offsets + channel) & 0xFF
                                  : (vu32){0};
         const vu32 pairs = offsets | offsets << 8;
-        at->weight_offsets[0][v] = (vi32)(pairs | (form.taps == 3 ? offsets : pairs) << 16);
-        at->weight_offsets[1][v] = (vi32)offsets;
+        at->weight_offsets[v] = (vi32)(pairs | (form.taps == 3 ? offsets : pairs) << 16);
     }
 }
 
@@ -194,13 +219,8 @@ ULNA_INLINE int64_t slide(const ulna_depthwise *original, tile_form form, int64_
             }
             run_tile(&line, form, columns, left, &at);
             ULNA_UNROLL
-            for (int i = 0; i < kept * form.vectors; i++) {
-                ULNA_UNROLL
-                for (int g = 0; g * LINES < form.taps; g++) {
-                    columns[i / form.vectors].groups[g][i % form.vectors] =
-                        columns[pixels * form.stride + i / form.vectors]
-                            .groups[g][i % form.vectors];
-                }
+            for (int i = 0; i < kept; i++) {
+                columns[i] = columns[pixels * form.stride + i];
             }
         }
     }
