@@ -37,6 +37,10 @@ static const double FLOAT_MULTIPLY_COST = 0.13;
 static const double STEP_COST = 1000;
 static const double FUSED_QUANTIZING_COST = 0.3;
 static const double FUSED_DEQUANTIZING_COST = 0.1;
+static const double MOVE_SAVING = 0.35;
+// A float tensor of more elements leaves the second cache, at this cost to its writer and reader.
+static const double CACHED_ELEMENTS = 192 << 10;
+static const double UNCACHED_COST = 0.25;
 static const double WEIGHT_FETCH_SAVING = 0.3;
 static const double DYNAMIC_INPUT_COST = 1.5;
 static const double TABLE_ENTRY_SAVING = 0.01; // It saves only memory, so it gives way first.
@@ -259,6 +263,12 @@ static bool is_within_separable_conv(const ulna_tensor *tensor) {
     return is_depthwise(&layout);
 }
 
+static double uncached_cost(const ulna_tensor *tensor, double elements) {
+    return elements > CACHED_ELEMENTS && !is_within_separable_conv(tensor)
+               ? UNCACHED_COST * elements
+               : 0;
+}
+
 // Quantizing is a step, unless it is within a separable convolution. After a product, so is an
 // elementwise node that had been its epilogue. Dequantizing is a step too, unless a GEMM does it.
 ulna_conversion_costs ulna_conversion_costs_of(const ulna_tensor *tensor,
@@ -268,9 +278,11 @@ ulna_conversion_costs ulna_conversion_costs_of(const ulna_tensor *tensor,
     const bool is_epilogue = producer && ulna_is_product(producer) && reader &&
                              (reader->op == &ulna_op_binary || reader->op == &ulna_op_unary);
     const double step = (is_epilogue ? 2 : 1) * (activation->elements + STEP_COST);
+    const double uncached = uncached_cost(tensor, activation->elements);
     return (ulna_conversion_costs){
-        is_within_separable_conv(tensor) ? FUSED_QUANTIZING_COST * activation->elements : step,
-        is_gemm(producer) ? FUSED_DEQUANTIZING_COST * activation->elements : step};
+        uncached + (is_within_separable_conv(tensor) ? FUSED_QUANTIZING_COST * activation->elements
+                                                     : step),
+        uncached + (is_gemm(producer) ? FUSED_DEQUANTIZING_COST * activation->elements : step)};
 }
 
 static double count_multiplies(const ulna_node *node, double inputs, double outputs) {
@@ -351,16 +363,21 @@ static double saving_of(const ulna_quantizer *quantizer, const int8_costs *costs
     }
     const double inputs = ulna_activation_of(quantizer, node->graph, node->inputs[0])->elements;
     const double outputs = ulna_activation_of(quantizer, node->graph, node->outputs[0])->elements;
+    const double uncached =
+        uncached_cost(node->inputs[0], inputs) + uncached_cost(node->outputs[0], outputs);
     switch (candidate->form) {
     case ULNA_FORM_PRODUCT:
+        return uncached + product_saving(costs, candidate, inputs, outputs);
     case ULNA_FORM_DYNAMIC:
         return product_saving(costs, candidate, inputs, outputs);
     case ULNA_FORM_WEIGHTS:
         return TABLE_ENTRY_SAVING * (double)ulna_tensor_count(node->inputs[0]);
-    case ULNA_FORM_ARITHMETIC: // These two are worth quantizing only to spare conversions.
-        return -arithmetic_cost(costs, node) * outputs;
-    default:
-        return 0;
+    case ULNA_FORM_ARITHMETIC: // It is mostly worth quantizing to spare conversions.
+        return uncached - arithmetic_cost(costs, node) * outputs;
+    default: // A view moves nothing, and a concat's inputs are often written in place.
+        return node->op->flags & ULNA_OP_VIEW || node->op == &ulna_op_concat
+                   ? 0
+                   : uncached + MOVE_SAVING * fmax(inputs, outputs);
     }
 }
 
@@ -372,7 +389,9 @@ double ulna_estimate_float_time(const ulna_quantizer *quantizer) {
             node->output_count
                 ? ulna_activation_of(quantizer, node->graph, node->outputs[0])->elements
                 : 0;
-        time += node->op->flags & ULNA_OP_VIEW ? 0 : outputs;
+        time += node->op->flags & ULNA_OP_VIEW || outputs == 0
+                    ? 0
+                    : outputs + 2 * uncached_cost(node->outputs[0], outputs);
         if (ulna_is_product(node) && ulna_weights_of(node)) {
             const double inputs =
                 ulna_activation_of(quantizer, node->graph, node->inputs[0])->elements;
