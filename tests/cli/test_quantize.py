@@ -39,7 +39,7 @@ def test_a_cnn_runs_in_int8_between_float_inputs_and_outputs(ulna, dtype):
 
 def test_joined_and_pooled_tensors_share_a_scale_and_are_not_requantized(ulna):
     quantize(ulna, cnn(), samples())
-    assert sum(step["operators"].split("+").count("convert") for step in steps(ulna)) == 2
+    assert sum(step["operators"].split("+").count("convert") for step in steps(ulna)) == 1
 
 
 def test_the_same_samples_give_the_same_file_on_any_threads(ulna):
@@ -101,6 +101,45 @@ def test_a_range_does_not_follow_an_outlier_that_the_output_ignores(ulna):
 
     quantize(ulna, dense(weights, [8, 256]), samples(make), "--all-layers")
     assert error_on(ulna, make(0)) < 0.05  # The whole range would round every input to 0.
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset", "most"),
+    [(1, 0, 1e-5), (1 / 255, 0, 1e-5), (1, -128, 1e-5), (2 / 255, -1, 0.004)],
+)
+def test_an_input_that_was_made_from_bytes_keeps_its_levels(ulna, scale, offset, most):
+    """The layer takes differences of neighbouring levels, so any other scale is 20% off or more."""
+
+    def make(seed):
+        levels = np.random.default_rng(seed).integers(0, 255, (4096, 1)) + np.arange(2)
+        return (levels * scale + offset).astype(np.float32)
+
+    weights = np.float32([[-1], [1]]) * np.ones(16, np.float32)
+    quantize(ulna, dense(weights, [4096, 2]), samples(make), "--all-layers")
+    np.save("x.npy", make(0))
+    assert np.quantile(abs(ulna.output("out.ulna", "x.npy") / scale - 1), 0.99) < most + 1e-4
+
+
+def test_a_deep_window_is_calibrated_in_float16(ulna):
+    """Calibration runs the model unoptimized, so that Winograd has to store float16."""
+    shape = (1, 64, 24, 24)
+    inputs, outputs = [value("x", np.float16, shape)], [value("y", np.float16)]
+    model = save_onnx([conv("x", "w", "y")], inputs, outputs, {"w": np.float16(filters(1, 64, 64))})
+    assert not kept(quantize(ulna, model, samples(lambda seed: np.float16(normal(seed, *shape)))))
+    assert 0.001 < error_on(ulna, np.float16(normal(0, *shape))) < 0.03
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs AVX2")
+def test_a_depthwise_result_far_beyond_its_range_saturates(ulna):
+    shape = (1, 32, 12, 12)
+    nodes = [conv("x", "a", "t", group=32), node("Conv", ["t", "b"], "y")]
+    constants = {"a": np.abs(filters(1, 32, 1)), "b": filters(2, 256, 32, 1)}
+    model = save_onnx(nodes, [value("x", shape=shape)], [value("y")], constants)
+    report = quantize(ulna, model, samples(lambda seed: normal(seed, *shape)), "-O", "isa=avx2")
+    assert list(kept(report)) == ["t"]
+    np.save("x.npy", np.full(shape, 1e20, np.float32))
+    wanted = ulna.output("out.ulna", "x.npy", "-b", "ref")
+    assert np.array_equal(ulna.output("out.ulna", "x.npy"), wanted)
 
 
 def test_the_bias_takes_back_the_shift_that_rounding_the_weights_causes(ulna):

@@ -261,7 +261,8 @@ static void mixed_block(trial *t) {
 }
 
 // Mixed precision: only the pointwise layer of a separable block is quantized, and its result may
-// have 16 bits. The depthwise sums are exact, so that every order of summation rounds alike.
+// have 16 bits or be float. The depthwise sums, and their quotients by the scale, are exact, so
+// that every kernel rounds them alike.
 static void float_stream(trial *t) {
     const ulna_type *floats = ULNA_TYPE(ULNA_FLOAT32);
     const ulna_type sixty_fourths = ulna_build_quantized_type(&t->builder, ULNA_INT8, 0x1p-6F, 0);
@@ -281,7 +282,10 @@ static void float_stream(trial *t) {
         .weight_layout = ULNA_WEIGHTS_IHWO,
         .clamp = trial_clamp(t),
     };
-    const ulna_type bytes = trial_quantized_type(t, TRIAL_PICK(t, ULNA_INT8, ULNA_UINT8));
+    const ulna_type any = trial_quantized_type(t, TRIAL_PICK(t, ULNA_INT8, ULNA_UINT8));
+    const ulna_type bytes = ulna_build_quantized_type(&t->builder, any.dtype,
+                                                      ldexpf(1, ilogbf(ulna_type_scale(&any, 0))),
+                                                      ulna_type_zero_point(&any, 0));
     ulna_tensor *y = TRIAL_NODE(t, &ulna_op_convert, NULL, &bytes,
                                 TRIAL_NODE(t, &ulna_op_conv, &depthwise, NULL, x, taps));
 
@@ -289,14 +293,15 @@ static void float_stream(trial *t) {
                                        .groups = 1,
                                        .weight_layout = ULNA_WEIGHTS_OHWI,
                                        .clamp = trial_clamp(t)};
-    const ulna_type result = trial_one_in(t, 2)
+    const ulna_type result = trial_one_in(t, 2) ? *floats
+                             : trial_one_in(t, 2)
                                  ? ulna_build_quantized_type(&t->builder, ULNA_INT16, 1e-4F, 0)
                                  : trial_rescaled(t, &bytes);
     ulna_tensor *weights =
         trial_weights(t, &bytes, false, ULNA_SHAPE(channels, 1, 1, channels), 0, channels);
     y = TRIAL_NODE(t, &ulna_op_conv, &pointwise, &result, y, weights,
                    trial_bias(t, y, weights, channels));
-    y = TRIAL_NODE(t, &ulna_op_convert, NULL, floats, y);
+    y = result.quantization ? TRIAL_NODE(t, &ulna_op_convert, NULL, floats, y) : y;
     trial_output(t, activate(t, combine(t, ULNA_BINARY_ADD, y, x)));
 }
 
