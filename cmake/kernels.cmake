@@ -54,7 +54,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(${ULNA_KERNELS}/generic/gemm_i16.c ${ULNA_KERNELS}/generic/gemm_i16_i8.c
     PROPERTIES COMPILE_DEFINITIONS $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_avx512bw>:ULNA_FEW_STORING_TILES>)
   ulna_kernel_set(avx512 BASE avx512bw FEATURES AVX512_VNNI FLAGS -mavx512vnni
-    FILES x86/gemm_u8_i8.c x86/gemm_q8_vnni.c x86/depthwise_vnni.c)
+    FILES x86/gemm_u8_i8.c x86/gemm_half_strips.c x86/gemm_q8_vnni.c x86/depthwise_vnni.c)
   ulna_kernel_set(avx512vbmi UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_VBMI
     FLAGS -mavx512vbmi FILES x86/look_up_vbmi.c)
   ulna_kernel_set(avx512bf16 UNNAMED BASE avx512bw FEATURES AVX512_VNNI AVX512_BF16

@@ -299,7 +299,9 @@ static double product_saving(const int8_costs *costs, const ulna_candidate *cand
     const double weights = (double)ulna_tensor_count(node->inputs[1]);
     const double multiplies = count_multiplies(node, inputs, outputs);
     if (is_depthwise(&layout)) {
-        return -costs->depthwise_output * outputs;
+        // Only these windows have kernels on dot products.
+        const bool is_usual = layout.tap_count == 9 || layout.tap_count == 25;
+        return -(is_usual ? costs : &INT8_COSTS[ULNA_PRODUCTS_WIDENED])->depthwise_output * outputs;
     }
     const bool fills_vectors = layout.group_outputs >= VECTOR_CHANNELS / 2 ||
                                layout.taps[ULNA_WIDTH] * layout.group_inputs >= VECTOR_DEPTH;

@@ -97,6 +97,8 @@ struct ulna_gemm_kernel {
     // Its vectors hold k-groups of one column, and `cost` is for one of those. A strip is then its
     // columns one after another, and a GEMM cannot accumulate.
     bool runs_along_depth;
+    // Its vectors hold half of a strip's k-group, and `cost` is for one of those.
+    bool halves_strips;
     // Weights 2k and 2k + 1 of a segment must add up to no more than ULNA_MAX_PAIR in magnitude.
     bool needs_small_pairs;
     void (*run)(const ulna_gemm *gemm);
@@ -114,7 +116,9 @@ struct ulna_gemm_kernel {
 // An estimate for one row. A lone strip or column leaves the multiplier waiting for loads.
 static inline double ulna_gemm_row_cycles(const ulna_gemm_kernel *kernel, int lanes,
                                           int64_t columns, int64_t segments, int64_t k_groups) {
-    const int64_t across = kernel->runs_along_depth ? columns : ulna_divide_up(columns, lanes);
+    const int64_t across = kernel->runs_along_depth
+                               ? columns
+                               : ulna_divide_up(columns, lanes >> kernel->halves_strips);
     const int64_t down = kernel->runs_along_depth ? ulna_divide_up(k_groups, lanes) : k_groups;
     return fmax((double)across, 1.4) * (double)(segments * down) * kernel->cost +
            (double)across * (kernel->runs_along_depth ? 3 : 2);

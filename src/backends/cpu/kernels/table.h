@@ -61,7 +61,7 @@ typedef struct ulna_kernels {
     struct ulna_unpacked_kernel (*choose_unpacked_gemm)(int64_t rows, int64_t columns,
                                                         int64_t depth); // In unpacked_gemm.h.
     // Writes `k_groups` of a GEMM's strip from one row for each of `columns` columns, which may be
-    // fewer than a vector has. A k-group is `group_bytes`, 2 or 4, of each row.
+    // fewer than a vector has. A k-group is `group_bytes`, 2, 4 or 8, of each row.
     void (*interleave)(const char *source, ptrdiff_t column_stride_bytes, int columns,
                        int64_t k_groups, int group_bytes, char *out_strip);
 

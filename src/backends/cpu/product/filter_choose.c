@@ -260,6 +260,13 @@ static bool takes_integers(const needs *product, const ulna_gemm_kernel *kernel)
         (ulna_dtype_bits(kernel->layout.input) == 8 || kernel->runs_along_depth)) {
         return false;
     }
+    // Half strips are for a tile of many rows, whose input is not to be staged for their sake.
+    const ulna_operands *operands = product->operands;
+    if (kernel->halves_strips &&
+        (operands->width_stride == 0 ||
+         ulna_operands_segment_inputs(operands, 1) % kernel->layout.kr == kernel->layout.kr / 2)) {
+        return false;
+    }
     if (kernel->needs_small_pairs) {
         return takes_pairs(product);
     }

@@ -49,5 +49,13 @@ static const ulna_gemm_kernel KERNEL = {
 };
 
 ULNA_FILL(gemm_i16_i8) {
-    add_gemm(kernels, &KERNEL);
+#if defined(__x86_64__) && !defined(__AVX2__)
+    const bool pays =
+        false; // SSE2 is slow to widen bytes, so there the weights are packed as int16.
+#else
+    const bool pays = true;
+#endif
+    if (pays) {
+        add_gemm(kernels, &KERNEL);
+    }
 }

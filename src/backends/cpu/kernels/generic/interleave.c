@@ -40,7 +40,7 @@ ULNA_INLINE void interleave_groups(const char *source, ptrdiff_t column_stride_b
                                    int64_t k_groups, int group_bytes, char *strip) {
     const int block_groups = 16 / group_bytes;
     const int64_t whole_groups = k_groups - k_groups % block_groups;
-    const int whole_columns = columns - columns % 4;
+    const int whole_columns = group_bytes <= 4 ? columns - columns % 4 : 0;
     if (columns < LANES) {
         memset(strip, 0, k_groups * LANES * group_bytes);
     }
@@ -67,6 +67,8 @@ static void interleave(const char *source, ptrdiff_t column_stride_bytes, int co
                        int64_t k_groups, int group_bytes, char *out_strip) {
     if (group_bytes == 4) {
         interleave_groups(source, column_stride_bytes, columns, k_groups, 4, out_strip);
+    } else if (group_bytes == 8) {
+        interleave_groups(source, column_stride_bytes, columns, k_groups, 8, out_strip);
     } else {
         interleave_groups(source, column_stride_bytes, columns, k_groups, 2, out_strip);
     }

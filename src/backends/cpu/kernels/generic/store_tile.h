@@ -77,6 +77,17 @@ ULNA_INLINE int64_t lanes_of(int v, int vectors, int64_t last_lanes) {
 void store_ragged(const ulna_store *store, bool is_float, const vi32 *sums, int rows, int vectors,
                   int64_t row, int64_t column, int64_t columns);
 
+ULNA_INLINE void spill_tile(const ulna_store *store, bool is_float, tile_sums sums, int rows,
+                            int stored_rows, int vectors, int64_t row, int64_t column,
+                            int64_t columns) {
+    vi32 spilled[MAX_TILE_ROWS * MAX_TILE_VECTORS];
+    ULNA_UNROLL
+    for (int i = 0; i < rows * vectors; i++) {
+        spilled[i] = sums[i / vectors][i % vectors];
+    }
+    store_ragged(store, is_float, spilled, stored_rows, vectors, row, column, columns);
+}
+
 // A bound costs as much as a multiply-add, which shows in a shallow product, so an infinite one is
 // left out.
 ULNA_INLINE void clamp_tile(const ulna_store *store, tile_sums sums, int rows, int vectors) {
@@ -201,12 +212,7 @@ ULNA_INLINE void store_tile(const ulna_store *store, int abilities, bool is_floa
     const int64_t last =
         MASKS && columns < vectors * LANES ? columns - (vectors - 1) * LANES : LANES;
     if (abilities & STORES_SELDOM || (!MASKS && columns < vectors * LANES)) {
-        vi32 spilled[MAX_TILE_ROWS * MAX_TILE_VECTORS];
-        ULNA_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            spilled[i] = sums[i / vectors][i % vectors];
-        }
-        store_ragged(store, is_float, spilled, rows, vectors, row, column, columns);
+        spill_tile(store, is_float, sums, rows, rows, vectors, row, column, columns);
         return;
     }
     const bool to_bytes = abilities & STORES_QUANTIZED && store->kind == ULNA_STORE_QUANTIZED;
