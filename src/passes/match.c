@@ -273,3 +273,13 @@ bool ulna_has_bare_unit_window(const ulna_node *conv) {
     }
     return ulna_conv_weights_of(conv).tap_count == 1;
 }
+
+bool ulna_is_float_pointwise(const ulna_node *conv) {
+    const ulna_conv_attrs *attrs = conv->attrs;
+    bool is_pointwise = ulna_is_float32(conv->inputs[0]) && attrs->hybrid == ULNA_HYBRID_FLOAT &&
+                        conv->inputs[1]->is_constant && ulna_has_bare_unit_window(conv);
+    for (int i = 0; i < conv->inputs[1]->shape.rank - 2; i++) {
+        is_pointwise = is_pointwise && attrs->window.strides[i] == 1;
+    }
+    return is_pointwise;
+}

@@ -90,5 +90,7 @@ ulna_hybrid ulna_hybrid_of(const ulna_node *product);
 // Whether a conv, whose weights' shape is known, has a window of one pixel and no padding. It may
 // have strides.
 bool ulna_has_bare_unit_window(const ulna_node *conv);
+// Whether it also has no stride, and works in float32 with constant weights.
+bool ulna_is_float_pointwise(const ulna_node *conv);
 
 #endif

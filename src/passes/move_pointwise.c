@@ -8,16 +8,6 @@
 #include "passes/match.h"
 #include "passes/rules.h"
 
-static bool is_float_pointwise(const ulna_node *conv) {
-    const ulna_conv_attrs *attrs = conv->attrs;
-    bool is_pointwise = ulna_is_float32(conv->inputs[0]) && attrs->hybrid == ULNA_HYBRID_FLOAT &&
-                        conv->inputs[1]->is_constant && ulna_has_bare_unit_window(conv);
-    for (int i = 0; i < conv->inputs[1]->shape.rank - 2; i++) {
-        is_pointwise = is_pointwise && attrs->window.strides[i] == 1;
-    }
-    return is_pointwise;
-}
-
 // An average that counted padding would shrink the bias.
 static bool is_shrinking_average(const ulna_node *pool) {
     const ulna_pool_attrs *attrs = pool->attrs;
@@ -57,7 +47,8 @@ static ulna_tensor *rebuild(ulna_rewriter *rewriter, const ulna_node *node, ulna
 static bool pool_first(ulna_rewriter *rewriter, ulna_node *pool) {
     const ulna_node *conv = ulna_producer(pool->inputs[0], &ulna_op_conv);
     if (!conv || !ulna_is_private(pool->inputs[0]) || ulna_active_clamp(conv) ||
-        conv->inputs[0]->is_constant || !is_float_pointwise(conv) || !is_shrinking_average(pool)) {
+        conv->inputs[0]->is_constant || !ulna_is_float_pointwise(conv) ||
+        !is_shrinking_average(pool)) {
         return false;
     }
     ulna_tensor *pooled = rebuild(rewriter, pool, conv->inputs[0], (ulna_clamp){0});
@@ -98,7 +89,7 @@ static ulna_tensor *build_sizes(ulna_builder *builder, const ulna_resize_attrs *
 static bool resize_last(ulna_rewriter *rewriter, ulna_node *conv) {
     const ulna_node *resize = ulna_producer(conv->inputs[0], &ulna_op_resize);
     ulna_clone clone;
-    if (!resize || !ulna_is_private(conv->inputs[0]) || !is_float_pointwise(conv) ||
+    if (!resize || !ulna_is_private(conv->inputs[0]) || !ulna_is_float_pointwise(conv) ||
         !is_enlarging(resize) || !ulna_clone_begin(rewriter, resize, &clone)) {
         return false;
     }

@@ -35,8 +35,8 @@ static const ulna_rule *const *const SWEEPS[] = {
                &ulna_rule_fold_transpose_into_pool, &ulna_rule_transpose_to_view,
                &ulna_rule_slice_gather, &ulna_rule_clear_view, &ulna_rule_fold_channel_affine,
                &ulna_rule_fold_clamp, &ulna_rule_fold_pad, &ulna_rule_fuse_dilation,
-               &ulna_rule_move_pointwise, &ulna_rule_compose_lookup, &ulna_rule_extend_concat,
-               &ulna_rule_merge_repeat),
+               &ulna_rule_move_pointwise, &ulna_rule_unit_depthwise, &ulna_rule_compose_lookup,
+               &ulna_rule_extend_concat, &ulna_rule_merge_repeat),
 };
 
 // Each of these has a sweep of its own, as a back end's rules do. A change is followed by CLEAN_UP.

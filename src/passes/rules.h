@@ -28,6 +28,7 @@ extern const ulna_rule ulna_rule_fold_channel_affine;
 
 // Less work.
 extern const ulna_rule ulna_rule_move_pointwise;
+extern const ulna_rule ulna_rule_unit_depthwise;
 extern const ulna_rule ulna_rule_extend_concat;
 
 // Operators that are written out.

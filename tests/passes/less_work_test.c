@@ -105,6 +105,20 @@ TEST(an_average_goes_before_a_pointwise_convolution) {
     assert_becomes("conv pool", halve(CLAMP(y, 0, 1), ULNA_POOL_AVERAGE, 0));
 }
 
+static ulna_tensor *scale_channels(int32_t stride, bool has_bias) {
+    sketch_begin();
+    ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 5, .clamp = {true, 0, 1}};
+    attrs.window.strides[0] = stride;
+    return NODE(conv, &attrs, NULL, INPUT(1, 4, 4, 5), RANDOM(5, 1, 1, 1),
+                has_bias ? RANDOM(5) : NULL);
+}
+
+TEST(a_depthwise_convolution_of_one_tap_is_arithmetic) {
+    assert_becomes("mul add", scale_channels(1, true));
+    assert_becomes("mul", scale_channels(1, false));
+    assert_becomes("conv", scale_channels(2, true));
+}
+
 static ulna_tensor *resize(ulna_resize_mode mode, int64_t side, int64_t channels) {
     sketch_begin();
     const ulna_resize_attrs attrs = {.mode = mode, .coordinates = ULNA_COORDINATES_HALF_PIXEL};
@@ -152,6 +166,7 @@ int main(void) {
         cmocka_unit_test(a_reader_that_wants_other_pixels_keeps_them_all),
         cmocka_unit_test(only_the_token_that_is_read_goes_through_the_last_layers),
         cmocka_unit_test(a_pick_stops_at_a_layer_that_mixes_its_axis),
+        cmocka_unit_test(a_depthwise_convolution_of_one_tap_is_arithmetic),
         cmocka_unit_test(an_average_goes_before_a_pointwise_convolution),
         cmocka_unit_test(a_pointwise_convolution_goes_before_an_enlargement),
         cmocka_unit_test(a_concat_extends_only_one_that_is_its_prefix_on_its_axis),
