@@ -114,8 +114,8 @@ static ulna_tensor *scale_channels(int32_t stride, bool has_bias) {
 }
 
 TEST(a_depthwise_convolution_of_one_tap_is_arithmetic) {
-    assert_becomes("mul add", scale_channels(1, true));
-    assert_becomes("mul", scale_channels(1, false));
+    assert_becomes("binary binary", scale_channels(1, true));
+    assert_becomes("binary", scale_channels(1, false));
     assert_becomes("conv", scale_channels(2, true));
 }
 
