@@ -9,6 +9,7 @@ ulna_operands ulna_conv_operands(const ulna_node *node) {
     const ulna_conv_weights weights = ulna_conv_weights_of(node);
     const int spatial = node->inputs[1]->shape.rank - 2;
     const int64_t line_stride = weights.tap_stride * weights.taps[ULNA_WIDTH];
+    const ulna_tensor *output = node->outputs[0];
     bool is_strided = false;
     for (int i = 0; i < spatial; i++) {
         is_strided |= attrs->window.strides[i] > 1;
@@ -17,7 +18,7 @@ ulna_operands ulna_conv_operands(const ulna_node *node) {
         .input = node->inputs[0],
         .weights = node->inputs[1],
         .bias = node->inputs[2],
-        .output = node->outputs[0],
+        .output = output,
         .hybrid = attrs->hybrid,
         .clamp = attrs->clamp,
         .sets = 1,
@@ -28,6 +29,7 @@ ulna_operands ulna_conv_operands(const ulna_node *node) {
         .taps_touch = attrs->window.dilations[spatial - 1] == 1,
         .is_strided = is_strided,
         .width_stride = node->op == &ulna_op_conv ? attrs->window.strides[spatial - 1] : 0,
+        .output_width = output->shape.rank > 2 ? ulna_max(ulna_tensor_dim(output, -2), 0) : 0,
         .output_stride = weights.output_stride,
         .tap_strides = {line_stride * weights.taps[ULNA_HEIGHT], line_stride, weights.tap_stride},
         .input_stride = weights.input_stride,

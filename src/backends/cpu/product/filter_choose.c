@@ -343,8 +343,12 @@ static int64_t gemm_fold_of(const needs *product, const ulna_gemm_kernel *kernel
         operands->width_stride >= ulna_operands_segment_taps(operands)) {
         return 1;
     }
+    // A line that the fold does not divide is slower for it. An unknown one is likely to be even.
+    const int64_t width = operands->output_width ? operands->output_width : 2;
     int64_t fold = 1;
-    for (; 2 * fold * operands->group_outputs <= product->cpu->kernels.lanes; fold *= 2) {
+    for (; 2 * fold * operands->group_outputs <= product->cpu->kernels.lanes &&
+           width % (2 * fold) == 0;
+         fold *= 2) {
         const int64_t k_groups = ulna_divide_up(ulna_operands_segment_inputs(operands, fold), kr);
         if (2 * ulna_divide_up(ulna_operands_segment_inputs(operands, 2 * fold), kr) >
             3 * k_groups) {

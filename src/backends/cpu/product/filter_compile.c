@@ -45,6 +45,7 @@ static uint64_t recipe_of(const ulna_cpu *cpu, const ulna_operands *operands) {
         operands->phase_stride,  operands->is_blank,
         operands->first_weight,  operands->output_stride,
         operands->input_stride,  operands->width_stride,
+        operands->output_width,
     };
     uint64_t hash = ulna_hash_bytes(ulna_hash_text(0, cpu->kernels.isa), numbers, sizeof numbers);
     hash = ulna_hash_bytes(hash, operands->taps, sizeof operands->taps);

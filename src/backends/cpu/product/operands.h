@@ -33,6 +33,7 @@ typedef struct ulna_operands {
     bool taps_touch; // Neighbouring taps of a line read neighbouring pixels.
     bool is_strided;
     int64_t width_stride; // Of a plain convolution's window; otherwise 0.
+    int64_t output_width; // Of its result, if that is known; otherwise 0.
     bool is_blank;        // Take every weight as zero.
     bool is_plain;        // Neither compress the weights nor choose a kernel by their values.
 
