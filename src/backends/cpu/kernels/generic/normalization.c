@@ -22,19 +22,23 @@ ULNA_INLINE vf32 first_lanes(vf32 vector, int64_t count, float others) {
                           : vf32_select(LANE_NUMBERS < (int32_t)count, vector, vf32_splat(others));
 }
 
-ULNA_INLINE void scale_logits(const char *source, float beta, char *target, vf32 *largest,
-                              int64_t column, int64_t count) {
-    const vf32 logits = vf32_load_some(source + column * 4, count) * beta;
-    vf32_store_some(target + column * 4, logits, count);
-    *largest = vf32_max(first_lanes(logits, count, -INFINITY), *largest);
+ULNA_INLINE vf32 load_logits(const char *source, float beta, int64_t column, int64_t count) {
+    return first_lanes(vf32_load_some(source + column * 4, count) * beta, count, -INFINITY);
 }
 
-ULNA_INLINE void exponentiate(char *values, vf32 largest, bool is_log, vf32 *sum, int64_t column,
-                              int64_t count) {
-    const vf32 shifted = vf32_load_some(values + column * 4, count) - largest;
+ULNA_INLINE void scale_logits(const char *source, float beta, char *target, vf32 *largest,
+                              int64_t column) {
+    const vf32 logits = load_logits(source, beta, column, LANES);
+    vf32_store(target + column * 4, logits);
+    *largest = vf32_max(logits, *largest);
+}
+
+// Returns what the last pass starts from.
+ULNA_INLINE vf32 exponentiate(vf32 logits, vf32 largest, bool is_log, vf32 *sum, int64_t count) {
+    const vf32 shifted = logits - largest;
     const vf32 power = vf32_exp_of_negative(shifted);
-    vf32_store_some(values + column * 4, is_log ? shifted : power, count);
     *sum += first_lanes(power, count, 0);
+    return is_log ? shifted : power;
 }
 
 // The last pass is x * factor + offset.
@@ -61,18 +65,17 @@ ULNA_INLINE void scale_row(const char *source, float beta, int64_t whole, int re
                            softmax_row *row) {
     vf32 largest = vf32_splat(-INFINITY);
     if (rest) {
-        largest = row->end =
-            first_lanes(vf32_load_some(source + whole * 4, rest) * beta, rest, -INFINITY);
+        largest = row->end = load_logits(source, beta, whole, rest);
     }
     char *values = row->values;
     vf32 other = largest;
     int64_t column = 0;
     for (; column + LANES < whole; column += 2 * LANES) {
-        scale_logits(source, beta, values, &largest, column, LANES);
-        scale_logits(source, beta, values, &other, column + LANES, LANES);
+        scale_logits(source, beta, values, &largest, column);
+        scale_logits(source, beta, values, &other, column + LANES);
     }
     if (column < whole) {
-        scale_logits(source, beta, values, &largest, column, LANES);
+        scale_logits(source, beta, values, &largest, column);
     }
     largest = vf32_max(other, largest);
     COMBINE_LANES(largest, vf32_max)
@@ -84,14 +87,14 @@ ULNA_INLINE void exponentiate_row(int64_t whole, int rest, bool is_log, softmax_
     char *values = row->values;
     vf32 total = {0};
     if (rest) {
-        exponentiate((char *)&row->end, largest, is_log, &total, 0, LANES);
-        total = first_lanes(total, rest, 0);
+        row->end = exponentiate(row->end, largest, is_log, &total, rest);
     }
     for (int64_t column = 0; column < whole;) {
         vf32 sum = {0};
         for (const int64_t end = ulna_min(column + CHUNK_ELEMENTS, whole); column < end;
              column += LANES) {
-            exponentiate(values, largest, is_log, &sum, column, LANES);
+            char *at = values + column * 4;
+            vf32_store(at, exponentiate(vf32_load(at), largest, is_log, &sum, LANES));
         }
         total += sum;
     }
@@ -133,17 +136,22 @@ static void softmax_rows(const ulna_softmax *original) {
     }
 }
 
+// Its rows are far apart, so it scales the logits twice rather than store them.
 ULNA_INLINE void softmax_strip(const ulna_softmax *softmax, int64_t column, int64_t count) {
     const ulna_plane plane = softmax->plane;
     const bool is_log = softmax->is_log;
     vf32 largest = vf32_splat(-INFINITY);
     vf32 sum = {0};
     for (int64_t row = 0; row < plane.rows; row++) {
-        scale_logits(plane.source + row * plane.stride_bytes, softmax->beta,
-                     plane.target + row * plane.stride_bytes, &largest, column, count);
+        largest = vf32_max(
+            load_logits(plane.source + row * plane.stride_bytes, softmax->beta, column, count),
+            largest);
     }
     for (int64_t row = 0; row < plane.rows; row++) {
-        exponentiate(plane.target + row * plane.stride_bytes, largest, is_log, &sum, column, count);
+        const vf32 logits =
+            load_logits(plane.source + row * plane.stride_bytes, softmax->beta, column, count);
+        vf32_store_some(plane.target + row * plane.stride_bytes + column * 4,
+                        exponentiate(logits, largest, is_log, &sum, count), count);
     }
     vf32 factor;
     vf32 offset;
