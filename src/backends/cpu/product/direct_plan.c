@@ -24,7 +24,7 @@ static bool is_in_kernel_form(const ulna_product *product) {
     const ulna_filter *filter = &product->filter;
     return ulna_filter_reads_stored(filter, product->operands.input->type.dtype) &&
            !filter->needs_row_sums && filter->fold == 1 &&
-           filter->segment_taps * product->operands.group_inputs % filter->layout->kr == 0;
+           ulna_operands_segment_inputs(&product->operands, 1) % filter->layout->kr == 0;
 }
 
 // The kernel passes over a block's input once for each panel of weights, and over the weights once

@@ -215,8 +215,7 @@ static bool takes_floats(const needs *product, const ulna_gemm_kernel *kernel) {
         return true;
     }
     // A segment must fill its k-groups: a weight of zero does not cancel whatever float follows.
-    if (!product->may_compress ||
-        ulna_operands_segment_taps(operands) * operands->group_inputs % layout->kr != 0) {
+    if (!product->may_compress || ulna_operands_segment_inputs(operands, 1) % layout->kr != 0) {
         return false;
     }
     if (layout->weights == ULNA_BLOCKS) {
@@ -284,10 +283,10 @@ static bool takes_integers(const needs *product, const ulna_gemm_kernel *kernel)
 static double gemm_cycles(const needs *product, const ulna_gemm_kernel *kernel) {
     const ulna_operands *operands = product->operands;
     const int64_t taps = ulna_operands_segment_taps(operands);
-    const double cycles =
-        ulna_gemm_row_cycles(kernel, product->cpu->kernels.lanes, operands->group_outputs,
-                             ulna_operands_tap_count(operands) / taps,
-                             ulna_divide_up(taps * operands->group_inputs, kernel->layout.kr));
+    const double cycles = ulna_gemm_row_cycles(
+        kernel, product->cpu->kernels.lanes, operands->group_outputs,
+        ulna_operands_tap_count(operands) / taps,
+        ulna_divide_up(ulna_operands_segment_inputs(operands, 1), kernel->layout.kr));
     const bool forgoes_winograd =
         kernel->runs_along_depth && !product->has_integer_sums && is_deep_for_winograd(operands);
     return forgoes_winograd ? 2.5 * cycles : cycles;

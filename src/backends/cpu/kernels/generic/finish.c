@@ -38,6 +38,10 @@ ULNA_INLINE vf32 clamp(const ulna_store *store, vf32 value) {
     return vf32_clamp(value, vf32_splat(store->min), vf32_splat(store->max));
 }
 
+ULNA_INLINE vf32 scale(const ulna_finish *row, vi32 sums, int64_t column) {
+    return scale_sum(row->has_float_sums, sums, vf32_load(row->store.scales + column));
+}
+
 ULNA_INLINE vf32 dequantize(const ulna_finish *row, vi32 sums, int64_t column) {
     const vu32 offset = (vu32)vi32_load(row->column_sums + column) * row->input_zero_point;
     const vf32 exact =
@@ -50,16 +54,12 @@ ULNA_INLINE void finish_vector(const ulna_finish *row, ulna_dtype dtype, int64_t
                                int64_t count) {
     vi32 value = vi32_load(row->sums + column * 4);
     if (dtype == ULNA_INT8 || dtype == ULNA_INT16) {
-        const vf32 exact = row->has_float_sums ? (vf32)value : vf32_from_int(value);
-        value = vi32_round(exact * vf32_load(row->store.scales + column),
-                           vector_rounding_of(row->store.rounding));
-    } else if (dtype != ULNA_FLOAT32) {
-        value = (vi32)clamp(&row->store, (vf32)value);
+        value = vi32_round(scale(row, value, column), vector_rounding_of(row->store.rounding));
+    } else if (dtype == ULNA_FLOAT32) {
+        value = (vi32)clamp(&row->store, row->column_sums ? dequantize(row, value, column)
+                                                          : scale(row, value, column));
     } else {
-        value = (vi32)clamp(&row->store, row->column_sums
-                                             ? dequantize(row, value, column)
-                                             : scale_sum(row->has_float_sums, value,
-                                                         vf32_load(row->store.scales + column)));
+        value = (vi32)clamp(&row->store, (vf32)value);
     }
     store_lanes(dtype, row->store.target + column * lane_bytes(dtype), value, count);
 }

@@ -48,10 +48,10 @@ static const ulna_gemm_kernel KERNEL = {
     .sum_rows = TAKES_ROW_SUMS ? sum_rows : NULL,
 };
 
+// SSE2 is slow to widen bytes, so there the weights are packed as int16.
 ULNA_FILL(gemm_i16_i8) {
 #if defined(__x86_64__) && !defined(__AVX2__)
-    const bool pays =
-        false; // SSE2 is slow to widen bytes, so there the weights are packed as int16.
+    const bool pays = false;
 #else
     const bool pays = true;
 #endif
