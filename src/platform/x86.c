@@ -47,14 +47,16 @@ static ulna_features read_features(void) {
     uint32_t unused[3];
     uint32_t last_subleaf = 0;
     __cpuid(1, unused[0], unused[1], registers[ULNA_X86_LEAF_1_ECX], unused[2]);
-    __get_cpuid_count(7, 0, &last_subleaf, &registers[ULNA_X86_LEAF_7_EBX],
-                      &registers[ULNA_X86_LEAF_7_ECX], unused);
+    if (!(registers[ULNA_X86_LEAF_1_ECX] >> OSXSAVE_BIT & 1)) {
+        return 0;
+    }
+    // XSAVE has leaf 13, so there is a leaf 7.
+    __cpuid_count(7, 0, last_subleaf, registers[ULNA_X86_LEAF_7_EBX],
+                  registers[ULNA_X86_LEAF_7_ECX], unused[0]);
     if (last_subleaf >= 1) {
         __cpuid_count(7, 1, registers[ULNA_X86_LEAF_7_1_EAX], unused[0], unused[1], unused[2]);
     }
-    if (registers[ULNA_X86_LEAF_1_ECX] >> OSXSAVE_BIT & 1) {
-        __asm__ volatile("xgetbv" : "=a"(registers[ULNA_X86_XCR0]), "=d"(unused[0]) : "c"(0));
-    }
+    __asm__ volatile("xgetbv" : "=a"(registers[ULNA_X86_XCR0]), "=d"(unused[0]) : "c"(0));
     return ulna_x86_decode_features(registers);
 }
 

@@ -294,12 +294,8 @@ ulna_status ulna_detach_constants(ulna_compiled *compiled, bool is_packed, ulna_
         }
     }
     ULNA_TRY(detach(&list, &compiled->arena));
-    for (int i = 0; i < owner->mapping_count; i++) {
-        // Packing reads a small file's pages next, and they are mapped already.
-        const ulna_mapping *mapping = &owner->mappings[i];
-        if (is_packed || mapping->size > PART_BYTES) {
-            ulna_mapping_evict(mapping, mapping->bytes, mapping->size);
-        }
+    for (int i = 0; is_packed && i < owner->mapping_count; i++) {
+        ulna_mapping_evict(&owner->mappings[i], owner->mappings[i].bytes, owner->mappings[i].size);
     }
     return is_packed ? ulna_check_files(owner, error) : ULNA_OK;
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backends/cpu/kernels/strips.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/traits.h"
 #include "base/half.h"
@@ -59,9 +60,10 @@ static void pack_strips(test_bed *bed, const gemm_case *one, ulna_gemm *gemm) {
     char *strips = test_bed_bytes(bed, strip_count(bed, one) * gemm->strip_stride_bytes);
     for (int64_t strip = 0; strip < strip_count(bed, one); strip++) {
         const int64_t first = ulna_min(strip * lanes, one->columns);
-        bed->kernels.interleave(rows + first * row_bytes, row_bytes,
-                                (int)ulna_min(lanes, one->columns - first), row_bytes / group_bytes,
-                                group_bytes, plain);
+        const ulna_weight_rows strip_rows = {rows + first * row_bytes, row_bytes,
+                                             (int)ulna_min(lanes, one->columns - first), row_bytes,
+                                             0};
+        bed->kernels.strips->interleave(&strip_rows, group_bytes, plain);
         if (layout->pack_weights) {
             layout->pack_weights(plain, gemm->segments, gemm->k_groups, strip, strips);
         } else if (one->kernel->runs_along_depth) {

@@ -44,6 +44,7 @@ typedef struct ulna_kernels {
     const struct ulna_ranking_kernels *ranking;
     const struct ulna_movement_kernels *movement;
     const struct ulna_sample_kernels *sample;
+    const struct ulna_strip_kernels *strips;
     const struct ulna_normalization_kernels *normalization;
     const struct ulna_convert_kernels *convert;
     const struct ulna_finish_kernels *finish; // In store.h.
@@ -60,10 +61,6 @@ typedef struct ulna_kernels {
     const ulna_gemm_kernel *float_dots; // It also reads a plain matrix with a row for each column.
     struct ulna_unpacked_kernel (*choose_unpacked_gemm)(int64_t rows, int64_t columns,
                                                         int64_t depth); // In unpacked_gemm.h.
-    // Writes `k_groups` of a GEMM's strip from one row for each of `columns` columns, which may be
-    // fewer than a vector has. A k-group is `group_bytes`, 2, 4 or 8, of each row.
-    void (*interleave)(const char *source, ptrdiff_t column_stride_bytes, int columns,
-                       int64_t k_groups, int group_bytes, char *out_strip);
 
     // From here on, instruction sets differ in what they have.
     const ulna_depthwise_kernel *int8_depthwise;                   // May be NULL.

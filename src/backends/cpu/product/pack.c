@@ -30,10 +30,13 @@ static ulna_operands as_packed(const ulna_filter *filter, const ulna_operands *o
     return packed;
 }
 
+// Interleaving makes int8 of uint8.
 static bool has_kernel_type(const ulna_filter *filter, const ulna_operands *operands) {
     const ulna_dtype dtype = operands->weights->type.dtype;
+    const bool is_byte =
+        dtype == ULNA_INT8 || (dtype == ULNA_UINT8 && !ulna_filter_runs_along_depth(filter));
     return !operands->is_blank && !operands->phase_outputs &&
-           (dtype == ULNA_FLOAT32 || (dtype == ULNA_INT8 && weight_bytes(filter) == 1));
+           (dtype == ULNA_FLOAT32 || (is_byte && weight_bytes(filter) == 1));
 }
 
 // Whether a channel's taps are `stride` apart in row-major order.
@@ -86,11 +89,11 @@ int64_t ulna_filter_pack_scratch_bytes(const ulna_cpu *cpu, const ulna_filter *f
 static void transpose_taps(const pack_job *job, const strip_source *source, char *scratch,
                            char *out_strip) {
     const ulna_operands *operands = job->operands;
-    const ulna_kernels *kernels = &job->cpu->kernels;
     const int64_t taps = ulna_operands_tap_count(operands);
     const int64_t vector_bytes = job->cpu->kernels.lanes * sizeof(float);
-    kernels->interleave(source_rows(job, source), operands->output_stride * 4, source->columns,
-                        taps * operands->group_inputs, 4, scratch);
+    const ulna_weight_rows rows = {source_rows(job, source), operands->output_stride * 4,
+                                   source->columns, taps * operands->group_inputs * 4, 0};
+    job->cpu->kernels.strips->interleave(&rows, 4, scratch);
     for (int64_t tap = 0; tap < taps; tap++) {
         job->convert(&(ulna_rows){
             .rows = operands->group_inputs,
@@ -156,24 +159,25 @@ static strip_source source_of(const pack_job *job, int64_t index) {
     };
 }
 
-// Makes a strip of rows, and returns them with their stride.
-static const char *pack_rows(const pack_job *job, const strip_source *source, char *scratch,
-                             char *out_strip, int64_t *out_stride_bytes) {
+// Makes a strip of rows, and returns them.
+static ulna_weight_rows pack_rows(const pack_job *job, const strip_source *source, char *scratch,
+                                  char *out_strip) {
     const ulna_filter *filter = job->filter;
     const int64_t bytes = row_bytes(filter);
-    const bool is_in_file = job->order == ROWS && source->columns > 0;
-    const char *rows = is_in_file ? source_rows(job, source) : scratch;
-    *out_stride_bytes = is_in_file ? job->operands->output_stride * weight_bytes(filter) : bytes;
-    if (!is_in_file) {
+    ulna_weight_rows rows = {scratch, bytes, source->columns, bytes, 0};
+    if (job->order == ROWS && source->columns > 0) {
+        rows.data = source_rows(job, source);
+        rows.stride_bytes = job->operands->output_stride * weight_bytes(filter);
+        rows.flip = (uint8_t)weight_offset(job, source->first_channel);
+    } else {
         ulna_pack_gather_rows(job, source, scratch);
     }
     if (ulna_filter_runs_along_depth(filter)) {
         for (int c = 0; c < source->columns; c++) {
-            memcpy(out_strip + c * bytes, rows + c * *out_stride_bytes, bytes);
+            memcpy(out_strip + c * bytes, rows.data + c * rows.stride_bytes, bytes);
         }
     } else {
-        job->cpu->kernels.interleave(rows, *out_stride_bytes, source->columns,
-                                     bytes / lane_bytes(filter), lane_bytes(filter), out_strip);
+        job->cpu->kernels.strips->interleave(&rows, lane_bytes(filter), out_strip);
     }
     return rows;
 }
@@ -184,20 +188,19 @@ static void pack_strip(const pack_job *job, const strip_source *source, char *sc
     char *plain = filter->layout->pack_weights
                       ? scratch + rows_scratch_bytes(job->cpu, filter, job->order)
                       : target;
-    const char *rows = scratch;
-    int64_t stride_bytes = 0;
+    ulna_weight_rows rows = {0};
     if (filter->blocks.format) {
         ulna_pack_blocks(job, source, scratch, target);
     } else if (job->order == TAPS_LAST && source->columns > 0) {
         transpose_taps(job, source, scratch, plain);
     } else if (!is_copied_from_matrix(job, source) && !copy_columns(job, source, plain)) {
-        rows = pack_rows(job, source, scratch, plain, &stride_bytes);
+        rows = pack_rows(job, source, scratch, plain);
     }
     if (filter->layout->pack_weights) {
         filter->layout->pack_weights(plain, filter->segments, filter->k_groups, source->strip,
                                      source->set);
     }
-    ulna_pack_arrays(job, source, rows, stride_bytes);
+    ulna_pack_arrays(job, source, &rows);
 }
 
 // The bytes of the weights that are in memory.

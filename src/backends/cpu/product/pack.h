@@ -2,7 +2,12 @@
 #ifndef ULNA_BACKENDS_CPU_PRODUCT_PACK_H
 #define ULNA_BACKENDS_CPU_PRODUCT_PACK_H
 
+#include "backends/cpu/kernels/strips.h"
 #include "backends/cpu/product/filter.h"
+
+enum {
+    MAX_LANES = ULNA_ALIGNMENT / sizeof(float)
+};
 
 // How weights of the kernel's own type lie in their tensor.
 typedef enum source_order {
@@ -100,8 +105,8 @@ void ulna_pack_convert(const pack_job *job, int64_t channel, int64_t index, ulna
 void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char *out_rows);
 // Fills the entries of a strip's columns in the arrays of its set. If the sums are integers, `rows`
 // are those that the strip was made of.
-void ulna_pack_arrays(const pack_job *job, const strip_source *source, const char *rows,
-                      int64_t stride_bytes);
+void ulna_pack_arrays(const pack_job *job, const strip_source *source,
+                      const ulna_weight_rows *rows);
 // Makes a whole strip of block-quantized weights.
 void ulna_pack_blocks(const pack_job *job, const strip_source *source, char *scratch,
                       char *out_strip);

@@ -1,31 +1,6 @@
 // Fills the arrays that follow a filter's strips: for each column, where its sum starts, and what
 // makes that sum an output.
 #include "backends/cpu/product/pack.h"
-#include "backends/cpu/product/weight_sums.h"
-
-enum {
-    MAX_LANES = ULNA_ALIGNMENT / sizeof(float)
-};
-
-// What a packed weight must gain to be the weight less its zero point.
-static int32_t remaining_offset(const pack_job *job, int64_t channel) {
-    return weight_offset(job, channel) -
-           ulna_type_zero_point(&job->operands->weights->type, channel);
-}
-
-// The sum of a channel's weights less their zero point, from the `row` that its strip was made of.
-static int64_t sum_column(const pack_job *job, int64_t channel, const char *row) {
-    const int64_t bytes = row_bytes(job->filter);
-    ulna_weight_sums sums = {0};
-    if (weight_bytes(job->filter) == 1) {
-        ulna_weight_sums_add(&sums, (const uint8_t *)row, bytes, 1, 0x80, 0x80);
-    } else {
-        for (int64_t i = 0; i < bytes / 2; i++) {
-            sums.sum += ((const int16_t *)row)[i];
-        }
-    }
-    return sums.sum + remaining_offset(job, channel) * ulna_operands_depth(job->operands);
-}
 
 // Sums in int32 may wrap on the way, since their true total fits.
 static void put_integer_biases(const ulna_filter *filter, char *set, int64_t first,
@@ -84,21 +59,27 @@ static void put_floats(const pack_job *job, const strip_source *source, const in
     }
 }
 
-void ulna_pack_arrays(const pack_job *job, const strip_source *source, const char *rows,
-                      int64_t stride_bytes) {
+void ulna_pack_arrays(const pack_job *job, const strip_source *source,
+                      const ulna_weight_rows *rows) {
     const ulna_operands *operands = job->operands;
-    const bool needs_sums = job->keeps_zero_point && !operands->is_blank;
+    const ulna_filter *filter = job->filter;
     int64_t channels[MAX_LANES];
-    int64_t sums[MAX_LANES];
     for (int c = 0; c < source->columns; c++) {
         channels[c] = ulna_operands_channel(operands, source->first_channel + c);
-        sums[c] = needs_sums ? sum_column(job, channels[c], rows + c * stride_bytes) : 0;
     }
-    if (job->filter->needs_row_sums && !operands->is_blank) {
-        int32_t *factors = (int32_t *)(source->set + job->filter->row_sum_factors_at);
+    int64_t sums[MAX_LANES] = {0}; // Of the weights less their zero point.
+    if (job->keeps_zero_point && !operands->is_blank) {
+        job->cpu->kernels.strips->sum(rows, weight_bytes(filter), sums);
+    }
+    if (filter->needs_row_sums && !operands->is_blank) {
+        // What a packed weight must gain to be the weight less its zero point.
+        int32_t *offsets = (int32_t *)(source->set + filter->row_sum_factors_at) +
+                           source->strip * job->cpu->kernels.lanes;
+        const int64_t depth = job->keeps_zero_point ? ulna_operands_depth(operands) : 0;
         for (int c = 0; c < source->columns; c++) {
-            factors[source->strip * job->cpu->kernels.lanes + c] =
-                remaining_offset(job, channels[c]);
+            offsets[c] = weight_offset(job, channels[c]) -
+                         ulna_type_zero_point(&operands->weights->type, channels[c]);
+            sums[c] += offsets[c] * depth;
         }
     }
     (operands->input->type.quantization ? put_quantized : put_floats)(job, source, channels, sums);

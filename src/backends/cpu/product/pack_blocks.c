@@ -47,7 +47,8 @@ static void pack_codes(const pack_job *job, const strip_source *source, int64_t 
             }
         }
     }
-    job->cpu->kernels.interleave(rows, stride_bytes, source->columns, vectors, 4, out_codes);
+    job->cpu->kernels.strips->interleave(
+        &(ulna_weight_rows){rows, stride_bytes, source->columns, vectors * 4, 0}, 4, out_codes);
     job->filter->gemm->pack_codes(format, vectors, out_codes);
 }
 

@@ -93,20 +93,36 @@ static void gather_row(const pack_job *job, int64_t channel, int64_t first_weigh
     }
 }
 
-static void gather_line_groups(const pack_job *job, int64_t channel, int64_t first_weight,
-                               char *out_row) {
-    const ulna_operands *operands = job->operands;
-    const int64_t width = operands->taps[ULNA_WIDTH];
+// The index of the first weight of a strip's column.
+static int64_t column_start(const pack_job *job, const strip_source *source, int column) {
+    return source->first_weight +
+           ulna_operands_column(job->operands, source->first_channel + column) -
+           ulna_operands_column(job->operands, source->first_channel);
+}
+
+// Goes along the columns, which are neighbours in most depthwise filters.
+static void gather_line_groups(const pack_job *job, const strip_source *source, char *out_rows) {
+    const ulna_operands operands = *job->operands;
+    const ulna_tensor weights = *operands.weights;
+    const int64_t width = operands.taps[ULNA_WIDTH];
+    const int64_t stride_bytes = row_bytes(job->filter);
     const int lines = job->filter->layout->kr;
-    memset(out_row, 0, row_bytes(job->filter));
-    const int32_t offset = weight_offset(job, channel);
-    for (int64_t y = 0; y < operands->taps[ULNA_HEIGHT]; y++) {
-        const int64_t line =
-            first_weight + operands->first_weight + y * operands->tap_strides[ULNA_HEIGHT];
-        char *group = out_row + (y & -lines) * width + (y & (lines - 1));
+    const int columns = source->columns;
+    const int32_t offset = weight_offset(job, source->first_channel);
+    int64_t starts[MAX_LANES];
+    for (int c = 0; c < columns; c++) {
+        starts[c] = column_start(job, source, c) + operands.first_weight;
+    }
+    memset(out_rows, 0, columns * stride_bytes);
+    for (int64_t y = 0; y < operands.taps[ULNA_HEIGHT]; y++) {
         for (int64_t x = 0; x < width; x++) {
-            const int64_t index = line + x * operands->tap_strides[ULNA_WIDTH];
-            group[x * lines] = (char)(stored_weight(operands->weights, index) - offset);
+            const int64_t tap =
+                y * operands.tap_strides[ULNA_HEIGHT] + x * operands.tap_strides[ULNA_WIDTH];
+            char *target = out_rows + (y & -lines) * width + (y & (lines - 1)) + x * lines;
+            for (int c = 0; c < columns; c++) {
+                target[c * stride_bytes] =
+                    (char)(stored_weight(&weights, starts[c] + tap) - offset);
+            }
         }
     }
 }
@@ -153,6 +169,10 @@ static void shift_segments(const pack_job *job, int64_t pixel, char *row) {
 
 void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char *out_rows) {
     const ulna_operands *operands = job->operands;
+    if (groups_lines(job->filter)) {
+        gather_line_groups(job, source, out_rows);
+        return;
+    }
     if (job->convert && weight_bytes(job->filter) == 1 && operands->output_stride == 1 &&
         !operands->is_blank && !operands->phase_outputs && ulna_operands_tap_count(operands) == 1) {
         gather_byte_columns(job, source, out_rows);
@@ -160,12 +180,10 @@ void ulna_pack_gather_rows(const pack_job *job, const strip_source *source, char
     }
     for (int c = 0; c < source->columns; c++) {
         const int64_t column = source->first_channel + c;
-        const int64_t offset = ulna_operands_column(operands, column) -
-                               ulna_operands_column(operands, source->first_channel);
-        prefetch_next_row(job, source->first_weight + offset);
-        (groups_lines(job->filter) ? gather_line_groups : gather_row)(
-            job, ulna_operands_channel(operands, column), source->first_weight + offset,
-            out_rows + c * row_bytes(job->filter));
+        const int64_t start = column_start(job, source, c);
+        prefetch_next_row(job, start);
+        gather_row(job, ulna_operands_channel(operands, column), start,
+                   out_rows + c * row_bytes(job->filter));
         if (job->filter->gemm && job->filter->fold > 1) {
             shift_segments(job, column / operands->phase_outputs,
                            out_rows + c * row_bytes(job->filter));

@@ -1,7 +1,42 @@
 #include "backends/cpu/product/weight_sums.h"
 
+#include <stdlib.h>
+
 #include "backends/traits.h"
 #include "base/arithmetic.h"
+
+// Of the weights less their zero point.
+typedef struct weight_sums {
+    int64_t sum;
+    int64_t magnitude;
+} weight_sums;
+
+// `flip` makes a weight into uint8, and `zero` is the zero point after that. It goes in blocks that
+// vectorize.
+static void add_weights(weight_sums *sums, const uint8_t *weights, int64_t count, int64_t stride,
+                        uint8_t flip, uint8_t zero) {
+    enum {
+        BLOCK = 32
+    };
+    int64_t i = 0;
+    for (; stride == 1 && i + BLOCK <= count; i += BLOCK) {
+        uint16_t sum = 0;
+        uint16_t magnitude = 0;
+        for (int j = 0; j < BLOCK; j++) {
+            const uint8_t weight = weights[i + j] ^ flip;
+            sum += weight;
+            magnitude +=
+                (uint8_t)((weight > zero ? weight : zero) - (weight < zero ? weight : zero));
+        }
+        sums->sum += sum - BLOCK * zero;
+        sums->magnitude += magnitude;
+    }
+    for (; i < count; i++) {
+        const int weight = (weights[i * stride] ^ flip) - zero;
+        sums->sum += weight;
+        sums->magnitude += abs(weight);
+    }
+}
 
 bool ulna_sums_stay_below(const ulna_operands *operands, int64_t limit) {
     const ulna_tensor *weights = operands->weights;
@@ -14,12 +49,11 @@ bool ulna_sums_stay_below(const ulna_operands *operands, int64_t limit) {
     bool are_small = bits == 8 && weights->is_constant && !operands->is_plain;
     for (int64_t c = 0; are_small && c < operands->group_outputs; c++) {
         const uint8_t *channel = (const uint8_t *)weights->data + c * operands->output_stride;
-        ulna_weight_sums sums = {0};
+        weight_sums sums = {0};
         for (int64_t tap = 0; tap < ulna_operands_tap_count(operands); tap++) {
-            ulna_weight_sums_add(&sums, channel + ulna_operands_tap(operands, tap),
-                                 operands->group_inputs, operands->input_stride,
-                                 ulna_sign_flip(weights->type.dtype),
-                                 (uint8_t)ulna_unsigned_zero_point(weights, c));
+            add_weights(&sums, channel + ulna_operands_tap(operands, tap), operands->group_inputs,
+                        operands->input_stride, ulna_sign_flip(weights->type.dtype),
+                        (uint8_t)ulna_unsigned_zero_point(weights, c));
         }
         // The worst input is at one end under every positive weight, and at the other under the
         // rest.

@@ -1,6 +1,7 @@
 // Byte shuffles, and transposes that store whole vectors.
 #include "backends/cpu/kernels/movement.h"
 
+#include "backends/cpu/kernels/generic/transpose_tile.h"
 #include "backends/cpu/kernels/generic/vector64.h"
 
 #ifdef ULNA_HAS_SHUFFLE_16
@@ -42,52 +43,6 @@ static void shuffle(const ulna_shuffles *shuffles, const char *source, char *out
 #endif
 
 #ifdef ULNA_HAS_LOAD_APART
-// Within each 16 bytes, these alternate the elements of the lower halves or of the upper.
-#define ZIP_8(lane, upper) (((lane) & ~3) + 2 * (upper) + (lane) % 2 + (lane) / 2 % 2 * LANES)
-#define ZIP_4(lane, upper) (((lane) & ~3) + 2 * (upper) + (lane) % 4 / 2 + (lane) % 2 * LANES)
-#define PAIR(index, count) (index), (index) + (count)
-#define ZIP_2(lane, upper) PAIR(((lane) & ~3) * 2 + 4 * (upper) + (lane) % 4, 2 * LANES)
-#define FIRST_BYTE(lane, upper) (((lane) & ~3) * 4 + 8 * (upper) + (lane) % 4 * 2)
-#define ZIP_1(lane, upper)                                                                         \
-    PAIR(FIRST_BYTE(lane, upper), 4 * LANES), PAIR(FIRST_BYTE(lane, upper) + 1, 4 * LANES)
-#define ZIP(type, pattern)                                                                         \
-    (vi32)(upper ? __builtin_shufflevector((type)a, (type)b, ULNA_EACH_LANE(pattern, 1))           \
-                 : __builtin_shufflevector((type)a, (type)b, ULNA_EACH_LANE(pattern, 0)))
-
-ULNA_INLINE vi32 zip(vi32 a, vi32 b, int bytes, bool upper) {
-    if (bytes >= 4) {
-        return bytes == 8 ? ZIP(vi32, ZIP_8) : ZIP(vi32, ZIP_4);
-    }
-    return bytes == 2 ? ZIP(vi16, ZIP_2) : ZIP(vi8, ZIP_1);
-}
-
-// A vector of columns by 16 bytes of rows. Each 16 bytes of the vectors is a square of its own.
-ULNA_INLINE void transpose_tile(int bytes, const char *source, ptrdiff_t source_stride_bytes,
-                                char *target, ptrdiff_t target_stride_bytes) {
-    const int side = 16 / bytes;
-    vi32 vectors[16];
-    ULNA_UNROLL
-    for (int i = 0; i < side; i++) {
-        vectors[i] = vi32_load_apart(source + i * source_stride_bytes, side * source_stride_bytes);
-    }
-    ULNA_UNROLL
-    for (int round = 0; round < __builtin_ctz(side); round++) {
-        vi32 zipped[16];
-        ULNA_UNROLL
-        for (int i = 0; i < side; i++) {
-            zipped[i] = zip(vectors[i / 2], vectors[i / 2 + side / 2], bytes, i % 2);
-        }
-        ULNA_UNROLL
-        for (int i = 0; i < side; i++) {
-            vectors[i] = zipped[i];
-        }
-    }
-    ULNA_UNROLL
-    for (int i = 0; i < side; i++) {
-        vi32_store(target + i * target_stride_bytes, vectors[i]);
-    }
-}
-
 // Tiles at the far edges overlap those before them. They go down a cache line of the source before
 // they go across, unless only the target's rows would compete for the cache's sets.
 ULNA_INLINE void transpose_tiles(int bytes, const ulna_move *move, const char *source,
@@ -109,7 +64,7 @@ ULNA_INLINE void transpose_tiles(int bytes, const ulna_move *move, const char *s
             for (int64_t next_row = top; next_row < bottom; next_row += height) {
                 const int64_t row = ulna_min(next_row, down.size - height);
                 transpose_tile(bytes, source + row * bytes + column * across.source_stride_bytes,
-                               across.source_stride_bytes,
+                               across.source_stride_bytes, 0,
                                target + row * down.target_stride_bytes + column * bytes,
                                down.target_stride_bytes);
             }
