@@ -62,6 +62,7 @@ static ulna_status start_block(ulna_arena *arena, size_t block_bytes, ulna_error
     ASAN_POISON_MEMORY_REGION(room, block_bytes);
     arena->next = room;
     arena->left_bytes = block_bytes;
+    arena->absent_bytes = 0;
     return ULNA_OK;
 }
 
@@ -70,7 +71,9 @@ ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_byt
     if (arena->next && -(uintptr_t)arena->next % ULNA_ALIGNMENT + bytes <= arena->left_bytes) {
         return ULNA_OK;
     }
-    return start_block(arena, block_bytes, error);
+    ULNA_TRY(start_block(arena, block_bytes, error));
+    arena->absent_bytes = block_bytes;
+    return ULNA_OK;
 }
 
 void *ulna_arena_take(ulna_arena *arena, size_t count, size_t item_bytes, ulna_error *error) {

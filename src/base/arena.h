@@ -11,6 +11,7 @@ typedef struct ulna_arena {
     char *next;
     size_t left_bytes;
     size_t total_bytes;
+    size_t absent_bytes; // The end of the last block, whose pages have not been asked for.
 } ulna_arena;
 
 // Room on the stack for an arena that mostly needs little, and then allocates nothing.
@@ -26,7 +27,7 @@ static inline ulna_arena ulna_arena_in(ulna_arena_room *room, ulna_memory *memor
 void ulna_arena_clear(ulna_arena *arena);
 
 // Makes sure that the next `bytes` come from one block, starting one of `block_bytes`, which is no
-// less, if need be.
+// less, if need be. The caller then has its pages faulted in, and lowers `absent_bytes`.
 ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_bytes,
                                ulna_error *error);
 

@@ -16,7 +16,7 @@ enum {
 enum {
     MIN_SLAB_BYTES = 32 << 10, // Below this, the arena's own blocks serve as well.
     MAX_CACHED_SLAB_BYTES = 2 << 20,
-    MIN_PREFAULTED_BYTES = 64 << 10,
+    LEAD_BYTES = 64 << 10,      // Of a slab, faulted in before anything needs it.
     MIN_PART_BYTES = 256 << 10, // For a thread to fault in.
     SAMPLE_WEIGHTS = 1024,      // From which a filter's size is guessed.
 };
@@ -95,10 +95,19 @@ static void prefault_part(const void *argument, int64_t index, int thread) {
                          (size_t)(ulna_part_start(job->bytes, index + 1, job->parts) - start));
 }
 
-static void prefault(const ulna_compile_context *context, char *start, int64_t bytes) {
-    const int64_t parts = ulna_clip(bytes / MIN_PART_BYTES, 1, ulna_pool_threads(context->pool));
-    ulna_pool_run(context->pool, prefault_part,
-                  &(prefault_job){context->arena->memory, start, bytes, parts}, parts);
+// Faults in the slab up to `lead_bytes` past its last item, unless half of that is done.
+static void prefault(const ulna_compile_context *context, int64_t lead_bytes) {
+    ulna_arena *arena = context->arena;
+    const int64_t ready_bytes = (int64_t)arena->left_bytes - (int64_t)arena->absent_bytes;
+    const int64_t bytes = ulna_min(lead_bytes - ready_bytes, (int64_t)arena->absent_bytes);
+    if (bytes > 0 && 2 * ready_bytes < lead_bytes) {
+        const int64_t parts =
+            ulna_clip(bytes / MIN_PART_BYTES, 1, ulna_pool_threads(context->pool));
+        ulna_pool_run(context->pool, prefault_part,
+                      &(prefault_job){arena->memory, arena->next + ready_bytes, bytes, parts},
+                      parts);
+        arena->absent_bytes -= (size_t)bytes;
+    }
 }
 
 // Page faults are most of the time that packing takes, so filters share a slab. A small one gets
@@ -109,16 +118,14 @@ static char *take_room(const ulna_filter *filter, const ulna_operands *operands,
     ulna_arena *arena = context->arena;
     const size_t bytes = (size_t)(operands->sets * filter->set_bytes);
     const size_t slab_bytes = context->expected_bytes;
-    const bool has_slab = slab_bytes >= MIN_SLAB_BYTES && bytes < slab_bytes;
-    const bool is_slab_small = has_slab && slab_bytes <= MAX_CACHED_SLAB_BYTES;
-    if (has_slab && arena->left_bytes < bytes + ULNA_ALIGNMENT &&
-        ulna_arena_reserve(arena, bytes, slab_bytes, NULL) == ULNA_OK && is_slab_small) {
-        prefault(context, arena->next, (int64_t)arena->left_bytes);
+    if (slab_bytes >= MIN_SLAB_BYTES && bytes < slab_bytes &&
+        arena->left_bytes < bytes + ULNA_ALIGNMENT &&
+        ulna_arena_reserve(arena, bytes, slab_bytes, NULL) == ULNA_OK &&
+        slab_bytes <= MAX_CACHED_SLAB_BYTES) {
+        prefault(context, (int64_t)slab_bytes);
     }
     char *room = ulna_arena_take(arena, operands->sets, filter->set_bytes, error);
-    if (room && bytes >= MIN_PREFAULTED_BYTES && !is_slab_small) {
-        prefault(context, room, (int64_t)bytes);
-    }
+    prefault(context, LEAD_BYTES);
     // Packing skips some padding, which must not take stale memory into a file.
     return room && context->packer ? memset(room, 0, bytes) : room;
 }
