@@ -44,20 +44,24 @@ ulna_candidate ulna_ranking_pop(ulna_ranking *heap) {
 }
 
 enum {
-    SCORE_BLOCK = 16 // A loop of constant length is vectorized.
+    SCORE_BLOCK = 32
 };
 
-static bool any_passes(const char *scores, float least) {
-    int passes = 0;
-    for (int i = 0; i < SCORE_BLOCK; i++) {
-        float score;
-        memcpy(&score, scores + i * sizeof score, sizeof score);
-        passes |= -(score >= least);
+// A bit for each of a block of float32 scores that is at least `least`.
+static uint32_t find_passing(const char *scores, float least) {
+    typedef float float_lanes __attribute__((vector_size(16)));
+    typedef uint32_t bit_lanes __attribute__((vector_size(16)));
+    bit_lanes found = {0};
+    bit_lanes bits = {1, 2, 4, 8};
+#pragma GCC unroll 8
+    for (int i = 0; i < SCORE_BLOCK; i += 4, bits <<= 4) {
+        float_lanes four;
+        memcpy(&four, scores + i * sizeof(float), sizeof four);
+        found |= (bit_lanes)(four >= least) & bits;
     }
-    return passes;
+    return found[0] | found[1] | found[2] | found[3];
 }
 
-// Whether a score passes is unpredictable, so each is written and only some are counted.
 void ulna_ranking_fill(ulna_ranking *heap, const ulna_score_line *given, float threshold,
                        bool or_equal) {
     const ulna_score_line line = *given;
@@ -71,26 +75,26 @@ void ulna_ranking_fill(ulna_ranking *heap, const ulna_score_line *given, float t
                                                : NAN;
     ulna_candidate *next = heap->items;
     const bool has_floats = scores.type.dtype == ULNA_FLOAT32;
-    for (int64_t first = 0; has_floats && first < line.count; first += SCORE_BLOCK) {
-        const char *values = (const char *)scores.data + line.first * 4;
-        const int64_t end = ulna_min(first + SCORE_BLOCK, line.count);
-        if (line.stride == 1 && end - first == SCORE_BLOCK &&
-            !any_passes(values + first * 4, least)) {
-            continue;
-        }
-        for (int64_t i = first; i < end; i++) {
-            float score;
-            memcpy(&score, values + i * line.stride * 4, 4);
-            next->score = score;
-            next->position = (int32_t)i;
-            next += score >= least;
+    const bool has_blocks = has_floats && line.stride == 1;
+    int32_t done = 0;
+    for (; has_blocks && done <= line.count - SCORE_BLOCK; done += SCORE_BLOCK) {
+        const char *block = (const char *)scores.data + (line.first + done) * sizeof(float);
+        for (uint32_t bits = find_passing(block, least); bits; bits &= bits - 1, next++) {
+            memcpy(&next->score, block + __builtin_ctz(bits) * sizeof(float), sizeof(float));
+            next->position = done + __builtin_ctz(bits);
         }
     }
-    for (int32_t i = 0; !has_floats && i < line.count; i++) {
+    // Whether a score passes is unpredictable, so each is written and only some are counted.
+    for (int32_t i = done; i < line.count; i++) {
         const int64_t index = line.first + i * line.stride;
-        const float score =
-            has_bytes ? ulna_dequantize(((uint8_t *)scores.data)[index] ^ flip, scale, zero_point)
-                      : ulna_get_float(line.scores, index);
+        float score;
+        if (has_floats) {
+            memcpy(&score, (const char *)scores.data + index * sizeof score, sizeof score);
+        } else {
+            score = has_bytes
+                        ? ulna_dequantize(((uint8_t *)scores.data)[index] ^ flip, scale, zero_point)
+                        : ulna_get_float(line.scores, index);
+        }
         next->score = score;
         next->position = i;
         next += score >= least;

@@ -37,10 +37,10 @@ static inline int64_t ulna_rank_key(const ulna_ranked_row *row, int64_t index) {
     return bits ^ row->flip;
 }
 
-typedef struct ulna_candidate {
+typedef struct ulna_ranked_item {
     int64_t key;
     int64_t position;
-} ulna_candidate;
+} ulna_ranked_item;
 
 enum {
     ULNA_MAX_SHORT_ROW = 256,
@@ -67,14 +67,14 @@ typedef struct ulna_ranking_kernels {
     int64_t (*find_key)(const ulna_ranked_row *row, int64_t start, int64_t key);
     // Deals the elements out to groups, but for a last few, and gives each group's largest key.
     // The groups are a multiple of the lanes, and no more than the elements.
-    void (*group_keys)(const ulna_ranked_row *row, int64_t groups, ulna_candidate *out_largest);
+    void (*group_keys)(const ulna_ranked_row *row, int64_t groups, ulna_ranked_item *out_largest);
     // Lists the elements whose key is at least `key`, and returns how many. There is room for all.
-    int64_t (*collect)(const ulna_ranked_row *row, int64_t key, ulna_candidate *out_found);
+    int64_t (*collect)(const ulna_ranked_row *row, int64_t key, ulna_ranked_item *out_found);
     // The largest key first, and ties in order. The time grows with the square of the count.
-    void (*sort_few)(const ulna_candidate *items, int count, ulna_candidate *out_sorted);
+    void (*sort_few)(const ulna_ranked_item *items, int count, ulna_ranked_item *out_sorted);
     // The positions of the first `count` elements of a short row of 4-byte elements, in order. The
     // time grows with the product of the counts.
-    void (*pick_first)(const ulna_ranked_row *row, int64_t count, ulna_candidate *out_first);
+    void (*pick_first)(const ulna_ranked_row *row, int64_t count, ulna_ranked_item *out_first);
     ulna_argmax_kernel *best_word; // Of float32 or int32.
     ulna_argmax_kernel *best_byte;
 } ulna_ranking_kernels;

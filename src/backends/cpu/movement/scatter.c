@@ -88,6 +88,32 @@ static void replace_slices(int bytes, slices part) {
     }
 }
 
+// The updates start `offset` elements into their tensor.
+static void combine_slices(const scatter_job *job, int64_t offset, slices part) {
+    const int bytes = job->picks.element_bytes;
+    const ulna_stage *stage = job->chain.stages;
+    const bool is_one_call = job->chain.stage_count == 1 &&
+                             stage->operands[0].kind == ULNA_PLACE_BLOCK &&
+                             stage->operands[1].tensor == job->picks.node->inputs[2];
+    for (int64_t i = 0; i < part.count; i++) {
+        // The slices are anywhere, so the processor cannot predict them.
+        const char *later = part.target + part.positions[ulna_min(i + 8, part.count - 1)] * bytes;
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + ulna_min(part.columns * bytes - 1, ULNA_LINE_BYTES));
+        char *slice = part.target + part.positions[i] * bytes;
+        if (is_one_call) {
+            const char *update = part.updates + i * part.update_stride_bytes;
+            stage->mapper.kernel(
+                &(ulna_map){1, part.columns, slice, 0, {{.data = slice}, {.data = update}}},
+                &stage->mapper.settings);
+        } else {
+            ulna_chain_run(
+                &job->chain, 0,
+                &(ulna_block){slice, 0, 0, 1, offset + i * job->picks.length, part.columns});
+        }
+    }
+}
+
 // Several updates may have one position, so the job is shared only by the slices' columns.
 static void scatter_slices(const void *state, const ulna_share *share) {
     const scatter_job *job = state;
@@ -108,17 +134,8 @@ static void scatter_slices(const void *state, const ulna_share *share) {
             replace_slices(bytes, part);
         } else if (job->chain.stage_count == 0) {
             combine_elements(job->kind, output->type.dtype, part);
-        }
-        for (int64_t i = 0; job->chain.stage_count > 0 && i < count; i++) {
-            // The slices are anywhere, so the processor cannot predict them.
-            __builtin_prefetch(part.target + part.positions[ulna_min(i + 8, count - 1)] * bytes);
-            const ulna_block slice = {part.target + part.positions[i] * bytes,
-                                      0,
-                                      0,
-                                      1,
-                                      offset + i * picks->length,
-                                      part.columns};
-            ulna_chain_run(&job->chain, 0, &slice);
+        } else {
+            combine_slices(job, offset, part);
         }
     }
 }

@@ -3,18 +3,22 @@
 #include <string.h>
 
 #include "backends/cpu/jobs.h"
+#include "backends/cpu/movement/move.h"
 #include "backends/cpu/operators.h"
 #include "backends/cpu/reduction/fold.h"
 
 enum {
     MIN_VECTOR_COLUMNS = 32,
-    MAX_TILE_COLUMNS = 256
+    MAX_TILE_COLUMNS = 256,
+    TURNED_ROWS = 16,
+    MAX_TURNED_BYTES = 256 << 10,
 };
 
 typedef struct cumulate_job {
     const ulna_node *node;
     ulna_lanes lanes;
     ulna_fold fold;
+    bool has_kernel;
     uint64_t identity; // In the working type.
 } cumulate_job;
 
@@ -96,17 +100,18 @@ static void cumulate_columns(const cumulate_job *job, int64_t first, int64_t col
     }
 }
 
-static void sum_columns(const cumulate_job *job, int64_t first, int64_t columns, int64_t planes) {
+// `columns` neighbours in each of `planes` outer positions.
+static void sum_columns(const cumulate_job *job, ulna_lanes lanes, const char *source, char *target,
+                        int64_t columns, int64_t planes) {
     const ulna_cumulate_attrs *attrs = job->node->attrs;
     const ulna_tensor *output = job->node->outputs[0];
-    const ulna_lanes lanes = job->lanes;
     const int bytes = ulna_element_bytes(output);
-    const int64_t offset = (first + (attrs->reverse ? (lanes.size - 1) * lanes.inner : 0)) * bytes;
+    const int64_t offset = attrs->reverse ? (lanes.size - 1) * lanes.inner * bytes : 0;
     ulna_running_sums sums = {output->type.dtype,
                               lanes.size - attrs->exclusive,
                               columns,
-                              (const char *)job->node->inputs[0]->data + offset,
-                              (char *)output->data + offset,
+                              source + offset,
+                              target + offset,
                               (attrs->reverse ? -lanes.inner : lanes.inner) * bytes,
                               planes,
                               lanes.size * lanes.inner * bytes};
@@ -119,11 +124,30 @@ static void sum_columns(const cumulate_job *job, int64_t first, int64_t columns,
     job->fold.kernels->running_sums(&sums);
 }
 
+// Each sum along a row waits for the one before, so a block of rows is turned into columns.
+static void sum_turned_rows(const void *state, const ulna_share *share) {
+    const cumulate_job *job = state;
+    const int bytes = ulna_element_bytes(job->node->outputs[0]);
+    const int64_t size = job->lanes.size;
+    char *turned = share->scratch;
+    char *sums = turned + TURNED_ROWS * size * bytes;
+    for (int64_t row = share->first; row < share->end; row += TURNED_ROWS) {
+        const int64_t rows = ulna_min(TURNED_ROWS, share->end - row);
+        const int64_t offset = row * size * bytes;
+        ulna_move_transposed(job->fold.kernels, bytes,
+                             (const char *)job->node->inputs[0]->data + offset, rows, size, turned);
+        sum_columns(job, (ulna_lanes){.outer = 1, .size = size, .inner = rows}, turned, sums, rows,
+                    1);
+        ulna_move_transposed(job->fold.kernels, bytes, sums, size, rows,
+                             (char *)job->node->outputs[0]->data + offset);
+    }
+}
+
 // The items are outer positions, and their columns the inner ones.
 static void cumulate_lanes(const void *state, const ulna_share *share) {
     const cumulate_job *job = state;
-    const bool has_kernel = !((const ulna_cumulate_attrs *)job->node->attrs)->is_product &&
-                            job->fold.widening.source_bytes >= 4;
+    const bool has_kernel = job->has_kernel;
+    const int bytes = job->fold.widening.source_bytes;
     const int64_t most_columns = has_kernel ? ULNA_RUNNING_SUM_COLUMNS : MAX_TILE_COLUMNS;
     const int64_t planes =
         has_kernel && share->columns <= most_columns ? share->end - share->first : 1;
@@ -132,7 +156,9 @@ static void cumulate_lanes(const void *state, const ulna_share *share) {
         for (int64_t column = 0; column < share->columns; column += most_columns) {
             const int64_t columns = ulna_min(most_columns, share->columns - column);
             if (has_kernel) {
-                sum_columns(job, first + column, columns, planes);
+                const int64_t offset = (first + column) * bytes;
+                sum_columns(job, job->lanes, (const char *)job->node->inputs[0]->data + offset,
+                            (char *)job->node->outputs[0]->data + offset, columns, planes);
             } else {
                 cumulate_columns(job, first + column, columns);
             }
@@ -151,8 +177,14 @@ static ulna_status add_cumulate(ulna_jobs *jobs, ulna_node *node, ulna_error *er
     ulna_fold_init(jobs->cpu, &spec, &job.fold);
     ulna_set_real(&(ulna_tensor){.type.dtype = job.fold.working, .data = &job.identity}, 0,
                   is_product);
+    job.has_kernel = !is_product && job.fold.widening.source_bytes >= 4;
+    const int64_t turned_bytes = TURNED_ROWS * job.lanes.size * (int64_t)sizeof(float);
+    const bool turns = job.has_kernel && x->type.dtype == ULNA_FLOAT32 && job.lanes.inner == 1 &&
+                       job.lanes.outer >= TURNED_ROWS / 2 && job.lanes.size >= TURNED_ROWS &&
+                       turned_bytes <= MAX_TURNED_BYTES;
     return ulna_jobs_add(jobs,
-                         &(ulna_job){.work = cumulate_lanes,
+                         &(ulna_job){.work = turns ? sum_turned_rows : cumulate_lanes,
+                                     .scratch_bytes = turns ? 2 * turned_bytes : 0,
                                      ULNA_STATE(job),
                                      .items = job.lanes.outer,
                                      .columns = job.lanes.inner,

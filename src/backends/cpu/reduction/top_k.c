@@ -10,14 +10,14 @@ enum {
     MAX_PICKED_VECTORS = 64 // Picking one by one passes over the row for each.
 };
 
-static unsigned digit_of(ulna_candidate item, uint64_t largest, int shift) {
+static unsigned digit_of(ulna_ranked_item item, uint64_t largest, int shift) {
     return (largest - item.key) >> shift & (DIGITS - 1);
 }
 
 // A radix sort by the distance from the largest key, lowest digit first, which keeps ties in order.
 // Returns where the result is: in `items` or in `spare`.
-static const ulna_candidate *sort(const ulna_ranker *ranker, ulna_candidate *items, int64_t count,
-                                  ulna_candidate *spare) {
+static const ulna_ranked_item *sort(const ulna_ranker *ranker, ulna_ranked_item *items,
+                                    int64_t count, ulna_ranked_item *spare) {
     if (count <= 6 * ranker->vector_lanes + 8) {
         ranker->kernels->sort_few(items, (int)count, spare);
         return spare;
@@ -46,7 +46,7 @@ static const ulna_candidate *sort(const ulna_ranker *ranker, ulna_candidate *ite
         for (int64_t i = 0; i < count; i++) {
             spare[starts[digit_of(items[i], largest, shift)]++] = items[i];
         }
-        ulna_candidate *sorted = spare;
+        ulna_ranked_item *sorted = spare;
         spare = items;
         items = sorted;
     }
@@ -55,15 +55,15 @@ static const ulna_candidate *sort(const ulna_ranker *ranker, ulna_candidate *ite
 
 // Of the largest elements of some groups, the k-th is no better than the row's k-th, and seldom
 // much worse. So only those that reach it are sorted.
-static const ulna_candidate *find_first(const ulna_ranker *ranker, const ulna_ranked_row *row,
-                                        int64_t count, ulna_candidate *items) {
+static const ulna_ranked_item *find_first(const ulna_ranker *ranker, const ulna_ranked_row *row,
+                                          int64_t count, ulna_ranked_item *items) {
     if (row->bytes == 4 && row->count <= ULNA_MAX_SHORT_ROW &&
         count * row->count <= MAX_PICKED_VECTORS * ranker->vector_lanes) {
         ranker->kernels->pick_first(row, count, items);
         return items;
     }
     const int64_t groups = ulna_round_up(2 * count, ranker->vector_lanes);
-    ulna_candidate *spare = items + row->count;
+    ulna_ranked_item *spare = items + row->count;
     int64_t least = row->bytes == 4 ? INT32_MIN : INT64_MIN;
     if (2 * groups <= row->count) {
         ranker->kernels->group_keys(row, groups, items);
@@ -77,7 +77,7 @@ static void find_top(const ulna_ranker *ranker, const ulna_ranked_row *row, int6
     const ulna_node *node = ranker->node;
     ulna_lanes top = ranker->lanes;
     top.size = ulna_tensor_dim(node->outputs[0], ((const ulna_top_k_attrs *)node->attrs)->axis);
-    const ulna_candidate *best = find_first(ranker, row, top.size, scratch);
+    const ulna_ranked_item *best = find_first(ranker, row, top.size, scratch);
     const int bytes = ulna_element_bytes(node->outputs[0]);
     const int position_bytes = ulna_element_bytes(node->outputs[1]);
     const int64_t first = ulna_lane_index(top, lane, 0);
@@ -146,7 +146,7 @@ static ulna_status add_top_k(ulna_jobs *jobs, ulna_node *node, ulna_error *error
         return add_best(jobs, node, error);
     }
     const ulna_ranking ranking = {attrs->axis, attrs->smallest, find_top,
-                                  2 * size * (int64_t)sizeof(ulna_candidate),
+                                  2 * size * (int64_t)sizeof(ulna_ranked_item),
                                   fmin(0.5 + 100.0 * (double)count / (double)size, 25)};
     return ulna_jobs_add_ranking(jobs, node, &ranking, error);
 }

@@ -29,7 +29,9 @@ ULNA_INLINE vf32 load_logits(const char *source, float beta, int64_t column, int
 ULNA_INLINE void scale_logits(const char *source, float beta, char *target, vf32 *largest,
                               int64_t column) {
     const vf32 logits = load_logits(source, beta, column, LANES);
-    vf32_store(target + column * 4, logits);
+    if (beta != 1) {
+        vf32_store(target + column * 4, logits);
+    }
     *largest = vf32_max(logits, *largest);
 }
 
@@ -57,6 +59,7 @@ ULNA_INLINE void finish_softmax(char *values, vf32 factor, vf32 offset, int64_t 
 // slow to load part of a vector that it has just stored.
 typedef struct softmax_row {
     vf32 end;
+    const char *logits; // In the source, if they need no scaling.
     char *values;
     float statistic; // The largest logit, and then the sum of the powers.
 } softmax_row;
@@ -68,6 +71,7 @@ ULNA_INLINE void scale_row(const char *source, float beta, int64_t whole, int re
         largest = row->end = load_logits(source, beta, whole, rest);
     }
     char *values = row->values;
+    row->logits = beta != 1 ? values : source;
     vf32 other = largest;
     int64_t column = 0;
     for (; column + LANES < whole; column += 2 * LANES) {
@@ -84,6 +88,7 @@ ULNA_INLINE void scale_row(const char *source, float beta, int64_t whole, int re
 
 ULNA_INLINE void exponentiate_row(int64_t whole, int rest, bool is_log, softmax_row *row) {
     const vf32 largest = vf32_splat(row->statistic);
+    const char *logits = row->logits;
     char *values = row->values;
     vf32 total = {0};
     if (rest) {
@@ -93,8 +98,8 @@ ULNA_INLINE void exponentiate_row(int64_t whole, int rest, bool is_log, softmax_
         vf32 sum = {0};
         for (const int64_t end = ulna_min(column + CHUNK_ELEMENTS, whole); column < end;
              column += LANES) {
-            char *at = values + column * 4;
-            vf32_store(at, exponentiate(vf32_load(at), largest, is_log, &sum, LANES));
+            vf32_store(values + column * 4,
+                       exponentiate(vf32_load(logits + column * 4), largest, is_log, &sum, LANES));
         }
         total += sum;
     }

@@ -93,7 +93,7 @@ static int64_t find_key(const ulna_ranked_row *row, int64_t start, int64_t key) 
 }
 
 ULNA_INLINE void find_group_keys(int bytes, const ulna_ranked_row *original, int64_t groups,
-                                 ulna_candidate *out_largest) {
+                                 ulna_ranked_item *out_largest) {
     const ulna_ranked_row row = *original;
     const int width = VECTOR_BYTES / bytes;
     const vi32 flip = vi32_repeat(&row.flip, bytes);
@@ -103,12 +103,12 @@ ULNA_INLINE void find_group_keys(int bytes, const ulna_ranked_row *original, int
             best = larger(bytes, best, load_keys(bytes, &row, flip, i));
         }
         for (int i = 0; i < width; i++) {
-            out_largest[first + i] = (ulna_candidate){bytes == 8 ? ((vi64)best)[i] : best[i], 0};
+            out_largest[first + i] = (ulna_ranked_item){bytes == 8 ? ((vi64)best)[i] : best[i], 0};
         }
     }
 }
 
-static void group_keys(const ulna_ranked_row *row, int64_t groups, ulna_candidate *out_largest) {
+static void group_keys(const ulna_ranked_row *row, int64_t groups, ulna_ranked_item *out_largest) {
     if (row->bytes == 8) {
         find_group_keys(8, row, groups, out_largest);
     } else {
@@ -118,7 +118,7 @@ static void group_keys(const ulna_ranked_row *row, int64_t groups, ulna_candidat
 
 // Which elements are wanted is hard to predict, so each is written, and kept only if it is.
 ULNA_INLINE int64_t collect_from_vectors(int bytes, const ulna_ranked_row *original, int64_t key,
-                                         ulna_candidate *out_found) {
+                                         ulna_ranked_item *out_found) {
     const ulna_ranked_row row = *original;
     const int width = VECTOR_BYTES / bytes;
     const vi32 flip = vi32_repeat(&row.flip, bytes);
@@ -147,13 +147,13 @@ ULNA_INLINE int64_t collect_from_vectors(int bytes, const ulna_ranked_row *origi
     return found;
 }
 
-static int64_t collect(const ulna_ranked_row *row, int64_t key, ulna_candidate *out_found) {
+static int64_t collect(const ulna_ranked_row *row, int64_t key, ulna_ranked_item *out_found) {
     return row->bytes == 8 ? collect_from_vectors(8, row, key, out_found)
                            : collect_from_vectors(4, row, key, out_found);
 }
 
 // An item's place is the number of those that come before it.
-static void sort_few(const ulna_candidate *items, int count, ulna_candidate *out_sorted) {
+static void sort_few(const ulna_ranked_item *items, int count, ulna_ranked_item *out_sorted) {
     for (int first = 0; first < count; first += LANES_64) {
         int64_t lanes[LANES_64];
         for (int i = 0; i < LANES_64; i++) {
@@ -174,7 +174,8 @@ static void sort_few(const ulna_candidate *items, int count, ulna_candidate *out
 
 // With its position below it, each key is like no other, and the next is the largest below the
 // last.
-static void pick_first(const ulna_ranked_row *original, int64_t count, ulna_candidate *out_first) {
+static void pick_first(const ulna_ranked_row *original, int64_t count,
+                       ulna_ranked_item *out_first) {
     const ulna_ranked_row row = *original;
     const vi32 flip = vi32_repeat(&row.flip, 4);
     vi64 keys[ULNA_MAX_SHORT_ROW / LANES_64];

@@ -386,10 +386,17 @@ ULNA_OUT_OF_LINE void add_byte_vectors(const ulna_reduction *reduction, const en
         for (int64_t room = 256; room > 0 && line < reduction->lines;) {
             const char *next = source + reduction->line_offsets[line] + tap * reduction->tap_bytes;
             const int64_t taps = ulna_min(room, reduction->taps - tap);
-            for (int64_t i = 0; i < taps; i++, next += reduction->tap_bytes) {
-                const vu16 bytes = (vu16)(vi32_load(next) ^ flip);
-                pairs += bytes;
-                odd += bytes >> 8;
+            // Two taps at a time halve the wait for the sums.
+            for (int64_t i = 1; i < taps; i += 2, next += 2 * reduction->tap_bytes) {
+                const vu16 first = (vu16)(vi32_load(next) ^ flip);
+                const vu16 second = (vu16)(vi32_load(next + reduction->tap_bytes) ^ flip);
+                pairs += first + second;
+                odd += (first >> 8) + (second >> 8);
+            }
+            if (taps & 1) {
+                const vu16 last = (vu16)(vi32_load(next) ^ flip);
+                pairs += last;
+                odd += last >> 8;
             }
             room -= taps;
             tap = tap + taps < reduction->taps ? tap + taps : 0;

@@ -103,30 +103,35 @@ typedef struct exp_parts {
     vf32 slope;
 } exp_parts;
 
-ULNA_INLINE exp_parts split_exp(vf32 x) {
+// Unless it `is_precise`, the relative error may grow by 3e-9 |x|. That is lost in the rounding of
+// an x that is itself a difference, and in that of a sum to which e^x adds little.
+ULNA_INLINE exp_parts split_exp(vf32 x, bool is_precise) {
+#ifdef FMA_ROUNDS_TWICE
+    is_precise = true;
+#endif
     const vf32 shifted = vf32_fma(x, vf32_splat(LOG2_E), vf32_splat(EXPONENT_SHIFTER));
     const vf32 n = shifted - EXPONENT_SHIFTER;
-    vf32 rest = vf32_fma(n, vf32_splat(-0x1.62e4p-1F), x);
-    rest = vf32_fma(n, vf32_splat(-1.42860682e-6F), rest);
+    vf32 rest = vf32_fma(n, vf32_splat(is_precise ? -0x1.62e4p-1F : -0.693147181F), x);
+    rest = is_precise ? vf32_fma(n, vf32_splat(-1.42860682e-6F), rest) : rest;
     return (exp_parts){
         (vu32)shifted, rest,
         POLYNOMIAL(rest, 1, 0.499992305F, 0.166671151F, 0.0418902974F, 0.00831252145F)};
 }
 
 // For x from -88, which gives 0, to 89, which gives infinity.
-ULNA_INLINE vf32 vf32_exp_in_range(vf32 x) {
-    const exp_parts parts = split_exp(x);
+ULNA_INLINE vf32 vf32_exp_in_range(vf32 x, bool is_precise) {
+    const exp_parts parts = split_exp(x, is_precise);
     return (vf32)(parts.exponent << 23) * vf32_fma(parts.rest, parts.slope, vf32_splat(1));
 }
 
 // Results too small to be normal numbers may be 0.
 ULNA_INLINE vf32 vf32_exp_of_negative(vf32 x) {
-    return vf32_exp_in_range(vf32_max(vf32_splat(-88), x));
+    return vf32_exp_in_range(vf32_max(vf32_splat(-88), x), false);
 }
 
 // Applies 2^n in two halves, to reach both ends of the range.
 ULNA_INLINE vf32 vf32_exp(vf32 x) {
-    const exp_parts parts = split_exp(vf32_limit(x, -104, 89));
+    const exp_parts parts = split_exp(vf32_limit(x, -104, 89), true);
     const vu32 both = parts.exponent + 127;
     const vu32 half = both >> 1;
     return vf32_fma(parts.rest, parts.slope, vf32_splat(1)) * (vf32)(half << 23) *
@@ -135,10 +140,10 @@ ULNA_INLINE vf32 vf32_exp(vf32 x) {
 
 // e^x - 1, for x up to 0. With the 1 gone, it needs a more precise slope.
 ULNA_INLINE vf32 vf32_expm1_of_negative(vf32 x) {
-    const exp_parts parts = split_exp(vf32_max(vf32_splat(-20), x));
+    const exp_parts parts = split_exp(vf32_max(vf32_splat(-20), x), false);
     const vf32 power = (vf32)(parts.exponent << 23);
-    const vf32 slope = POLYNOMIAL(parts.rest, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120,
-                                  1.0F / 720, 1.0F / 5040);
+    const vf32 slope = POLYNOMIAL(parts.rest, 1, 0.49999997F, 0.166665435F, 0.0416672006F,
+                                  0.00836658012F, 0.00138825097F);
     return vf32_fma(power * parts.rest, slope, power - 1);
 }
 
@@ -173,7 +178,7 @@ ULNA_INLINE vf32 vf32_log(vf32 x) {
 }
 
 ULNA_INLINE vf32 vf32_sigmoid(vf32 x) {
-    const exp_parts parts = split_exp(-vf32_limit(x, -89, 40));
+    const exp_parts parts = split_exp(-vf32_limit(x, -89, 40), true);
     const vf32 one = vf32_splat(1);
     return 1 / vf32_fma((vf32)(parts.exponent << 23), vf32_fma(parts.rest, parts.slope, one), one);
 }

@@ -81,7 +81,7 @@ ULNA_INLINE vf32 vf32_arcsine(vf32 x, bool is_cosine) {
 
 // e^|x| / 2 is made of two factors, since it is finite a little further than e^|x| is.
 ULNA_INLINE vf32 half_exp_of_size(vf32 x) {
-    const vf32 root = vf32_exp_in_range(vf32_min(vf32_splat(50), vf32_abs(x) * 0.5F));
+    const vf32 root = vf32_exp_in_range(vf32_min(vf32_splat(50), vf32_abs(x) * 0.5F), true);
     return root * 0.5F * root;
 }
 
