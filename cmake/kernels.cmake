@@ -23,7 +23,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Few of these lack AVX2, so here size counts for more than the last of the speed.
   ulna_kernel_set(portable VECTORS portable FLAGS "$<${ULNA_IS_RELEASE}:-Os>")
   foreach(file attention binary doubles fourier gemm_compressed gemm_unpacked plain_algebra reduction
-      running_sum)
+      running_sum winograd)
     set_source_files_properties(${ULNA_KERNELS}/generic/${file}.c PROPERTIES COMPILE_DEFINITIONS
       $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,kernels_portable>:ULNA_ROLLED_KERNELS>)
   endforeach()

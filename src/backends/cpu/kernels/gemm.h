@@ -113,6 +113,13 @@ struct ulna_gemm_kernel {
     void (*pack_codes)(const ulna_weight_format *format, int64_t vectors, char *lanes);
 };
 
+// For one row and one segment of `float_gemm`. It leaves out the weights that meet a zero.
+typedef struct ulna_sparse_gemv {
+    // Whether that changes no result, which it would for a weight that is not finite.
+    bool (*takes)(const char *strips, int64_t bytes);
+    bool (*run)(const ulna_gemm *gemm); // False, with nothing done, unless enough inputs are zero.
+} ulna_sparse_gemv;
+
 // An estimate for one row. A lone strip or column leaves the multiplier waiting for loads.
 static inline double ulna_gemm_row_cycles(const ulna_gemm_kernel *kernel, int lanes,
                                           int64_t columns, int64_t segments, int64_t k_groups) {

@@ -58,6 +58,7 @@ typedef struct ulna_kernels {
     // writes whole vectors.
     void (*spread)(const ulna_rows *rows, const int32_t *indexes);
     const ulna_gemm_kernel *float_gemm;
+    const struct ulna_sparse_gemv *sparse_gemv;
     const ulna_gemm_kernel *float_dots; // It also reads a plain matrix with a row for each column.
     struct ulna_unpacked_kernel (*choose_unpacked_gemm)(int64_t rows, int64_t columns,
                                                         int64_t depth); // In unpacked_gemm.h.

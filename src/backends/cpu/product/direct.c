@@ -41,7 +41,7 @@ static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_
         ulna_direct_multiply_and_finish(run->direct, gemm, ready->set, packed_column, ready->range,
                                         ready->scratch);
     } else {
-        ulna_gemm_run(filter->gemm, gemm);
+        ulna_filter_multiply(filter, gemm);
     }
     if (product->epilogue.stage_count) {
         ulna_epilogue_apply(&product->epilogue, part);

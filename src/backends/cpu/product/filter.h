@@ -43,8 +43,9 @@ typedef struct ulna_filter {
     int64_t wide_bias_at; // Where sums that are made in parts start, as float64.
     int64_t set_bytes;
 
-    const char *data;    // NULL if the weights or bias are only known in a run.
-    bool suits_winograd; // It is 3x3, and integer sums are small enough.
+    const char *data;                    // NULL if the weights or bias are only known in a run.
+    bool suits_winograd;                 // It is 3x3, and integer sums are small enough.
+    const ulna_sparse_gemv *sparse_gemv; // If it takes the data; else NULL.
 } ulna_filter;
 
 // ULNA_UNSUPPORTED, with the reason, for types that no kernel takes. It needs only the tensors and
@@ -114,6 +115,12 @@ static inline ulna_gemm ulna_filter_gemm(const ulna_filter *filter, const char *
         .blocks = filter->blocks.format ? &filter->blocks : NULL,
         .row_sum_factors = (const int32_t *)(set + filter->row_sum_factors_at),
     };
+}
+
+static inline void ulna_filter_multiply(const ulna_filter *filter, const ulna_gemm *gemm) {
+    if (!(filter->sparse_gemv && gemm->rows == 1 && filter->sparse_gemv->run(gemm))) {
+        ulna_gemm_run(filter->gemm, gemm);
+    }
 }
 
 // The range of `count` floats, for quantizing them as they come.

@@ -18,7 +18,9 @@ enum {
     MAX_CACHED_SLAB_BYTES = 2 << 20,
     LEAD_BYTES = 64 << 10,      // Of a slab, faulted in before anything needs it.
     MIN_PART_BYTES = 256 << 10, // For a thread to fault in.
-    SAMPLE_WEIGHTS = 1024,      // From which a filter's size is guessed.
+    MIN_SPARSE_STRIPS = 8,
+    MIN_SPARSE_DEPTH = 64,
+    SAMPLE_WEIGHTS = 1024, // From which a filter's size is guessed.
 };
 
 static uint64_t hash_type(uint64_t hash, const ulna_tensor *tensor) {
@@ -54,6 +56,16 @@ static uint64_t recipe_of(const ulna_cpu *cpu, const ulna_operands *operands) {
     return hash_type(hash_type(hash, operands->weights), operands->bias);
 }
 
+// Whether the input may be a single row, and the weights are enough to be worth skipping.
+static bool may_be_sparse(const ulna_cpu *cpu, const ulna_filter *filter,
+                          const ulna_operands *operands) {
+    return filter->gemm == cpu->kernels.float_gemm && operands->sets == 1 &&
+           filter->segments == 1 && filter->fold == 1 &&
+           filter->group_strips >= MIN_SPARSE_STRIPS && filter->k_groups >= MIN_SPARSE_DEPTH &&
+           (!ulna_shape_is_known(&operands->input->shape) ||
+            ulna_shape_count(&operands->input->shape) == operands->group_inputs);
+}
+
 // Takes a packing from the file, if its size is right. The layout is worked out anew, so that
 // whatever the file holds is only ever read as numbers.
 static bool adopt(const ulna_cpu *cpu, const ulna_operands *operands, const ulna_packing *saved,
@@ -62,6 +74,9 @@ static bool adopt(const ulna_cpu *cpu, const ulna_operands *operands, const ulna
     known.properties = &saved->properties;
     *out_filter = ulna_filter_describe(cpu, &known);
     out_filter->data = saved->bytes;
+    if (may_be_sparse(cpu, out_filter, operands) && saved->properties & ULNA_HAS_FINITE_WEIGHTS) {
+        out_filter->sparse_gemv = cpu->kernels.sparse_gemv;
+    }
     return (int64_t)saved->size == operands->sets * out_filter->set_bytes;
 }
 
@@ -147,6 +162,10 @@ static ulna_status pack(const ulna_cpu *cpu, const ulna_operands *operands,
     ulna_filter_pack(cpu, &filter, operands, context->model, context->pool, scratch, data);
     ulna_memory_free(cpu->memory, scratch);
     filter.data = data;
+    if (may_be_sparse(cpu, &filter, operands) &&
+        cpu->kernels.sparse_gemv->takes(data, filter.set_strips * filter.strip_bytes)) {
+        filter.sparse_gemv = cpu->kernels.sparse_gemv;
+    }
     *out_filter = filter;
     return ULNA_OK;
 }
@@ -170,6 +189,7 @@ ulna_status ulna_filter_compile(const ulna_cpu *cpu, const ulna_operands *operan
     packing.size = (size_t)(operands->sets * out_filter->set_bytes);
     packing.properties =
         ulna_find_short_floats(cpu, operands, INT64_MAX) |
+        (out_filter->sparse_gemv ? ULNA_HAS_FINITE_WEIGHTS : 0) |
         (out_filter->suits_winograd ? ULNA_HAS_SMALL_SUMS : 0) |
         (out_filter->gemm && out_filter->gemm->needs_small_pairs ? ULNA_HAS_SMALL_PAIRS : 0) |
         (out_filter->layout->weights == ULNA_FLOAT16 ? ULNA_HAS_SMALL_WEIGHTS : 0);

@@ -116,7 +116,7 @@ static ulna_status run_one_call(void *state, const ulna_run_context *context, ul
     const ulna_block result = ulna_product_block(product, 0, 1, 0, product->columns);
     ulna_product_store(product, &result, product->filter.data, 0, &gemm.store);
     const uint32_t flushed = ulna_denormals_flush(product->filter.layout->sums == ULNA_FLOAT32);
-    ulna_gemm_run(product->filter.gemm, &gemm);
+    ulna_filter_multiply(&product->filter, &gemm);
     ulna_denormals_restore(flushed);
     ulna_epilogue_apply(&product->epilogue, &result);
     return ULNA_OK;

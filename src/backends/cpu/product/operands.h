@@ -12,7 +12,8 @@ enum {
     // Float32 weights lose nothing in these types, as when the model was trained in one.
     ULNA_HAS_FLOAT16_VALUES = 1 << 2,
     ULNA_HAS_BFLOAT16_VALUES = 1 << 3,
-    ULNA_HAS_SMALL_PAIRS = 1 << 4, // As a GEMM kernel may need them.
+    ULNA_HAS_SMALL_PAIRS = 1 << 4,    // As a GEMM kernel may need them.
+    ULNA_HAS_FINITE_WEIGHTS = 1 << 5, // Looked for only where the sparse GEMV may run.
 };
 
 // As ops/product.h describes them. A matmul has one group and one tap. A member that affects
