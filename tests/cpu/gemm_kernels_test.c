@@ -171,6 +171,55 @@ KERNEL_TEST(one_row_by_weights_that_are_read_in_streams) {
     }
 }
 
+// The weights that meet a zero are NaN, to show that they are left out.
+KERNEL_TEST(a_sparse_row_skips_the_weights_of_its_zeros) {
+    const ulna_sparse_gemv *sparse = bed->kernels.sparse_gemv;
+    gemm_case one = {bed->kernels.float_gemm, 1, 5 * size, .depth = 3 * size};
+    one.input = whole_numbers(bed, one.depth, 1, 4);
+    one.weights = whole_numbers(bed, one.columns * one.depth, -4, 4);
+    float *sums = test_bed_floats(bed, one.columns, 0, 0);
+    ulna_gemm gemm = {.rows = 1,
+                      .columns = one.columns,
+                      .input = (const char *)one.input,
+                      .row_offsets = &(ptrdiff_t){0},
+                      .segment_offsets = &(ptrdiff_t){0},
+                      .segments = 1,
+                      .k_groups = one.depth,
+                      .store = {.kind = ULNA_STORE_SUMS, .target = (char *)sums}};
+    pack_strips(bed, &one, &gemm);
+    const int64_t bytes = strip_count(bed, &one) * gemm.strip_stride_bytes;
+    assert_true(sparse->takes(gemm.weights, bytes));
+    assert_false(sparse->run(&gemm));
+    for (int64_t i = 0; i < one.columns * one.depth; i++) {
+        if (i % 3 != size % 3) {
+            one.input[i % one.depth] = i % 2 ? 0.0F : -0.0F;
+            one.weights[i] = NAN;
+        }
+    }
+    pack_strips(bed, &one, &gemm);
+    assert_false(sparse->takes(gemm.weights, bytes));
+    assert_true(sparse->run(&gemm));
+    for (int64_t column = 0; column < one.columns; column++) {
+        double sum = 0;
+        for (int64_t k = size % 3; k < one.depth; k += 3) {
+            sum += one.input[k] * one.weights[column * one.depth + k];
+        }
+        assert_near(sums[column], sum, 0, 0);
+    }
+}
+
+KERNEL_TEST(rows_of_bytes_are_summed_as_they_are_packed) {
+    const int64_t bytes = size == 1 ? (3 << 20) + 1 : size;
+    const ulna_weight_rows rows = {test_bed_bytes(bed, 2 * bytes), bytes, 2, bytes, size % 2 << 7};
+    int64_t sums[2];
+    bed->kernels.strips->sum(&rows, 1, sums);
+    for (int64_t i = 0; i < 2 * bytes; i++) {
+        sums[i / bytes] -= (int8_t)(rows.data[i] ^ rows.flip);
+    }
+    assert_int_equal(sums[0], 0);
+    assert_int_equal(sums[1], 0);
+}
+
 // Float16 holds whole numbers only up to 2,048, and the long sums here reach about 9,000.
 KERNEL_TEST(sums_of_16_bit_floats_keep_their_precision_however_long_they_are) {
     for (int i = 0; i < bed->kernels.gemm_count; i++) {
@@ -322,6 +371,8 @@ int main(void) {
         cmocka_unit_test(every_gemm_sums_full_range_operands_without_saturating),
         cmocka_unit_test(every_shape_of_tile_stays_within_its_operands),
         cmocka_unit_test(one_row_by_weights_that_are_read_in_streams),
+        cmocka_unit_test(a_sparse_row_skips_the_weights_of_its_zeros),
+        cmocka_unit_test(rows_of_bytes_are_summed_as_they_are_packed),
         cmocka_unit_test(sums_of_16_bit_floats_keep_their_precision_however_long_they_are),
         cmocka_unit_test(every_gemm_on_blocks_takes_each_of_its_weight_formats),
         cmocka_unit_test(sums_round_to_even_and_saturate_as_the_scalar_formula_does),

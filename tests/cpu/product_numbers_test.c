@@ -136,6 +136,37 @@ TEST(a_narrowing_transposed_convolution_of_no_pixels_gives_its_bias) {
     EXPECT(0, 7, 7);
 }
 
+// Column c has the weight c for every input, but for one weight of the last column.
+static void check_sparse_row(float odd_weight, float last_result) {
+    enum {
+        SIZE = 200
+    };
+    static float weights[SIZE][SIZE];
+    for (int i = 0; i < SIZE * SIZE; i++) {
+        weights[i / SIZE][i % SIZE] = (float)(i % SIZE) + 0x1p-15F;
+    }
+    weights[SIZE - 1][SIZE - 1] = odd_weight;
+    stage_option("backends", "cpu");
+    ulna_tensor *x = INPUT(1, SIZE);
+    ulna_tensor *matrix =
+        ulna_build_constant(stage_layer(), FLOAT_TYPE, &ULNA_SHAPE(SIZE, SIZE), weights);
+    OPEN(ULNA_BUILD(stage_layer(), &ulna_op_matmul, &(ulna_matmul_attrs){0}, NULL, x, matrix));
+    static const float ROW[SIZE] = {[3] = 0.5F, [150] = 0.5F};
+    stage_set_floats(0, ULNA_SHAPE(1, SIZE), ROW);
+    stage_run();
+    const float *output = ulna_tensor_data(ulna_session_output(stage.session, 0));
+    assert_memory_equal(output, weights[0], (SIZE - 1) * sizeof(float));
+    assert_true(isnan(last_result) ? isnan(output[SIZE - 1]) : output[SIZE - 1] == last_result);
+}
+
+TEST(a_row_of_few_nonzeros_meets_their_weights) {
+    check_sparse_row(1e30F, 199 + 0x1p-15F);
+}
+
+TEST(a_zero_input_by_an_infinite_weight_is_still_nan) {
+    check_sparse_row(INFINITY, NAN);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STAGE_TEST(no_data_stays_out_of_the_rest_of_a_winograd_tile),
@@ -144,6 +175,8 @@ int main(void) {
         STAGE_TEST(denormal_weights_count_for_nothing_and_leave_the_caller_alone),
         STAGE_TEST(a_16_bit_depthwise_layer_keeps_a_large_bias_on_the_portable_kernels),
         STAGE_TEST(a_narrowing_transposed_convolution_of_no_pixels_gives_its_bias),
+        STAGE_TEST(a_row_of_few_nonzeros_meets_their_weights),
+        STAGE_TEST(a_zero_input_by_an_infinite_weight_is_still_nan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -144,8 +144,9 @@ KERNEL_TEST(normalization_survives_a_large_common_offset) {
     float *squares = test_bed_floats(bed, size, 0, 1);
     double mean;
     double spread;
-    bed->kernels.normalization->normalize_rows(&plane, &(ulna_normalize_attrs){.epsilon = 0.5F},
-                                               (const char *)scale, (const char *)means);
+    bed->kernels.normalization->normalize_rows(
+        &plane, &(ulna_normalize_attrs){.epsilon = 0.5F},
+        (ulna_affine){(const char *)scale, (const char *)means, false});
     for (int64_t row = 0; row < plane.rows; row++) {
         measure(x + row * size, 1, size, &mean, &spread);
         for (int64_t i = 0; i < size; i++) {

@@ -134,6 +134,13 @@ static void cumulate(trial *t) {
     TRIAL_FINISH(t, &ulna_op_cumulate, &attrs, NULL, x, TRIAL_INTS(t, axis));
 }
 
+static void cumulate_rows(trial *t) {
+    const ulna_cumulate_attrs attrs = {false, trial_one_in(t, 2), trial_one_in(t, 2)};
+    const ulna_shape shape = ULNA_SHAPE(trial_int(t, 6, 40), trial_int(t, 12, 70));
+    TRIAL_FINISH(t, &ulna_op_cumulate, &attrs, NULL, trial_input(t, ULNA_TYPE(ULNA_FLOAT32), shape),
+                 TRIAL_INTS(t, 1));
+}
+
 static void top_k(trial *t) {
     ulna_top_k_attrs attrs = {.smallest = trial_one_in(t, 3)};
     const ulna_type type = trial_type(t, ULNA_NUMBERS);
@@ -170,8 +177,14 @@ static void normalize(trial *t) {
     const ulna_normalize_attrs attrs = {trial_int(t, 0, ULNA_NORMALIZE_L2),
                                         trial_signed_axis(t, first, shape.rank),
                                         trial_signed_axis(t, last, shape.rank), 1e-3F};
-    const ulna_shape affine = trial_one_in(t, 3) ? trial_broadcastable(t, &shape)
-                                                 : ULNA_SHAPE(shape.dims[shape.rank - 1]);
+    ulna_shape affine = trial_one_in(t, 3) ? trial_broadcastable(t, &shape)
+                                           : ULNA_SHAPE(shape.dims[shape.rank - 1]);
+    if (first > 0 && trial_one_in(t, 3)) { // As in an instance norm with its channels first.
+        affine.rank = shape.rank - first + 1;
+        for (int axis = 0; axis < affine.rank; axis++) {
+            affine.dims[axis] = axis == 0 ? shape.dims[first - 1] : 1;
+        }
+    }
     TRIAL_FINISH(t, &ulna_op_normalize, &attrs, &result, trial_input(t, &type, shape),
                  trial_one_in(t, 3) ? NULL : trial_operand(t, &type, affine, (trial_range){0}),
                  trial_one_in(t, 3) ? NULL : trial_operand(t, &type, affine, (trial_range){0}));
@@ -201,6 +214,7 @@ const trial_recipe elementwise_recipes[] = {
     {"reduce", reduce, 5},
     {"arg_reduce", arg_reduce, 1},
     {"cumulate", cumulate, 1},
+    {"cumulate_rows", cumulate_rows, 1},
     {"top_k", top_k, 1},
     {"softmax", softmax, 2},
     {"normalize", normalize, 2},

@@ -21,12 +21,18 @@ typedef struct ulna_softmax {
     bool is_log;
 } ulna_softmax;
 
+// A scale and a bias of float32, of which either may be NULL.
+typedef struct ulna_affine {
+    const char *scale;
+    const char *bias;
+    bool is_by_row; // Otherwise they have a value for each column.
+} ulna_affine;
+
 typedef struct ulna_normalization_kernels {
     void (*softmax_rows)(const ulna_softmax *softmax);
     void (*softmax_columns)(const ulna_softmax *softmax);
-    // The scale and the bias have a value for each column, or are NULL.
     void (*normalize_rows)(const ulna_plane *plane, const ulna_normalize_attrs *attrs,
-                           const char *scale, const char *bias);
+                           ulna_affine affine);
     // Each column's mean, or 0 unless it `centres`, and its sum of squared distances from that.
     void (*measure_columns)(const ulna_plane *plane, bool centres, float *out_means,
                             float *out_squares);

@@ -23,8 +23,10 @@ typedef struct normalize_job {
     const ulna_normalization_kernels *kernels;
     const ulna_node *node;
     ulna_lanes lanes;
-    const ulna_tensor *scale; // Each is NULL unless it has one value for each column.
+    const ulna_tensor *scale; // Each is NULL unless the kernel applies it.
     const ulna_tensor *bias;
+    int64_t channels; // If not 0, they have a value for each of so many rows in turn, not for each
+                      // column.
     ulna_epilogue epilogue;
     const ulna_tensor *output;
     int64_t parts;
@@ -39,20 +41,27 @@ static ulna_plane plane_of(const normalize_job *job, int64_t first_row, int64_t 
                         (char *)job->output->data + offset};
 }
 
+static const char *values_from(const ulna_tensor *operand, int64_t first) {
+    return operand ? (const char *)operand->data + first * sizeof(float) : NULL;
+}
+
 // Normalizes rows of the whole tensor, by their own statistics if `by_column` is NULL.
 static void apply(const normalize_job *job, int64_t first_row, int64_t end_row,
                   const float *by_column) {
     const int64_t columns = plane_of(job, 0, 0).columns;
     const int64_t block = job->epilogue.chain ? ulna_divide_up(BLOCK_ELEMENTS, columns) : end_row;
-    for (int64_t row = first_row; row < end_row; row += block) {
-        const ulna_plane plane = plane_of(job, row, ulna_min(row + block, end_row));
+    for (int64_t row = first_row, rows; row < end_row; row += rows) {
+        const int64_t channel = job->channels ? row % job->channels : 0;
+        rows = ulna_min(job->channels ? job->channels - channel : block, end_row - row);
+        const ulna_plane plane = plane_of(job, row, row + rows);
         if (by_column) {
             job->kernels->shift_columns(&plane, by_column, by_column + columns,
                                         by_column + 2 * columns);
         } else {
             job->kernels->normalize_rows(&plane, job->node->attrs,
-                                         job->scale ? job->scale->data : NULL,
-                                         job->bias ? job->bias->data : NULL);
+                                         (ulna_affine){values_from(job->scale, channel),
+                                                       values_from(job->bias, channel),
+                                                       job->channels > 0});
         }
         ulna_epilogue_apply(&job->epilogue,
                             &(ulna_block){plane.target, columns * 4, row, plane.rows, 0, columns});
@@ -150,6 +159,14 @@ static bool is_by_column(const ulna_tensor *operand, const ulna_tensor *x, int64
     return !operand || (count == columns && ulna_shape_count(&operand->shape) == columns);
 }
 
+// Whether it is absent, or runs along axis `axis` of the input and no other.
+static bool is_by_channel(const ulna_tensor *operand, const ulna_tensor *x, int axis) {
+    const int from_end = axis - x->shape.rank;
+    return !operand || (operand->type.dtype == ULNA_FLOAT32 && operand->shape.rank >= -from_end &&
+                        ulna_tensor_dim(operand, from_end) == x->shape.dims[axis] &&
+                        ulna_shape_count(&operand->shape) == x->shape.dims[axis]);
+}
+
 static ulna_status add_normalize(ulna_jobs *jobs, ulna_node *node, ulna_error *error) {
     const ulna_normalize_attrs *attrs = node->attrs;
     const ulna_tensor *x = node->inputs[0];
@@ -176,6 +193,15 @@ static ulna_status add_normalize(ulna_jobs *jobs, ulna_node *node, ulna_error *e
         if (node->graph && ulna_tensor_only_reader(x) == node && x != job.scale && x != job.bias) {
             ulna_plan_allow_overwrite(jobs->context, x, jobs->last->outputs[0]);
         }
+        return add_statistics(jobs, &job, error);
+    }
+    const int channel_axis = attrs->first_axis + (attrs->first_axis < 0 ? x->shape.rank : 0) - 1;
+    if (job.lanes.inner == 1 && channel_axis >= 0 &&
+        is_by_channel(node->inputs[1], x, channel_axis) &&
+        is_by_channel(node->inputs[2], x, channel_axis)) {
+        job.scale = node->inputs[1];
+        job.bias = node->inputs[2];
+        job.channels = x->shape.dims[channel_axis];
         return add_statistics(jobs, &job, error);
     }
     ULNA_TRY(add_statistics(jobs, &job, error));

@@ -66,6 +66,13 @@ ULNA_INLINE void vf32_keep(vf32 *vector) {
     __asm__("" : "+x"(*vector));
 }
 
+// Compilers make a longer chain of the same.
+#define HAS_INT64_MAX
+ULNA_INLINE vi32 vi64_max(vi32 a, vi32 b) {
+    const __m256i wins = _mm256_cmpgt_epi64((__m256i)a, (__m256i)b);
+    return (vi32)_mm256_blendv_pd((__m256d)b, (__m256d)a, (__m256d)wins);
+}
+
 ULNA_INLINE vf32 vf32_min(vf32 a, vf32 b) {
     return _mm256_min_ps(a, b);
 }

@@ -196,43 +196,66 @@ ULNA_INLINE float sum_distances(const char *source, int64_t columns, float centr
     return vf32_sum_lanes(total);
 }
 
-ULNA_INLINE void normalize_vector(const char *source, float mean, float factor, const char *scale,
-                                  const char *bias, char *target, int64_t column, int64_t count) {
-    vf32 result = (vf32_load_some(source + column * 4, count) - mean) * factor;
-    if (scale) {
-        result *= vf32_load_some(scale + column * 4, count);
+// Out of line, it has all the registers for its sums.
+ULNA_OUT_OF_LINE void measure_rows(const ulna_plane *batch, const ulna_normalize_attrs *attrs,
+                                   float *restrict out_means, float *restrict out_factors) {
+    const ulna_plane plane = *batch;
+    for (int64_t i = 0; i < plane.rows; i++) {
+        float mean = 0;
+        if (attrs->kind == ULNA_NORMALIZE_STANDARD) {
+            // Measured from the first element, a large common offset costs no precision.
+            const char *row = plane.source + i * plane.stride_bytes;
+            memcpy(&mean, row, sizeof mean);
+            mean += sum_distances(row, plane.columns, mean, false) / (float)plane.columns;
+        }
+        out_means[i] = mean;
     }
-    if (bias) {
-        result += vf32_load_some(bias + column * 4, count);
+    for (int64_t i = 0; i < plane.rows; i++) {
+        const float squares =
+            sum_distances(plane.source + i * plane.stride_bytes, plane.columns, out_means[i], true);
+        out_factors[i] = ulna_normalize_factor(attrs, squares, plane.columns);
+    }
+}
+
+ULNA_INLINE void normalize_vector(const char *source, float mean, float factor, float offset,
+                                  ulna_affine columns, char *target, int64_t column,
+                                  int64_t count) {
+    vf32 result = vf32_fma(vf32_load_some(source + column * 4, count) - mean, vf32_splat(factor),
+                           vf32_splat(offset));
+    if (columns.scale) {
+        result *= vf32_load_some(columns.scale + column * 4, count);
+    }
+    if (columns.bias) {
+        result += vf32_load_some(columns.bias + column * 4, count);
     }
     vf32_store_some(target + column * 4, result, count);
 }
 
+ULNA_INLINE float value_at(const char *values, int64_t index, float absent) {
+    if (values) {
+        memcpy(&absent, values + index * sizeof absent, sizeof absent);
+    }
+    return absent;
+}
+
 static void normalize_rows(const ulna_plane *original, const ulna_normalize_attrs *attrs,
-                           const char *scale, const char *bias) {
+                           ulna_affine affine) {
     const ulna_plane plane = *original;
-    for (int64_t first = 0, rows; first < plane.rows; first += rows) {
-        rows = ulna_min(batch_rows(&plane), plane.rows - first);
-        const char *source = plane.source + first * plane.stride_bytes;
-        char *target = plane.target + first * plane.stride_bytes;
-        float means[BATCH_ROWS] = {0};
+    const ulna_affine rows = affine.is_by_row ? affine : (ulna_affine){0};
+    const ulna_affine columns = affine.is_by_row ? (ulna_affine){0} : affine;
+    ulna_plane batch = plane;
+    for (int64_t first = 0; first < plane.rows; first += batch.rows) {
+        batch.rows = ulna_min(batch_rows(&plane), plane.rows - first);
+        batch.source = plane.source + first * plane.stride_bytes;
+        float means[BATCH_ROWS];
         float factors[BATCH_ROWS];
-        for (int64_t i = 0; i < rows && attrs->kind == ULNA_NORMALIZE_STANDARD; i++) {
-            // Measured from the first element, a large common offset costs no precision.
-            const char *row = source + i * plane.stride_bytes;
-            memcpy(&means[i], row, sizeof(float));
-            means[i] += sum_distances(row, plane.columns, means[i], false) / (float)plane.columns;
-        }
-        for (int64_t i = 0; i < rows; i++) {
-            const float squares =
-                sum_distances(source + i * plane.stride_bytes, plane.columns, means[i], true);
-            factors[i] = ulna_normalize_factor(attrs, squares, plane.columns);
-        }
-        for (int64_t i = 0; i < rows; i++) {
-            const float mean = means[i];
-            const float factor = factors[i];
-            EACH_VECTOR(plane.columns, normalize_vector, source + i * plane.stride_bytes, mean,
-                        factor, scale, bias, target + i * plane.stride_bytes);
+        measure_rows(&batch, attrs, means, factors);
+        for (int64_t row = first; row < first + batch.rows; row++) {
+            const float mean = means[row - first];
+            const float factor = factors[row - first] * value_at(rows.scale, row, 1);
+            const float offset = value_at(rows.bias, row, -0.0F);
+            EACH_VECTOR(plane.columns, normalize_vector, plane.source + row * plane.stride_bytes,
+                        mean, factor, offset, columns, plane.target + row * plane.stride_bytes);
         }
     }
 }

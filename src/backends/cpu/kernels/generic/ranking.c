@@ -193,8 +193,10 @@ static void pick_first(const ulna_ranked_row *original, int64_t count,
     vu64 last = {0};
     for (int64_t k = 0; k < count; k++) {
         vi32 nearest = (vi32)((vu64)keys[0] - last);
-        for (int v = 1; v < vectors; v++) {
-            nearest = larger(8, nearest, (vi32)((vu64)keys[v] - last));
+        for (int v = 0; v < vectors; v += 2) {
+            nearest =
+                larger(8, nearest,
+                       larger(8, (vi32)((vu64)keys[v] - last), (vi32)((vu64)keys[v + 1] - last)));
         }
 #define LARGER_LONG(a, b) larger(8, a, b)
         COMBINE_AT(nearest, LARGER_LONG, 8)

@@ -246,18 +246,21 @@ ULNA_INLINE vi32 reduce_run(ulna_reduction_kind kind, vi32 flip, const char *sou
     while (tap + GROUP * stride <= taps) {
         const int64_t stop = ulna_min(tap + CHUNK * stride, taps) - GROUP * stride;
         vi32 parts[GROUP] = {identity(kind), identity(kind), identity(kind), identity(kind)};
+        // An extreme's chain is long, so each part then takes two vectors.
+        for (; is_float_extreme(kind) && !IS_COMPACT && tap + GROUP * stride <= stop;
+             tap += 2 * GROUP * stride) {
+            ULNA_UNROLL
+            for (int i = 0; i < GROUP; i++) {
+                const char *next = source + (tap + 2 * i * stride) * bytes;
+                parts[i] =
+                    combine_two(kind, parts[i], vi32_load(next), vi32_load(next + VECTOR_BYTES));
+            }
+        }
         for (; tap <= stop; tap += GROUP * stride) {
             ULNA_UNROLL
-            for (int i = 0; i < GROUP; i += 2) {
-                const char *next = source + (tap + i * stride) * bytes;
-                const vi32 first = load(kind, flip, next, stride);
-                const vi32 second = load(kind, flip, next + stride * bytes, stride);
-                if (is_float_extreme(kind)) {
-                    parts[i] = combine_two(kind, parts[i], first, second);
-                } else {
-                    parts[i] = combine(kind, parts[i], first);
-                    parts[i + 1] = combine(kind, parts[i + 1], second);
-                }
+            for (int i = 0; i < GROUP; i++) {
+                parts[i] = combine(kind, parts[i],
+                                   load(kind, flip, source + (tap + i * stride) * bytes, stride));
             }
         }
         total = combine(
