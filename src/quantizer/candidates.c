@@ -300,7 +300,8 @@ static double product_saving(const int8_costs *costs, const ulna_candidate *cand
     const double multiplies = count_multiplies(node, inputs, outputs);
     if (is_depthwise(&layout)) {
         // Only these windows have kernels on dot products.
-        const bool is_usual = layout.tap_count == 9 || layout.tap_count == 25;
+        const int64_t side = layout.taps[ULNA_WIDTH];
+        const bool is_usual = (side == 3 || side == 5) && layout.tap_count == side * side;
         return -(is_usual ? costs : &INT8_COSTS[ULNA_PRODUCTS_WIDENED])->depthwise_output * outputs;
     }
     const bool fills_vectors = layout.group_outputs >= VECTOR_CHANNELS / 2 ||

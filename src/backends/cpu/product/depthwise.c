@@ -128,16 +128,16 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
     const char *weights =
         part->packed + ulna_quotient(part->first_channel, lanes) * filter->strip_bytes;
     ulna_store store;
-    if (step->finishes) {
+    if (product->finishes) {
         store = line.store;
         line.store.kind = ULNA_STORE_SUMS;
         line.store.target = part->scratch + step->sums_at;
         line.store.stride_bytes = part->channels * 4;
     }
     for (int64_t i = 0; i < lines; i++) {
-        (step->finishes ? &store : &line.store)->target = band->data + i * line_bytes;
+        (product->finishes ? &store : &line.store)->target = band->data + i * line_bytes;
         filter_line(part, (first_line + i) * height->stride - height->pad_before, weights, &line);
-        if (step->finishes) {
+        if (product->finishes) {
             finish_line(part, &line.store, store);
         }
     }

@@ -19,7 +19,6 @@ typedef struct ulna_depthwise_step {
     ulna_mapper quantize;           // Of a float32 band, for `project`. Its kernel may be NULL.
     const ulna_phase_layout *phase; // Where the results go, for a transposed convolution; or NULL.
     bool has_ring;                  // If not, lines are read where they lie in the input.
-    bool finishes;                  // Sums go through scratch memory, to a finishing kernel.
     char *padding;                  // A line of it, if the kernel may need one.
     int32_t *first_inputs;          // Of each output channel's group, if they need spreading.
 

@@ -27,8 +27,8 @@ static ulna_node *next_conv(const ulna_node *node, const ulna_plan_context *cont
 }
 
 static bool can_join(const ulna_product *product) {
-    return product->filter.data && product->operands.groups == 1 &&
-           !ulna_direct_finishes(product) && product->store.kind != ULNA_STORE_SUMS;
+    return product->filter.data && product->operands.groups == 1 && !product->finishes &&
+           product->store.kind != ULNA_STORE_SUMS;
 }
 
 ulna_node *ulna_depthwise_follower(const ulna_product *product, const ulna_plan_context *context) {
@@ -194,9 +194,6 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
     const int element_bytes = ulna_dtype_bits(filter->layout->input) / 8;
     const int64_t ring_channels =
         ulna_round_up(step->slice_channels, element_bytes > 1 ? lanes : 1);
-    step->finishes =
-        depthwise->output_bytes == 2 ||
-        (filter->depthwise->stores_int32 && ulna_takes_scaled_sums(&operands->output->type));
     step->pixel_bytes =
         element_bytes * (step->has_ring && filter->fold == 1 ? ring_channels : depthwise->columns);
     const int64_t piece_inputs = ulna_direct_run_length(width, false, step->piece_pixels);
@@ -231,7 +228,7 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
         step->staged_at =
             ulna_scratch_reserve(bytes, step->ring_lines * line_pixels * step->slice_channels);
     }
-    if (step->finishes) {
+    if (depthwise->finishes) {
         step->sums_at = ulna_scratch_reserve(bytes, step->piece_pixels * step->slice_channels * 4);
     }
     if (step->project) {

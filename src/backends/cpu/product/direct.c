@@ -37,7 +37,7 @@ static void multiply(const ulna_direct_run *run, ready_block *ready, const ulna_
         gemm->store.stride_bytes *= filter->fold;
         gemm->store.addend_stride_bytes *= filter->fold;
     }
-    if (ulna_direct_finishes(product)) {
+    if (product->finishes) {
         ulna_direct_multiply_and_finish(run->direct, gemm, ready->set, packed_column, ready->range,
                                         ready->scratch);
     } else {
@@ -55,7 +55,7 @@ static void multiply_groups(const ulna_direct_run *run, ready_block *ready, cons
     const int64_t end = ready->block.first_column + ready->block.columns;
 
     // One row has few results, and reads its weights fastest in long runs.
-    const bool is_vector = ready->block.rows == 1 && !ulna_direct_finishes(product);
+    const bool is_vector = ready->block.rows == 1 && !product->finishes;
     const int64_t most_columns = is_vector ? ULNA_DIRECT_VECTOR_COLUMNS : ULNA_DIRECT_COLUMNS;
 
     ulna_block part = ready->block;

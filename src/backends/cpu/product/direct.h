@@ -97,13 +97,8 @@ enum {
     ULNA_DIRECT_WIDE_ROWS = 24 // And this many rows, if its sums are made in parts.
 };
 
-// Whether sums go to scratch memory first, for one of the finishing kernels.
-static inline bool ulna_direct_finishes(const ulna_product *product) {
-    return product->filter.is_dynamic || product->filter.part_groups || product->output_bytes == 2;
-}
-
-// Runs `gemm` in that way. Its first column is `packed_column` in the arrays of `set`, and `range`
-// is that of its first row, or NULL.
+// Runs `gemm` for a product that `finishes`. Its first column is `packed_column` in the arrays of
+// `set`, and `range` is that of its first row, or NULL.
 void ulna_direct_multiply_and_finish(const ulna_direct *direct, const ulna_gemm *gemm,
                                      const char *set, int64_t packed_column,
                                      const ulna_dynamic_range *range, char *thread_scratch);

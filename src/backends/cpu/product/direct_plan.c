@@ -115,7 +115,7 @@ static bool should_skip_padding(const ulna_product *product) {
            height->pad_before > height->stride && 8 * height->pad_before > height->input &&
            product->window.axes[ULNA_WIDTH].output >= 2 * filter->gemm->mr &&
            !filter->layout->pack_weights && !filter->gemm->runs_along_depth &&
-           !filter->blocks.format && !ulna_direct_finishes(product) && !filter->needs_row_sums &&
+           !filter->blocks.format && !product->finishes && !filter->needs_row_sums &&
            !ulna_filter_keeps_zero_point(filter, product->operands.input);
 }
 
@@ -143,7 +143,7 @@ ulna_status ulna_direct_plan(ulna_direct *direct, ulna_arena *arena, ulna_error 
                          direct->is_staged ? input_bytes + overrun_bytes : 0);
     const int64_t sums_bytes = ulna_direct_sums_stride_bytes(product) *
                                (filter->part_groups ? ULNA_DIRECT_WIDE_ROWS : direct->block_rows);
-    if (ulna_direct_finishes(product)) {
+    if (product->finishes) {
         direct->sums_at = ulna_scratch_reserve(&direct->thread_bytes, sums_bytes);
     }
     if (filter->part_groups) {

@@ -98,7 +98,7 @@ static bool is_one_call(const ulna_direct *direct) {
     const ulna_product *product = &direct->product;
     const ulna_filter *filter = &product->filter;
     return product->rows == 1 && direct->column_parts == 1 && filter->data &&
-           !filter->blocks.format && !filter->needs_row_sums && !ulna_direct_finishes(product);
+           !filter->blocks.format && !filter->needs_row_sums && !product->finishes;
 }
 
 static ulna_status run_one_call(void *state, const ulna_run_context *context, ulna_error *error) {

@@ -10,10 +10,9 @@ static void set_bounds(ulna_store *store, const ulna_clamp *clamp) {
     store->max = clamp->enabled ? clamp->max : INFINITY;
 }
 
-// Whether integer sums may go through memory on their way to float32.
-static bool is_finished_apart(const ulna_filter *filter) {
-    return filter->is_dynamic || filter->part_groups ||
-           (filter->depthwise && filter->depthwise->stores_int32);
+static bool needs_finishing(const ulna_filter *filter, const ulna_type *output) {
+    return ulna_dtype_bits(output->dtype) == 16 || filter->is_dynamic || filter->part_groups ||
+           (filter->depthwise && filter->depthwise->stores_int32 && ulna_takes_scaled_sums(output));
 }
 
 ulna_product ulna_product_of(const ulna_cpu *cpu, const ulna_operands *operands,
@@ -31,13 +30,14 @@ ulna_product ulna_product_of(const ulna_cpu *cpu, const ulna_operands *operands,
         .output_bytes = ulna_dtype_bits(output->dtype) / 8,
         .store.kind = ULNA_STORE_SUMS,
     };
+    product.finishes = needs_finishing(&product.filter, output);
     set_bounds(&product.store, output->quantization ? &(ulna_clamp){0} : &operands->clamp);
     if (output->quantization) {
         product.store.rounding = ulna_rounding_for(output, &operands->clamp);
     }
     if (ulna_type_is_q8(output)) {
         product.store.kind = ULNA_STORE_QUANTIZED;
-    } else if (output->dtype == ULNA_FLOAT32 && !is_finished_apart(&product.filter)) {
+    } else if (output->dtype == ULNA_FLOAT32 && !product.finishes) {
         product.store.kind = ULNA_STORE_CLAMPED;
     }
     return product;
@@ -70,6 +70,7 @@ static ulna_node *take_dequantizing(ulna_product *product, ulna_node *node,
     product->store.kind = ULNA_STORE_DEQUANTIZED;
     product->store.level = ulna_type_scale(type, 0);
     product->output_bytes = sizeof(float);
+    product->finishes = false;
     return next;
 }
 

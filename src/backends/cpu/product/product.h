@@ -17,6 +17,7 @@ typedef struct ulna_product {
     int input_bytes; // Of one element.
     int output_bytes;
 
+    bool finishes;             // Sums go through scratch memory, to a finishing kernel.
     ulna_store store;          // Its kind and bounds, and any scales that are not the filter's.
     const ulna_tensor *addend; // A residual that the kernel adds; or NULL.
     ulna_epilogue epilogue;

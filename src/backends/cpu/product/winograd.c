@@ -267,8 +267,10 @@ static void store_panel(const winograd_run *job, int64_t tile, int64_t end, int6
                         char *scratch) {
     const winograd_step *step = job->step;
     const char *sums = scratch + step->sums_at;
-    const bool finishes =
-        step->product.output_bytes != (step->product.filter.layout->sums == ULNA_INT32 ? 1 : 4);
+    // The integer output transform stores only bytes.
+    const bool finishes = step->product.filter.layout->sums == ULNA_INT32
+                              ? step->product.output_bytes > 1
+                              : step->product.finishes;
     while (tile < end) {
         const tile_run run = find_run(step, tile, end);
         const ulna_block line = first_line(step, &run, panel, panel + 1);
