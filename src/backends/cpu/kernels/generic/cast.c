@@ -29,12 +29,19 @@ ULNA_INLINE void cast_rows(const ulna_map *map, const ulna_map_settings *origina
     for (int64_t row = 0; row < map->rows; row++) {
         const char *source = map->operands[0].data + row * map->operands[0].stride_bytes;
         char *target = map->target + row * map->target_stride_bytes;
-        const int64_t done = lane_bytes(dtype) == 1 && !widens
-                                 ? quantize_whole_bytes(settings.output_scale, settings.rounding,
-                                                        source, columns, target)
-                                 : 0;
-        EACH_VECTOR(columns - done, cast, &settings, dtype, widens, source + done * 4,
-                    target + done);
+        int64_t done = lane_bytes(dtype) == 1 && !widens
+                           ? quantize_whole_bytes(settings.output_scale, settings.rounding, source,
+                                                  columns, target)
+                           : 0;
+        for (; lane_bytes(dtype) == 1 && widens && !IS_COMPACT && done + 4 * LANES <= columns;
+             done += 4 * LANES) {
+            ULNA_UNROLL
+            for (int i = 0; i < 4; i++) {
+                cast(&settings, dtype, true, source, target, done + i * LANES, LANES);
+            }
+        }
+        EACH_VECTOR(columns - done, cast, &settings, dtype, widens,
+                    source + done * (widens ? 1 : 4), target + done * (widens ? 4 : 1));
     }
 }
 

@@ -91,9 +91,13 @@ ULNA_INLINE void copy_pieces(ulna_move_axis rows, int64_t bytes, int piece, cons
     for (int64_t row = 0; row < rows.size; row++) {
         const char *from = source + row * rows.source_stride_bytes;
         char *to = target + row * rows.target_stride_bytes;
-        memcpy(to, from, piece);
-        for (int64_t at = piece; piece == VECTOR_BYTES && at < bytes - piece; at += piece) {
+        int64_t at = 0;
+        for (; piece == VECTOR_BYTES && at < bytes - 2 * piece; at += 2 * piece) {
             memcpy(to + at, from + at, VECTOR_BYTES);
+            memcpy(to + at + piece, from + at + piece, VECTOR_BYTES);
+        }
+        if (piece < VECTOR_BYTES || at < bytes - piece) {
+            memcpy(to + at, from + at, piece);
         }
         memcpy(to + bytes - piece, from + bytes - piece, piece);
     }
