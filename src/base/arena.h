@@ -27,7 +27,7 @@ static inline ulna_arena ulna_arena_in(ulna_arena_room *room, ulna_memory *memor
 void ulna_arena_clear(ulna_arena *arena);
 
 // Makes sure that the next `bytes` come from one block, starting one of `block_bytes`, which is no
-// less, if need be. The caller then has its pages faulted in, and lowers `absent_bytes`.
+// less, if need be. It is for the caller to fault such a block in, and to lower `absent_bytes`.
 ulna_status ulna_arena_reserve(ulna_arena *arena, size_t bytes, size_t block_bytes,
                                ulna_error *error);
 

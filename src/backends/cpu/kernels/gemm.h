@@ -115,7 +115,7 @@ struct ulna_gemm_kernel {
 
 // For one row and one segment of `float_gemm`. It leaves out the weights that meet a zero.
 typedef struct ulna_sparse_gemv {
-    // Whether that changes no result, which it would for a weight that is not finite.
+    // Whether they are all finite. Any other would have made a NaN of its zero.
     bool (*takes)(const char *strips, int64_t bytes);
     bool (*run)(const ulna_gemm *gemm); // False, with nothing done, unless enough inputs are zero.
 } ulna_sparse_gemv;

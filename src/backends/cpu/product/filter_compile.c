@@ -56,14 +56,23 @@ static uint64_t recipe_of(const ulna_cpu *cpu, const ulna_operands *operands) {
     return hash_type(hash_type(hash, operands->weights), operands->bias);
 }
 
-// Whether the input may be a single row, and the weights are enough to be worth skipping.
+// Each size that is not yet known may be 1.
+static bool may_be_one_row(const ulna_operands *operands) {
+    const ulna_shape *shape = &operands->input->shape;
+    double count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        count *= (double)ulna_max(shape->dims[axis], 1);
+    }
+    return count <= (double)operands->group_inputs;
+}
+
+// Whether the sparse GEMV could run, on enough weights to be worth skipping.
 static bool may_be_sparse(const ulna_cpu *cpu, const ulna_filter *filter,
                           const ulna_operands *operands) {
     return filter->gemm == cpu->kernels.float_gemm && operands->sets == 1 &&
            filter->segments == 1 && filter->fold == 1 &&
            filter->group_strips >= MIN_SPARSE_STRIPS && filter->k_groups >= MIN_SPARSE_DEPTH &&
-           (!ulna_shape_is_known(&operands->input->shape) ||
-            ulna_shape_count(&operands->input->shape) == operands->group_inputs);
+           may_be_one_row(operands);
 }
 
 // Takes a packing from the file, if its size is right. The layout is worked out anew, so that

@@ -168,7 +168,7 @@ static ulna_weight_rows pack_rows(const pack_job *job, const strip_source *sourc
     if (job->order == ROWS && source->columns > 0) {
         rows.data = source_rows(job, source);
         rows.stride_bytes = job->operands->output_stride * weight_bytes(filter);
-        rows.flip = (uint8_t)weight_offset(job, source->first_channel);
+        rows.flip = job->operands->weights->type.dtype == ULNA_UINT8 ? 0x80 : 0;
     } else {
         ulna_pack_gather_rows(job, source, scratch);
     }

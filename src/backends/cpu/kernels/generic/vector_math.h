@@ -103,8 +103,8 @@ typedef struct exp_parts {
     vf32 slope;
 } exp_parts;
 
-// Unless it `is_precise`, the relative error may grow by 3e-9 |x|. That is lost in the rounding of
-// an x that is itself a difference, and in that of a sum to which e^x adds little.
+// Unless it `is_precise`, the relative error may grow by 3e-9 |x|. For a negative x, that is much
+// only where e^x is tiny.
 ULNA_INLINE exp_parts split_exp(vf32 x, bool is_precise) {
 #ifdef FMA_ROUNDS_TWICE
     is_precise = true;
