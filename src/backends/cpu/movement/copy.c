@@ -10,7 +10,7 @@
 #include "ops/movement.h"
 
 enum {
-    SHORT_PLANE_BYTES = 512,
+    SHORT_PLANE_BYTES = 1024,
     TINY_PLANE = 32 // Elements.
 };
 

@@ -10,6 +10,7 @@ enum {
     TRANSPOSED_BYTES = 16 << 10,
     MIN_TRANSPOSED_RUNS = 16,
     JOINED_BYTES = 1024,
+    PASS_VECTORS = 4, // A kernel goes down the taps with this many at a time.
 };
 
 // Fills in the reducer's settings. Returns ULNA_REDUCTION_KINDS if no kernel serves.
@@ -159,11 +160,12 @@ static void run_side_by_side(const ulna_reducer *reducer, const ulna_reduction *
     }
 }
 
-// Whether a kernel takes the largest or the smallest of many taps that are too narrow to fill it.
+// Whether a kernel takes the largest or the smallest of many taps that do not fill its passes.
 static bool has_narrow_extremes(const ulna_reducer *reducer, const ulna_reduction *reduction) {
     return reducer->kernel &&
            (reducer->spec.kind == ULNA_REDUCE_MAX || reducer->spec.kind == ULNA_REDUCE_MIN) &&
-           reduction->columns < 2 * reducer->width &&
+           reduction->columns % (PASS_VECTORS * reducer->width) != 0 &&
+           2 * reduction->tap_bytes <= JOINED_BYTES &&
            ulna_reduction_is_long_run(reduction, reducer->input_bytes);
 }
 
