@@ -8,7 +8,8 @@
 #include "ops/pool.h"
 
 enum {
-    MAX_TAPS = 32 // On each axis.
+    MAX_TAPS = 32, // On each axis.
+    MIN_FULL_LINE = 16
 };
 
 typedef struct planar_pool {
@@ -166,8 +167,9 @@ ulna_status ulna_planar_pool_try(const ulna_cpu *cpu, const ulna_planar_nodes *n
     const ulna_window_axis *width = &window.axes[ULNA_WIDTH];
     const int64_t channels = ulna_tensor_dim(pool->inputs[0], -1);
     const int lanes = cpu->kernels.lanes;
-    const bool has_long_lines =
-        ulna_min(width->input, width->output) >= (channels < lanes ? 1 : 2) * lanes;
+    const bool is_one_full_vector = width->output == lanes && lanes >= MIN_FULL_LINE;
+    const bool has_long_lines = ulna_min(width->input, width->output) >=
+                                (channels < lanes || is_one_full_vector ? 1 : 2) * lanes;
     const bool pays = (nodes->first != pool || channels == 1) && has_long_lines &&
                       attrs->kind != ULNA_POOL_L2 && !attrs->clamp.enabled &&
                       4 * width->input <= cpu->l1_bytes && is_plain(&window.axes[ULNA_DEPTH]) &&
