@@ -189,8 +189,11 @@ ULNA_INLINE vi32 vi32_round_to_bytes(const vf32 units[4], ulna_rounding rounding
                                                         _mm256_cvtps_epi32(units[2 * i + 1])),
                                      lift);
     }
-    const __m256i levels = _mm256_min_epu8(_mm256_packus_epi16(pairs[0], pairs[1]),
-                                           _mm256_set1_epi8((char)(rounding.max - rounding.min)));
+    const int span = rounding.max - rounding.min;
+    __m256i levels = _mm256_packus_epi16(pairs[0], pairs[1]);
+    if (!__builtin_constant_p(span) || span != UINT8_MAX) {
+        levels = _mm256_min_epu8(levels, _mm256_set1_epi8((char)span));
+    }
     const __m256i bytes = _mm256_add_epi8(levels, _mm256_set1_epi8((char)rounding.min));
     return (vi32)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }

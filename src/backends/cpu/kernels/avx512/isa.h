@@ -215,8 +215,11 @@ ULNA_INLINE vi32 vi32_round_to_bytes(const vf32 units[4], ulna_rounding rounding
                                                         _mm512_cvtps_epi32(units[2 * i + 1])),
                                      lift);
     }
-    const __m512i levels = _mm512_min_epu8(_mm512_packus_epi16(pairs[0], pairs[1]),
-                                           _mm512_set1_epi8((char)(rounding.max - rounding.min)));
+    const int span = rounding.max - rounding.min;
+    __m512i levels = _mm512_packus_epi16(pairs[0], pairs[1]);
+    if (!__builtin_constant_p(span) || span != UINT8_MAX) {
+        levels = _mm512_min_epu8(levels, _mm512_set1_epi8((char)span));
+    }
     const __m512i bytes = _mm512_add_epi8(levels, _mm512_set1_epi8((char)rounding.min));
     const vi32 order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return (vi32)_mm512_permutexvar_epi32((__m512i)order, bytes);

@@ -19,28 +19,48 @@ ULNA_INLINE bool has_exact_reciprocal(float scale) {
 #endif
 }
 
+typedef struct reciprocal {
+    float high; // Both parts are positive, so that an overflow in either keeps its sign.
+    float low;
+    float largest; // Holds back what would overflow an integer, and so is the upper clamp too.
+    ulna_rounding rounding;
+} reciprocal;
+
+ULNA_INLINE vi32 quantize_block(reciprocal by, const char *source) {
+    vf32 units[4];
+    ULNA_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const vf32 x = vf32_min(vf32_splat(by.largest), vf32_load(source + i * sizeof(vf32)));
+        units[i] = vf32_fma(x, vf32_splat(by.high), x * by.low);
+    }
+    return vi32_round_to_bytes(units, by.rounding);
+}
+
 // Returns how many elements it did.
 ULNA_INLINE int64_t quantize_whole_bytes(float scale, ulna_rounding rounding, const char *source,
                                          int64_t columns, char *target) {
-    if (columns < 4 * LANES || !has_exact_reciprocal(scale)) {
+    enum {
+        BLOCK = 4 * LANES
+    };
+    if (columns < BLOCK || !has_exact_reciprocal(scale)) {
         return 0;
     }
-    // Both parts are positive, so that an overflow in either keeps its sign.
-    const double reciprocal = 1.0 / scale;
-    const float high = (float)((1 - 0x1p-24) * reciprocal);
-    const float low = (float)(reciprocal - high);
-    const vf32 largest = vf32_splat(scale * 0x1p20F);
-    int64_t column = 0;
-    for (; column + 4 * LANES <= columns; column += 4 * LANES) {
-        vf32 units[4];
-        ULNA_UNROLL
-        for (int i = 0; i < 4; i++) {
-            const vf32 x = vf32_min(largest, vf32_load(source + (column + i * LANES) * 4));
-            units[i] = vf32_fma(x, vf32_splat(high), x * low);
-        }
-        vi32_store(target + column, vi32_round_to_bytes(units, rounding));
+    const double inverse = 1.0 / scale;
+    const float high = (float)((1 - 0x1p-24) * inverse);
+    const reciprocal by = {high,
+                           (float)(inverse - high),
+                           scale * (float)(rounding.max - rounding.zero_point),
+                           {rounding.zero_point, rounding.min, rounding.min + UINT8_MAX}};
+    // Two halves side by side keep more cache misses in flight. They share an odd middle block.
+    const int64_t whole = columns / BLOCK * BLOCK;
+    const int64_t half = columns / BLOCK / 2 * BLOCK;
+    for (int64_t column = 0; half + column < whole; column += BLOCK) {
+        const vi32 first = quantize_block(by, source + column * 4);
+        const vi32 second = quantize_block(by, source + (half + column) * 4);
+        vi32_store(target + column, first);
+        vi32_store(target + half + column, second);
     }
-    return column;
+    return whole;
 }
 
 #endif
