@@ -10,9 +10,13 @@ static PyObject *byte_dtype;
 static PyObject *dtype_name;
 static PyObject *itemsize_name;
 static PyObject *make_view;
+// From ulna._tensors.
+static PyObject *dtype_of;
+static PyObject *from_storage;
 
 static PyObject *set_numpy(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    if (!PyArg_ParseTuple(arguments, "OOO", &array_type, &make_empty, &byte_dtype)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &array_type, &make_empty, &byte_dtype, &dtype_of,
+                          &from_storage)) {
         return NULL;
     }
     Py_INCREF(arguments);
@@ -43,31 +47,40 @@ static bool view_plain_array(PyObject *array, PyObject *dtype, Py_buffer *out_vi
     return true;
 }
 
-// `lent` keeps the arrays. False at one that is not plain, or else with an exception.
-static bool set_plain_inputs(ulna_session *session, PyObject *arrays, PyObject *dtypes,
-                             PyObject *lent) {
-    for (Py_ssize_t index = 0, count = PyTuple_Size(arrays); index < count; index++) {
-        PyObject *array = PyTuple_GetItem(arrays, index);
-        Py_buffer view;
-        if (!view_plain_array(array, PyTuple_GetItem(dtypes, index), &view)) {
-            return false;
-        }
-        int64_t dims[ULNA_MAX_RANK];
-        for (int axis = 0; axis < view.ndim; axis++) {
-            dims[axis] = view.shape[axis];
-        }
-        ulna_error error;
-        ulna_status status = ulna_session_resize_input(session, index, dims, view.ndim, &error);
-        if (status == ULNA_OK) {
-            status = ulna_session_set_input(session, index, view.buf, view.len, &error);
-        }
-        PyBuffer_Release(&view);
-        if (status != ULNA_OK) {
-            return ulna_python_raise(&error);
-        }
-        PyList_SetItem(lent, index, Py_NewRef(array));
+// `lent` keeps the array. False if it is not plain, or else with an exception.
+static bool set_plain_input(ulna_session *session, Py_ssize_t index, PyObject *array,
+                            PyObject *dtypes, PyObject *lent) {
+    PyObject *dtype = PyTuple_GetItem(dtypes, index);
+    Py_buffer view;
+    if (!dtype || !view_plain_array(array, dtype, &view)) {
+        return false;
     }
+    int64_t dims[ULNA_MAX_RANK];
+    for (int axis = 0; axis < view.ndim; axis++) {
+        dims[axis] = view.shape[axis];
+    }
+    ulna_error error;
+    ulna_status status = ulna_session_resize_input(session, index, dims, view.ndim, &error);
+    if (status == ULNA_OK) {
+        status = ulna_session_set_input(session, index, view.buf, view.len, &error);
+    }
+    PyBuffer_Release(&view);
+    if (status != ULNA_OK) {
+        return ulna_python_raise(&error);
+    }
+    PyList_SetItem(lent, index, Py_NewRef(array));
     return true;
+}
+
+// (session, index, value, the inputs' dtypes, the list that keeps lent inputs). Returns whether the
+// value was a plain array, and so was taken.
+static PyObject *session_set_array(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                   Py_ssize_t Py_UNUSED(argument_count)) {
+    ulna_session *session;
+    const bool is_set = ulna_python_to_idle_handle(arguments[0], &session) &&
+                        set_plain_input(session, PyLong_AsSsize_t(arguments[1]), arguments[2],
+                                        arguments[3], arguments[4]);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_set);
 }
 
 typedef struct output_array {
@@ -123,17 +136,57 @@ static void release_output_memory(void *handle) {
     PyMem_Free(memory);
 }
 
-static PyObject *output_memory_create(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+// Two elements to a byte, where NumPy gives each its own.
+static bool is_packed(const ulna_tensor *tensor) {
+    return ulna_tensor_dtype(tensor) == ULNA_INT4 || ulna_tensor_dtype(tensor) == ULNA_UINT4;
+}
+
+static PyObject *numpy_dtype(const ulna_tensor *tensor) {
+    return PyObject_CallFunction(dtype_of, "s", ulna_dtype_name(ulna_tensor_dtype(tensor)));
+}
+
+static PyObject *plain_dtype_at(const void *compiled, size_t index) {
+    const ulna_tensor *input = ulna_compiled_input(compiled, index);
+    return is_packed(input) ? Py_NewRef(Py_None) : numpy_dtype(input);
+}
+
+// A result is (index, shape, dtype, memory). With a shape, the run writes the output in place.
+// With None it is copied afterwards.
+static PyObject *result_at(const void *compiled, size_t index) {
+    const ulna_tensor *output = ulna_compiled_output(compiled, index);
+    bool is_in_place = !is_packed(output) && ulna_tensor_rank(output) != ULNA_UNKNOWN;
+    for (int axis = 0; axis < ulna_tensor_rank(output); axis++) {
+        is_in_place &= ulna_tensor_dims(output)[axis] != ULNA_UNKNOWN;
+    }
+    PyObject *dtype = numpy_dtype(output);
+    if (!dtype) {
+        return NULL;
+    }
     output_memory *memory = PyMem_Calloc(1, sizeof *memory);
-    return memory ? ulna_python_wrap(memory, release_output_memory) : PyErr_NoMemory();
+    return Py_BuildValue(
+        "nNNN", (Py_ssize_t)index, is_in_place ? ulna_python_dims(output) : Py_NewRef(Py_None),
+        dtype, memory ? ulna_python_wrap(memory, release_output_memory) : PyErr_NoMemory());
+}
+
+// What a session's runs need: the dtype in which each input is taken as it is, and the results.
+static PyObject *compiled_arrays(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const ulna_compiled *compiled;
+    if (!ulna_python_to_handle(capsule, &compiled)) {
+        return NULL;
+    }
+    PyObject *dtypes =
+        ulna_python_tuple(compiled, ulna_compiled_input_count(compiled), plain_dtype_at);
+    return dtypes ? Py_BuildValue("NN", dtypes,
+                                  ulna_python_tuple(compiled, ulna_compiled_output_count(compiled),
+                                                    result_at))
+                  : NULL;
 }
 
 static bool is_unused(const output_array *output) {
     return output->array && Py_REFCNT(output->array) == 1 && Py_REFCNT(output->owner) == 1;
 }
 
-// `result` is (index, shape or None, dtype, its memory). Gives an array for the run to fill, or
-// None.
+// An array for the run to fill, or None.
 static PyObject *lend_output(ulna_session *session, PyObject *result) {
     PyObject *shape = PyTuple_GetItem(result, 1);
     if (shape == Py_None) {
@@ -157,11 +210,15 @@ static PyObject *lend_output(ulna_session *session, PyObject *result) {
                : PyObject_CallFunctionObjArgs(make_view, memory->latest.array, NULL);
 }
 
-// A new array for an output whose shape only the run has told.
+// A new array for an output that is packed, or whose shape only the run has told.
 static PyObject *copy_output(const ulna_session *session, PyObject *result) {
     const ulna_tensor *output =
         ulna_session_output(session, PyLong_AsSize_t(PyTuple_GetItem(result, 0)));
     PyObject *shape = ulna_python_dims(output);
+    if (is_packed(output)) {
+        return PyObject_CallFunction(from_storage, "NNO", ulna_python_view(output), shape,
+                                     PyTuple_GetItem(result, 2));
+    }
     output_array copy = {0};
     if (shape && new_array(shape, PyTuple_GetItem(result, 2), false, &copy) && copy.bytes) {
         memcpy(copy.data, ulna_tensor_data(output), copy.bytes);
@@ -170,20 +227,23 @@ static PyObject *copy_output(const ulna_session *session, PyObject *result) {
     return copy.array;
 }
 
-// (session, a list of results, inputs, their dtypes, the list that keeps lent inputs). Runs, and
-// returns an array for each result, or None for one that has no dtype. If an input is not plain, it
-// returns None without running.
+// (session, results, inputs, their dtypes, the list that keeps lent inputs). Runs, and returns an
+// array for each result. If an input is not plain, it returns None without running.
 static PyObject *session_run_arrays(PyObject *Py_UNUSED(module), PyObject *const *arguments,
                                     Py_ssize_t Py_UNUSED(argument_count)) {
     ulna_session *session;
-    if (!ulna_python_to_idle_handle(arguments[0], &session) ||
-        !set_plain_inputs(session, arguments[2], arguments[3], arguments[4])) {
+    bool is_ready = ulna_python_to_idle_handle(arguments[0], &session);
+    for (Py_ssize_t i = 0, inputs = PyTuple_Size(arguments[2]); is_ready && i < inputs; i++) {
+        is_ready = set_plain_input(session, i, PyTuple_GetItem(arguments[2], i), arguments[3],
+                                   arguments[4]);
+    }
+    if (!is_ready) {
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     }
-    const Py_ssize_t count = PyList_Size(arguments[1]);
+    const Py_ssize_t count = PyTuple_Size(arguments[1]);
     PyObject *arrays = PyList_New(count);
     for (Py_ssize_t i = 0; arrays && i < count; i++) {
-        PyObject *array = lend_output(session, PyList_GetItem(arguments[1], i));
+        PyObject *array = lend_output(session, PyTuple_GetItem(arguments[1], i));
         if (!array || PyList_SetItem(arrays, i, array) != 0) {
             Py_CLEAR(arrays);
         }
@@ -194,8 +254,8 @@ static PyObject *session_run_arrays(PyObject *Py_UNUSED(module), PyObject *const
     }
     Py_XDECREF(done);
     for (Py_ssize_t i = 0; arrays && i < count; i++) {
-        PyObject *result = PyList_GetItem(arguments[1], i);
-        if (PyTuple_GetItem(result, 1) == Py_None && PyTuple_GetItem(result, 2) != Py_None) {
+        PyObject *result = PyTuple_GetItem(arguments[1], i);
+        if (PyTuple_GetItem(result, 1) == Py_None) {
             PyObject *array = copy_output(session, result);
             if (!array || PyList_SetItem(arrays, i, array) != 0) {
                 Py_CLEAR(arrays);
@@ -209,7 +269,8 @@ static PyObject *session_run_arrays(PyObject *Py_UNUSED(module), PyObject *const
 
 PyMethodDef ulna_python_array_methods[] = {
     {"set_numpy", set_numpy, METH_VARARGS, NULL},
-    {"output_memory_create", output_memory_create, METH_NOARGS, NULL},
+    {"compiled_arrays", compiled_arrays, METH_O, NULL},
+    {"session_set_array", FASTCALL(session_set_array), NULL},
     {"session_run_arrays", FASTCALL(session_run_arrays), NULL},
     {0},
 };

@@ -106,6 +106,11 @@ PyObject *ulna_python_dims(const ulna_tensor *tensor) {
     return rank == ULNA_UNKNOWN ? Py_NewRef(Py_None) : ulna_python_tuple(tensor, rank, dim_at);
 }
 
+PyObject *ulna_python_view(const ulna_tensor *tensor) {
+    const Py_ssize_t size = (Py_ssize_t)ulna_tensor_bytes(tensor);
+    return PyMemoryView_FromMemory(size ? (char *)ulna_tensor_data(tensor) : "", size, PyBUF_READ);
+}
+
 static PyObject *scale_at(const void *tensor, size_t index) {
     return PyFloat_FromDouble(ulna_tensor_scale(tensor, index));
 }

@@ -63,6 +63,8 @@ PyObject *ulna_python_tuple(const void *owner, size_t count,
 PyObject *ulna_python_text(const char *text);
 // The tensor's sizes, each with its name in its place if it is dynamic. None for an unknown rank.
 PyObject *ulna_python_dims(const ulna_tensor *tensor);
+// A read-only view of the tensor's bytes, which does not keep them.
+PyObject *ulna_python_view(const ulna_tensor *tensor);
 // (name, dtype, dims, scales, zero points, axis), or None for NULL.
 PyObject *ulna_python_describe(const ulna_tensor *tensor);
 

@@ -80,10 +80,7 @@ static PyObject *session_output(PyObject *Py_UNUSED(module), PyObject *arguments
         return NULL;
     }
     const ulna_tensor *output = ulna_session_output(session, index);
-    const Py_ssize_t size = (Py_ssize_t)ulna_tensor_bytes(output);
-    char *data = size ? (char *)ulna_tensor_data(output) : "";
-    return Py_BuildValue("NN", ulna_python_dims(output),
-                         PyMemoryView_FromMemory(data, size, PyBUF_READ));
+    return Py_BuildValue("NN", ulna_python_dims(output), ulna_python_view(output));
 }
 
 // Python has its own copies of the outputs.

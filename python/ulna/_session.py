@@ -6,8 +6,8 @@ import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from ulna._tensors import (
     as_array,
     describe,
     from_storage,
-    is_packed,
     to_storage,
 )
 
@@ -54,36 +53,40 @@ class Rewrite:
     layers: tuple[str | None, ...]  # That node's, by their names in the source model.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Model:
     """A loaded model, with its options and whatever the library borrows."""
 
     handle: _native.Handle
-    options: _native.Handle
+    settings: Mapping[str, Option]
     content: bytes | None = None
-    bridges: tuple[Bridge, ...] = ()
-    options_turns: Turns = field(default_factory=Turns)
+    bridges: Sequence[tuple[str, Bridge]] = ()
 
-    def open(self) -> Session:
-        return Session(self, _native.compile(self.handle, self.options))
+    def open(self, **changes: Option) -> Session:
+        options = make_options({**self.settings, **changes}, self.bridges)
+        return Session(self, _native.compile(self.handle, options))
 
 
-def make_options(settings: Mapping[str, Option]) -> _native.Handle:
+def make_options(
+    settings: Mapping[str, Option], bridges: Sequence[tuple[str, Bridge]] = ()
+) -> _native.Handle:
     options = _native.options_create()
     for name, value in settings.items():
         if value is not None:
             _native.options_set(options, name, _option_text(name, value))
+    for name, bridge in bridges:
+        bridge.register(options, name)
     return options
 
 
 def _option_text(name: str, value: Option) -> bytes:
     if name == "cache" and isinstance(value, bool):  # Else it would be a folder named "false".
         raise InvalidArgumentError(f"option 'cache' takes a folder, or '' for none, not {value}")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
     # The first test against an abstract class takes a tenth of a small model's load.
     if isinstance(value, int):
         return str(value).lower().encode()
+    if isinstance(value, float) and value.is_integer():
+        return b"%d" % value
     if isinstance(value, str | os.PathLike):
         return os.fsencode(value)
     if isinstance(value, Sequence):
@@ -116,26 +119,14 @@ def load_model(
     operators: Mapping[str, Operator | Callable[..., Any]] | None,
     settings: Mapping[str, Option],
 ) -> Model:
-    handle = make_options(settings)
     bridges = []
     for name, custom in (operators or {}).items():
-        bridges.append(Bridge(custom if isinstance(custom, Operator) else Operator(custom)))
-        bridges[-1].register(handle, name)
-    if isinstance(source, bytes | bytearray | memoryview):
+        bridges.append((name, Bridge(custom if isinstance(custom, Operator) else Operator(custom))))
+    options = make_options(settings, bridges)
+    if isinstance(source, (bytes, bytearray, memoryview)):
         content = bytes(source)
-        model = _native.model_load_memory(content, handle)
-    else:
-        content, model = None, _native.model_load(os.fsencode(source), handle)
-    return Model(model, handle, content, tuple(bridges))
-
-
-class _Result(NamedTuple):
-    """An output that a run returns. The native module reads the fields by position."""
-
-    output: int
-    shape: tuple[int, ...] | None  # With one, it is written in place; without, it is copied.
-    dtype: np.dtype[Any] | None  # None for a packed type, which is unpacked afterwards.
-    memory: _native.Handle
+        return Model(_native.model_load_memory(content, options), settings, content, bridges)
+    return Model(_native.model_load(os.fsencode(source), options), settings, None, bridges)
 
 
 class Session:
@@ -144,9 +135,6 @@ class Session:
     Threads may share a session, and then take turns. To run at once, each takes a `clone`.
     """
 
-    inputs: tuple[TensorInfo, ...]
-    outputs: tuple[TensorInfo, ...]
-
     def __init__(self, model: Model, compiled: _native.Handle) -> None:
         self._handle = _native.session_create(compiled)
         self._compiled = compiled
@@ -154,23 +142,22 @@ class Session:
         # The sessions that share this one's variables also share its lock.
         self._turns = Turns()
         self._sharers: weakref.WeakSet[Session] | None = None
-        self.inputs, self.outputs = (
-            tuple(map(describe, side)) for side in _native.compiled_interface(compiled)
-        )
+        self._interface: list[tuple[TensorInfo, ...]] = []
         self._input_indexes: dict[str, int] = {}
         self._tied_inputs: dict[int, int] = {}  # Each with its output.
+        self._plain_dtypes, self._results = _native.compiled_arrays(compiled)
         # The library points into these.
-        self._lent_inputs: list[Array | None] = [None] * len(self.inputs)
-        self._output_memory = [_native.output_memory_create() for _ in self.outputs]
-        self._results = [
-            _Result(index, None, None, memory)
-            if is_packed(x.dtype)
-            else _Result(index, x.fixed_shape, x.dtype, memory)
-            for index, (x, memory) in enumerate(zip(self.outputs, self._output_memory, strict=True))
-        ]
-        self._has_packed_outputs = any(is_packed(x.dtype) for x in self.outputs)
-        # An array of one of these is given to the library as it is.
-        self._plain_dtypes = tuple(None if is_packed(x.dtype) else x.dtype for x in self.inputs)
+        self._lent_inputs: list[Array | None] = [None] * len(self._plain_dtypes)
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        """The inputs' names, types and shapes, in order."""
+        return self._describe()[0]
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        """The same for the outputs."""
+        return self._describe()[1]
 
     @property
     def signatures(self) -> tuple[str, ...]:
@@ -219,10 +206,6 @@ class Session:
             if outputs is None:
                 self._set_inputs(self._arrange(inputs, named))
                 outputs = _run_arrays(self._handle, self._results, (), (), lent) or []
-            if self._has_packed_outputs:
-                for place, result in enumerate(self._results):
-                    if result.dtype is None:
-                        outputs[place] = self._unpack_output(result.output)
             return outputs
 
     def profile(self, /, *inputs: Any, **named: Any) -> list[Step]:
@@ -272,7 +255,7 @@ class Session:
             _native.session_set_output(self._handle, source, None)
             _native.session_tie(self._handle, source, target)
             self._tied_inputs[target] = source
-            self._results = [result for result in self._results if result.output != source]
+            self._results = tuple(result for result in self._results if result[0] != source)
 
     def clone(self) -> Session:
         """A fresh session that shares this one's weights, for another thread."""
@@ -280,9 +263,7 @@ class Session:
 
     def for_signature(self, name: str) -> Session:
         """A session for another entry point, which shares this one's variables."""
-        with self._model.options_turns.lock:
-            _native.options_set(self._model.options, "signature", name.encode())
-            session = self._model.open()
+        session = self._model.open(signature=name)
         with self._turn():
             _native.session_share_state(session._handle, self._handle)
             self._sharers = self._sharers or weakref.WeakSet([self])
@@ -293,6 +274,13 @@ class Session:
     def save(self, path: Path, /, **options: Option) -> None:
         """Writes the model as a .ulna file, with options such as `pack=True`, but no state."""
         _native.model_save(self._model.handle, os.fsencode(path), make_options(options))
+
+    def _describe(self) -> list[tuple[TensorInfo, ...]]:
+        """Made on first use, since it takes a tenth of a small model's load."""
+        if not self._interface:
+            sides = _native.compiled_interface(self._compiled)
+            self._interface = [tuple(map(describe, side)) for side in sides]
+        return self._interface
 
     @contextmanager
     def _turn(self, needs_state: bool = True) -> Iterator[None]:
@@ -318,19 +306,22 @@ class Session:
         self._turns.was_cut_short = False
 
     def _set_inputs(self, values: Iterable[tuple[int, Any]]) -> None:
+        dtypes, lent = self._plain_dtypes, self._lent_inputs
         for index, value in values:
+            if _native.session_set_array(self._handle, index, value, dtypes, lent):
+                continue
             declared = self.inputs[index]
             array = as_array(value, declared.dtype, declared.name)
             data = to_storage(array)
             _native.session_set_input(self._handle, index, array.shape, data)
-            self._lent_inputs[index] = data
+            lent[index] = data
 
     def _arrange(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> Iterable[tuple[int, Any]]:
         """The values with their indexes: one for each input, except perhaps those that are tied."""
         if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and hasattr(inputs[0], "keys"):
             named = {**inputs[0], **named}
             inputs = ()
-        count = len(self.inputs)
+        count = len(self._plain_dtypes)
         if len(inputs) > count:
             raise InvalidArgumentError(f"too many inputs: {len(inputs)}, for a model with {count}")
         values = dict(enumerate(inputs))

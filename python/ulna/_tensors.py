@@ -15,8 +15,6 @@ from ulna._errors import InvalidArgumentError
 
 Array: TypeAlias = NDArray[Any]
 
-_native.set_numpy(np.ndarray, np.empty, np.dtype(np.uint8))
-
 
 def dtype_of(value: DTypeLike) -> np.dtype[Any]:
     """As `np.dtype`, which knows names such as "bfloat16" only once ml_dtypes is imported."""
@@ -99,3 +97,6 @@ def from_storage(data: memoryview, shape: tuple[int, ...], dtype: np.dtype[Any])
     pairs = np.frombuffer(data, np.uint8)
     halves = np.stack([pairs & 15, pairs >> 4], axis=1).reshape(-1)
     return halves[: math.prod(shape)].view(dtype).reshape(shape)
+
+
+_native.set_numpy(np.ndarray, np.empty, np.dtype(np.uint8), dtype_of, from_storage)
