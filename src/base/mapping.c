@@ -10,8 +10,8 @@ enum {
 };
 static atomic_int open_files;
 
-// Evicting a file this small in parts, or a part this small, takes longer than reading it, and
-// hardly lowers the peak.
+// Evicting a file or a part this small takes longer than reading it, and hardly lowers the peak.
+// The pages are the system's cache's, which it can take back in any case.
 enum {
     SMALL_FILE_BYTES = 1 << 20,
     SMALL_PART_BYTES = 64 << 10,
@@ -78,8 +78,7 @@ bool ulna_mapping_has_changed(const ulna_mapping *mapping) {
 
 void ulna_mapping_evict(const ulna_mapping *mapping, const void *start, size_t size) {
     const size_t offset = (uintptr_t)start - (uintptr_t)mapping->bytes;
-    const bool is_worthwhile =
-        size == mapping->size || (mapping->size > SMALL_FILE_BYTES && size >= SMALL_PART_BYTES);
+    const bool is_worthwhile = mapping->size > SMALL_FILE_BYTES && size >= SMALL_PART_BYTES;
     if (is_worthwhile && offset < mapping->size && size <= mapping->size - offset) {
         ulna_file_evict(start, size);
     }
