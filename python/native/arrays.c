@@ -11,12 +11,12 @@ static PyObject *dtype_name;
 static PyObject *itemsize_name;
 static PyObject *make_view;
 // From ulna._tensors.
-static PyObject *dtype_of;
+static PyObject *dtypes_by_name;
 static PyObject *from_storage;
 
 static PyObject *set_numpy(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    if (!PyArg_ParseTuple(arguments, "OOOOO", &array_type, &make_empty, &byte_dtype, &dtype_of,
-                          &from_storage)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &array_type, &make_empty, &byte_dtype,
+                          &dtypes_by_name, &from_storage)) {
         return NULL;
     }
     Py_INCREF(arguments);
@@ -142,7 +142,7 @@ static bool is_packed(const ulna_tensor *tensor) {
 }
 
 static PyObject *numpy_dtype(const ulna_tensor *tensor) {
-    return PyObject_CallFunction(dtype_of, "s", ulna_dtype_name(ulna_tensor_dtype(tensor)));
+    return PyMapping_GetItemString(dtypes_by_name, ulna_dtype_name(ulna_tensor_dtype(tensor)));
 }
 
 static PyObject *plain_dtype_at(const void *compiled, size_t index) {

@@ -23,6 +23,16 @@ def dtype_of(value: DTypeLike) -> np.dtype[Any]:
     return np.dtype(value)
 
 
+class _Dtypes(dict[str, np.dtype[Any]]):
+    """By the library's names. NumPy takes a thirtieth of a small model's load to parse a name."""
+
+    def __missing__(self, name: str) -> np.dtype[Any]:
+        return self.setdefault(name, dtype_of(name))
+
+
+_DTYPES = _Dtypes({name: np.dtype(name) for name in ("float32", "int8", "uint8", "int64")})
+
+
 def is_packed(dtype: np.dtype[Any]) -> bool:
     """Whether the library packs two elements in a byte, where NumPy gives each its own."""
     return dtype.type.__name__ in ("int4", "uint4")
@@ -53,7 +63,7 @@ class TensorInfo:
 
 def describe(description: _native.Description) -> TensorInfo:
     name, dtype, shape, scales, zero_points, axis = description
-    return TensorInfo(name or "", dtype_of(dtype), shape, scales, zero_points, axis)
+    return TensorInfo(name or "", _DTYPES[dtype], shape, scales, zero_points, axis)
 
 
 def as_array(value: Any, dtype: np.dtype[Any], name: str) -> Array:
@@ -99,4 +109,4 @@ def from_storage(data: memoryview, shape: tuple[int, ...], dtype: np.dtype[Any])
     return halves[: math.prod(shape)].view(dtype).reshape(shape)
 
 
-_native.set_numpy(np.ndarray, np.empty, np.dtype(np.uint8), dtype_of, from_storage)
+_native.set_numpy(np.ndarray, np.empty, _DTYPES["uint8"], _DTYPES, from_storage)
