@@ -65,5 +65,7 @@ ulna_status ulna_chain_plan(const ulna_cpu *cpu, const ulna_node *first, const u
 
 // Leaves the results in the block, which is part of one plane.
 void ulna_chain_run(const ulna_chain *chain, int64_t plane, const ulna_block *block);
+// The same for a part of the very first row, at less cost for each call.
+void ulna_chain_run_row(const ulna_chain *chain, char *data, int64_t first_column, int64_t columns);
 
 #endif

@@ -125,3 +125,22 @@ void ulna_chain_run(const ulna_chain *chain, int64_t plane, const ulna_block *bl
         }
     }
 }
+
+void ulna_chain_run_row(const ulna_chain *chain, char *data, int64_t first_column,
+                        int64_t columns) {
+    const ulna_stage *stage = chain->stages;
+    if (chain->stage_count > 1) {
+        ulna_chain_run(chain, 0, &(ulna_block){data, 0, 0, 1, first_column, columns});
+        return;
+    }
+    ulna_map map = {1, columns, data, 0, {{.data = data}, {.data = data}, {.data = data}}};
+    for (int i = 0; i < ULNA_MAP_OPERANDS; i++) {
+        const ulna_place *place = &stage->operands[i];
+        if (place->kind == ULNA_PLACE_TENSOR) {
+            const int64_t offset = place->is_uniform ? 0 : first_column * place->element_bytes;
+            map.operands[i] = (ulna_map_operand){(const char *)place->tensor->data + offset, 0,
+                                                 place->is_uniform};
+        }
+    }
+    stage->mapper.kernel(&map, &stage->mapper.settings);
+}

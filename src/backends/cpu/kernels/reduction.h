@@ -49,7 +49,8 @@ typedef enum ulna_reduction_kind {
 } ulna_reduction_kind;
 
 enum {
-    ULNA_REDUCTION_MAX_BYTES = 1 << 23
+    ULNA_REDUCTION_MAX_BYTES = 1 << 23,
+    ULNA_REDUCTION_GROUP = 4, // A kernel goes down the taps with this many vectors at a time.
 };
 
 typedef void ulna_reduction_kernel(const ulna_reduction *reduction,

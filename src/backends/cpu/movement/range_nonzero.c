@@ -136,10 +136,7 @@ static void list_coordinates(const void *state, const ulna_share *share) {
             ulna_min(room, list_flags((const uint8_t *)job->flags->data + first,
                                       (int)ulna_min(FLAG_BLOCK, count - first), offsets));
         room -= found;
-        for (int64_t i = 0; last == 0 && i < found; i++) {
-            *next++ = first + offsets[i];
-        }
-        for (int64_t i = 0; last > 0 && i < found; i++, next += shape.rank) {
+        for (int64_t i = 0; i < found; i++, next += shape.rank) {
             const int64_t index = first + offsets[i];
             if (index - row_start >= shape.dims[last]) {
                 int64_t rest = index / shape.dims[last];

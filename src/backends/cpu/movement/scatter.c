@@ -91,26 +91,13 @@ static void replace_slices(int bytes, slices part) {
 // The updates start `offset` elements into their tensor.
 static void combine_slices(const scatter_job *job, int64_t offset, slices part) {
     const int bytes = job->picks.element_bytes;
-    const ulna_stage *stage = job->chain.stages;
-    const bool is_one_call = job->chain.stage_count == 1 &&
-                             stage->operands[0].kind == ULNA_PLACE_BLOCK &&
-                             stage->operands[1].tensor == job->picks.node->inputs[2];
     for (int64_t i = 0; i < part.count; i++) {
         // The slices are anywhere, so the processor cannot predict them.
         const char *later = part.target + part.positions[ulna_min(i + 8, part.count - 1)] * bytes;
         __builtin_prefetch(later);
         __builtin_prefetch(later + ulna_min(part.columns * bytes - 1, ULNA_LINE_BYTES));
         char *slice = part.target + part.positions[i] * bytes;
-        if (is_one_call) {
-            const char *update = part.updates + i * part.update_stride_bytes;
-            stage->mapper.kernel(
-                &(ulna_map){1, part.columns, slice, 0, {{.data = slice}, {.data = update}}},
-                &stage->mapper.settings);
-        } else {
-            ulna_chain_run(
-                &job->chain, 0,
-                &(ulna_block){slice, 0, 0, 1, offset + i * job->picks.length, part.columns});
-        }
+        ulna_chain_run_row(&job->chain, slice, offset + i * job->picks.length, part.columns);
     }
 }
 

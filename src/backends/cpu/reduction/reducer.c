@@ -10,7 +10,6 @@ enum {
     TRANSPOSED_BYTES = 16 << 10,
     MIN_TRANSPOSED_RUNS = 16,
     JOINED_BYTES = 1024,
-    PASS_VECTORS = 4, // A kernel goes down the taps with this many at a time.
 };
 
 // Fills in the reducer's settings. Returns ULNA_REDUCTION_KINDS if no kernel serves.
@@ -164,7 +163,7 @@ static void run_side_by_side(const ulna_reducer *reducer, const ulna_reduction *
 static bool has_narrow_extremes(const ulna_reducer *reducer, const ulna_reduction *reduction) {
     return reducer->kernel &&
            (reducer->spec.kind == ULNA_REDUCE_MAX || reducer->spec.kind == ULNA_REDUCE_MIN) &&
-           reduction->columns % (PASS_VECTORS * reducer->width) != 0 &&
+           reduction->columns % (ULNA_REDUCTION_GROUP * reducer->width) != 0 &&
            2 * reduction->tap_bytes <= JOINED_BYTES &&
            ulna_reduction_is_long_run(reduction, reducer->input_bytes);
 }

@@ -85,6 +85,15 @@ static void transpose(const ulna_move *move, const char *source, char *out_targe
 }
 #endif
 
+// For AVX2, GCC would make two halves of a memcpy of one vector.
+ULNA_INLINE void copy_piece(char *target, const char *source, int piece) {
+    if (piece == VECTOR_BYTES) {
+        vi32_store(target, vi32_load(source));
+    } else {
+        memcpy(target, source, piece);
+    }
+}
+
 // The last piece may overlap the one before.
 ULNA_INLINE void copy_pieces(ulna_move_axis rows, int64_t bytes, int piece, const char *source,
                              char *target) {
@@ -93,13 +102,13 @@ ULNA_INLINE void copy_pieces(ulna_move_axis rows, int64_t bytes, int piece, cons
         char *to = target + row * rows.target_stride_bytes;
         int64_t at = 0;
         for (; piece == VECTOR_BYTES && at < bytes - 2 * piece; at += 2 * piece) {
-            memcpy(to + at, from + at, VECTOR_BYTES);
-            memcpy(to + at + piece, from + at + piece, VECTOR_BYTES);
+            copy_piece(to + at, from + at, piece);
+            copy_piece(to + at + piece, from + at + piece, piece);
         }
         if (piece < VECTOR_BYTES || at < bytes - piece) {
-            memcpy(to + at, from + at, piece);
+            copy_piece(to + at, from + at, piece);
         }
-        memcpy(to + bytes - piece, from + bytes - piece, piece);
+        copy_piece(to + bytes - piece, from + bytes - piece, piece);
     }
 }
 

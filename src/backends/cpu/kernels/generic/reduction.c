@@ -4,10 +4,10 @@
 #include "backends/cpu/kernels/generic/lanes.h"
 #include "backends/cpu/kernels/generic/vector_math.h"
 
-// GROUP reductions are in flight at once. A float sum starts afresh after each CHUNK taps, which
-// keeps the rounding error of a long one small.
+// A float sum starts afresh after each CHUNK taps, which keeps the rounding error of a long one
+// small.
 enum {
-    GROUP = 4,
+    GROUP = ULNA_REDUCTION_GROUP,
     CHUNK = 1024
 };
 
@@ -381,7 +381,6 @@ ULNA_INLINE void reduce_along(ulna_reduction_kind kind, const ulna_reduction *re
 // the columns that are i more than a multiple of four.
 ULNA_OUT_OF_LINE void add_byte_vectors(const ulna_reduction *reduction, const ending *end,
                                        const char *source, vi32 totals[4]) {
-    typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
     const vi32 flip = (vi32)((vu32)end->flip * 0x01010101U);
     for (int64_t line = 0, tap = 0; line < reduction->lines;) {
         vu16 pairs = {0};

@@ -87,7 +87,6 @@ static void interleave(const ulna_weight_rows *rows, int group_bytes, char *out_
 
 // The sum of the weights in each lane.
 ULNA_INLINE vi32 sum_within_lanes(vi32 weights, int weight_bytes) {
-    typedef uint16_t vu16 __attribute__((vector_size(VECTOR_BYTES)));
     const vi16 halves = weight_bytes == 1 ? ((vi16)((vu16)weights << 8) >> 8) + ((vi16)weights >> 8)
                                           : (vi16)weights;
     return vi32_dot_int16((vi32){0}, halves, 1 + (vi16){0});

@@ -64,41 +64,76 @@
 EACH_FUNCTION(DEFINE_FUNCTION)
 DEFINE_FUNCTION(WHOLE_POWER, vf32_whole_power(x, (int)a[0]))
 
+enum {
+    LOOKED_UP = 4 // Vectors at a time, which share the loads of the table.
+};
+
 #ifdef ULNA_HAS_BYTE_TABLE
-ULNA_INLINE vi8 look_up_vector(const ulna_byte_table *table, vi8 indexes) {
-    return vi8_look_up(table->entries, indexes);
+ULNA_INLINE void look_up_group(const ulna_byte_table *table, int count, vi8 *vectors) {
+    ULNA_UNROLL
+    for (int i = 0; i < count; i++) {
+        vectors[i] = vi8_look_up(table->entries, vectors[i]);
+    }
 }
 #elif defined(ULNA_HAS_BYTE_SHUFFLE)
 // A shuffle gives 0 for a negative index. So as the index falls by 16 at each turn, the XORs stop
 // at its own run, where the differences add up to the entry.
-ULNA_INLINE vi8 look_up_vector(const ulna_byte_table *table, vi8 indexes) {
-    vi8 index = indexes & 127;
-    vi8 low = {0};
-    vi8 high = {0};
+ULNA_INLINE void look_up_group(const ulna_byte_table *table, int count, vi8 *vectors) {
+    vi8 indexes[LOOKED_UP];
+    vi8 low[LOOKED_UP] = {0};
+    vi8 high[LOOKED_UP] = {0};
     ULNA_UNROLL
-    for (int run = 0; run < 128; run += 16) {
-        low ^= vi8_shuffle(table->differences + run, index);
-        high ^= vi8_shuffle(table->differences + 128 + run, index);
-        index -= 16;
+    for (int i = 0; i < count; i++) {
+        indexes[i] = vectors[i] & 127;
     }
-    return low ^ ((low ^ high) & (indexes < 0));
+#pragma GCC unroll 1
+    for (int run = 0; run < 128; run += 16) {
+        ULNA_UNROLL
+        for (int i = 0; i < count; i++) {
+            low[i] ^= vi8_shuffle(table->differences + run, indexes[i]);
+            high[i] ^= vi8_shuffle(table->differences + 128 + run, indexes[i]);
+            indexes[i] -= 16;
+        }
+    }
+    ULNA_UNROLL
+    for (int i = 0; i < count; i++) {
+        vectors[i] = low[i] ^ ((low[i] ^ high[i]) & (vectors[i] < 0));
+    }
 }
 #endif
 
 #if defined(ULNA_HAS_BYTE_TABLE) || defined(ULNA_HAS_BYTE_SHUFFLE)
+ULNA_INLINE void look_up_at(const ulna_byte_table *table, int count, const uint8_t *source,
+                            uint8_t *target) {
+    vi8 vectors[LOOKED_UP];
+    ULNA_UNROLL
+    for (int i = 0; i < count; i++) {
+        vectors[i] = (vi8)vi32_load(source + i * VECTOR_BYTES);
+    }
+    look_up_group(table, count, vectors);
+    ULNA_UNROLL
+    for (int i = 0; i < count; i++) {
+        vi32_store(target + i * VECTOR_BYTES, (vi32)vectors[i]);
+    }
+}
+
 // Returns how many it did. A ragged end overlaps the vector before, so it is read before that is
 // written.
 ULNA_INLINE int64_t look_up_vectors(const ulna_byte_table *restrict table, const uint8_t *source,
                                     int64_t count, uint8_t *target) {
-    const int width = LANES * 4;
-    if (count < width) {
+    if (count < VECTOR_BYTES) {
         return 0;
     }
-    const vi8 last = (vi8)vi32_load(source + count - width);
-    for (int64_t i = 0; i < count - width; i += width) {
-        vi32_store(target + i, (vi32)look_up_vector(table, (vi8)vi32_load(source + i)));
+    const vi32 last = vi32_load(source + count - VECTOR_BYTES);
+    int64_t i = 0;
+    for (; i + LOOKED_UP * VECTOR_BYTES <= count; i += LOOKED_UP * VECTOR_BYTES) {
+        look_up_at(table, LOOKED_UP, source + i, target + i);
     }
-    vi32_store(target + count - width, (vi32)look_up_vector(table, last));
+    for (; i < count; i += VECTOR_BYTES) {
+        const bool is_last = i + VECTOR_BYTES > count;
+        look_up_at(table, 1, is_last ? (const uint8_t *)&last : source + i,
+                   target + (is_last ? count - VECTOR_BYTES : i));
+    }
     return count;
 }
 #endif
