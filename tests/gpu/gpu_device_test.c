@@ -154,6 +154,33 @@ TEST(an_expansion_and_its_depthwise_convolution_agree_with_the_reference) {
     }
 }
 
+static ulna_tensor *pointwise(ulna_tensor *x, int64_t channels, bool has_bias) {
+    const ulna_conv_attrs attrs = {.window = ULNA_UNIT_WINDOW, .groups = 1};
+    ulna_tensor *weights = RANDOM(channels, 1, 1, ulna_tensor_dim(x, -1));
+    return NODE(conv, &attrs, NULL, x, weights, has_bias ? RANDOM(channels) : NULL);
+}
+
+// The first case has ragged packets and no bias. The second has several groups to a picture, and
+// slices that do not fill them.
+TEST(an_excitation_and_its_product_agree_with_the_reference) {
+    const ulna_shape shapes[] = {ULNA_SHAPE(3, 2, 3, 5), ULNA_SHAPE(1, 9, 7, 72)};
+    for (int i = 0; i < 2; i++) {
+        sketch_begin();
+        ulna_tensor *x = sketch_input(ULNA_TYPE(ULNA_FLOAT32), shapes[i]);
+        ulna_tensor *gates = UNARY(HARD_SWISH, pointwise(REDUCE(MEAN, x, 1, 2), 3 + 17 * i, i));
+        gates = UNARY(SIGMOID, pointwise(gates, shapes[i].dims[3], i));
+        const ulna_model *model = rig_model(BINARY(ADD, BINARY(MUL, gates, x), x));
+        ulna_session *session;
+        assert_ok(rig_open(model, ON_GPU_WITH_ONE_THREAD, &session, &error));
+        rig_expect_reference(model, session, 2e-5);
+        const ulna_gpu_queue *queue = session->device_queue;
+        const ulna_step *step;
+        assert_int_equal(rig_gpu_steps(session, &step),
+                         queue->gpu->device.has_fast_local_memory ? 2 : 4);
+        ulna_session_free(session);
+    }
+}
+
 static void check_long_attention(ulna_dtype dtype, int64_t size, int64_t value_size,
                                  bool is_masked) {
     sketch_begin();
@@ -353,6 +380,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(producers_write_straight_into_a_concat),
         cmocka_unit_test(a_large_3x3_convolution_goes_by_winograds_method),
         cmocka_unit_test(an_expansion_and_its_depthwise_convolution_agree_with_the_reference),
+        cmocka_unit_test(an_excitation_and_its_product_agree_with_the_reference),
         cmocka_unit_test(attention_takes_many_tiles_of_queries_keys_and_columns),
         cmocka_unit_test(nan_infinities_and_denormals_behave_as_on_the_reference),
         cmocka_unit_test(the_ends_of_int32_behave_as_on_the_reference),

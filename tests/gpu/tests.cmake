@@ -43,10 +43,10 @@ foreach(recipe conv conv_transpose depthwise pool reduce top_k softmax normalize
   add_test(NAME gpu_oclgrind_${recipe} COMMAND ${harness} --recipe ${recipe})
   list(APPEND interpreted gpu_oclgrind_${recipe})
 endforeach()
-add_test(NAME gpu_oclgrind_expansion COMMAND gpu_device_test an_expansion*)
+add_test(NAME gpu_oclgrind_fusions COMMAND gpu_device_test an_ex*)
 add_test(NAME gpu_oclgrind_sharing COMMAND gpu_sharing_test)
 add_test(NAME gpu_oclgrind_padding COMMAND gpu_window_test a_matmul*)
-list(APPEND interpreted gpu_oclgrind_expansion gpu_oclgrind_sharing gpu_oclgrind_padding)
+list(APPEND interpreted gpu_oclgrind_fusions gpu_oclgrind_sharing gpu_oclgrind_padding)
 set_tests_properties(${interpreted} PROPERTIES
   LABELS slow
   ENVIRONMENT "${cache};ULNA_OPENCL_LIBRARY=${ULNA_OCLGRIND};OCLGRIND_DATA_RACES=1"

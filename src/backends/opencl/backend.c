@@ -127,7 +127,8 @@ static ulna_status plan(void *backend, ulna_node *node, const ulna_plan_context 
                              context->arena, error);
     step->context = context;
     if (!ulna_gpu_try_matvec(step) && !ulna_gpu_try_rope_append(step) &&
-        !ulna_gpu_try_attention(step)) {
+        !ulna_gpu_try_attention(step) && !ulna_gpu_try_pointwise_depthwise(step) &&
+        !ulna_gpu_try_excitation(step)) {
         find_planner(node->op)->plan(step);
     }
     if (step->status != ULNA_OK) {

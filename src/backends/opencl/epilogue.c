@@ -145,6 +145,11 @@ ulna_gpu_term ulna_gpu_element(ulna_gpu_epilogue *epilogue, const ulna_tensor *t
     return element_in(epilogue, tensor, &tensor->shape);
 }
 
+void ulna_gpu_name_value(ulna_gpu_epilogue *epilogue, const ulna_tensor *tensor) {
+    epilogue->results[epilogue->result_count] = tensor;
+    epilogue->result_values[epilogue->result_count++] = epilogue->value;
+}
+
 ulna_gpu_term ulna_gpu_channel_element(ulna_gpu_epilogue *epilogue, const ulna_tensor *tensor) {
     return element_in(epilogue, tensor, &ULNA_SHAPE(ulna_shape_count(&tensor->shape)));
 }
@@ -220,8 +225,7 @@ static bool can_link(const void *state, const ulna_node *producer, const ulna_no
 static int link_nodes(ulna_gpu_epilogue *epilogue, const ulna_node *last) {
     int count = 0;
     for (ulna_node *node = epilogue->step->last->next; node != last->next; node = node->next) {
-        epilogue->results[epilogue->result_count] = epilogue->output;
-        epilogue->result_values[epilogue->result_count++] = epilogue->value;
+        ulna_gpu_name_value(epilogue, epilogue->output);
         ulna_gpu_link_node(epilogue, node);
         epilogue->output = node->outputs[0];
         if (epilogue->is_full) {

@@ -69,7 +69,9 @@ ulna_gpu_term ulna_gpu_real(ulna_gpu_epilogue *epilogue, float value);
 ulna_gpu_term ulna_gpu_integer(ulna_gpu_epilogue *epilogue, int32_t value);
 // The element, for each output, of a tensor that broadcasts to the output.
 ulna_gpu_term ulna_gpu_element(ulna_gpu_epilogue *epilogue, const ulna_tensor *tensor);
-// The same, as the real number that it stands for.
+// Has later links take the latest value as that element. A planner may do so once.
+void ulna_gpu_name_value(ulna_gpu_epilogue *epilogue, const ulna_tensor *tensor);
+// The element, as the real number that it stands for.
 ulna_gpu_term ulna_gpu_real_element(ulna_gpu_epilogue *epilogue, const ulna_tensor *tensor);
 // For a tensor of any shape that has an element for each position along the output's last axis.
 ulna_gpu_term ulna_gpu_channel_element(ulna_gpu_epilogue *epilogue, const ulna_tensor *tensor);

@@ -43,8 +43,14 @@ INLINE bool is_known(line own) {
     return IS_SPLIT && own.merges < PASS;
 }
 
-// `k` is where a packet starts.
+// `k` is where a packet starts. Unrolling puts several reads under way at once.
+#if PRECISE
+#define UNROLL_READS UNROLL_BY(1)
+#else
+#define UNROLL_READS UNROLL_BY(4)
+#endif
 #define FOR_EACH_ELEMENT(k, own)                                                                   \
+    UNROLL_READS                                                                                   \
     for (uint k = is_known(own) ? (own).end : (own).first; k < (own).end; k += p.lanes * WIDTH)
 
 INLINE uint element_of(const ulna_gpu_lines *p, line own, uint k) {
@@ -70,19 +76,23 @@ INLINE uint read_values(const ulna_gpu_lines *p, tensor input, line own, uint k,
 
 // Merges `merged` among a line's work-items, in a fixed order, and gives each of them the result.
 // It started as one that merging ignores. `shared` is a local array with an element for each
-// work-item of the group.
+// work-item of the group. Every group reads all of its lines' parts, so they are laid out for
+// neighbouring work-items to read neighbours.
 #if IS_SPLIT
 #define MERGE_LINE(type, merged, merge, shared, own)                                               \
     do {                                                                                           \
-        global ulong2 *parts_ =                                                                    \
-            (global ulong2 *)BUFFER(5) + ((own).merges * p.count + (own).number) * p.parts.value;  \
+        const uint step_ = p.lane_step == 1 ? 1 : p.count;                                         \
+        global type *parts_ =                                                                      \
+            (global type *)((global ulong2 *)BUFFER(5) + (own).merges * p.count * p.parts.value) + \
+            (own).number * (p.lane_step == 1 ? p.parts.value : 1);                                 \
         const uint known_ = is_known(own) && (own).exists ? p.parts.value : 0;                     \
+        UNROLL_READS                                                                               \
         for (uint part_ = (own).lane; part_ < known_; part_ += p.lanes) {                          \
-            merged = merge(merged, *(global type *)&parts_[part_]);                                \
+            merged = merge(merged, parts_[part_ * step_]);                                         \
         }                                                                                          \
         MERGE_LANES(merged, merge, shared, own);                                                   \
         if ((own).merges++ == PASS && (own).exists && (own).lane == 0) {                           \
-            *(global type *)&parts_[(own).part] = merged;                                          \
+            parts_[(own).part * step_] = merged;                                                   \
         }                                                                                          \
         if ((own).merges > PASS) {                                                                 \
             (own).end = 0;                                                                         \

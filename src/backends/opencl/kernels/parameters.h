@@ -218,14 +218,29 @@ typedef struct ulna_gpu_overlap_add {
     ulna_gpu_window window;
 } ulna_gpu_overlap_add;
 
-// A pointwise convolution and its activation, before the depthwise one that `window` is for.
-typedef struct ulna_gpu_pointwise_depthwise {
+// A pointwise convolution and its activation, inside a kernel that goes on to later layers.
+typedef struct ulna_gpu_inner_conv {
     unsigned depth;
+    unsigned columns;
     unsigned padded_columns;
+    int is_interleaved;
     float low;
     float high;
     float alpha;
     float beta;
+} ulna_gpu_inner_conv;
+
+typedef struct ulna_gpu_excitation {
+    ulna_gpu_inner_conv narrow;
+    ulna_gpu_inner_conv wide;
+    unsigned elements;      // Of a picture,
+    ulna_gpu_divisor parts; // which this many groups share.
+    ulna_gpu_divisor channels;
+} ulna_gpu_excitation;
+
+// A pointwise convolution and its activation, before the depthwise one that `window` is for.
+typedef struct ulna_gpu_pointwise_depthwise {
+    ulna_gpu_inner_conv first;
     ulna_gpu_divisor blocks; // Of channels.
     ulna_gpu_divisor patch;  // The side of a group's outputs,
     ulna_gpu_divisor region; // and of the inputs that they see.

@@ -3,7 +3,7 @@
 //
 // A group makes CHANNELS channels of a square patch. First each work-item expands one pixel of the
 // region that the patch sees, and then each makes WIDTH channels of one output.
-#include "epilogue.cl"
+#include "inner_conv.cl"
 
 #define CHANNELS 8
 
@@ -11,32 +11,26 @@ typedef PACKET(f32, CHANNELS) channels;
 
 INLINE void stage_weights(const ulna_gpu_pointwise_depthwise *p, tensor weights, uint first_channel,
                           local float *target) {
-    const uint channel = first_channel + get_local_id(0) % CHANNELS;
-    const uint column = INTERLEAVED ? ulna_gpu_interleave(channel) : channel;
+    const uint column = column_of(&p->first, first_channel + get_local_id(0) % CHANNELS);
     UNROLL_BY(4)
-    for (uint n = get_local_id(0); n < p->depth * CHANNELS; n += GROUP) {
-        target[n] = LOAD(INPUT, weights, n / CHANNELS * p->padded_columns + column);
+    for (uint n = get_local_id(0); n < p->first.depth * CHANNELS; n += GROUP) {
+        target[n] = LOAD(INPUT, weights, n / CHANNELS * p->first.padded_columns + column);
     }
 }
 
 INLINE float8 expand(const ulna_gpu_pointwise_depthwise *p, tensor input, uint pixel,
-                     local const float8 *weights, float8 bias) {
-    channels sums = {bias};
+                     local const float8 *weights) {
+    float8 sums = 0;
     UNROLL_BY(4)
-    for (uint k = 0; k < p->depth; k += 8) {
+    for (uint k = 0; k < p->first.depth; k += 8) {
         PACKET(INPUT, 8) packet;
-        packet.whole = AT(INPUT, 8, input, pixel * p->depth + k);
+        packet.whole = AT(INPUT, 8, input, pixel * p->first.depth + k);
         ULNA_UNROLL
         for (int lane = 0; lane < 8; lane++) {
-            sums.whole =
-                mad((float8)DECODE(INPUT, packet.lanes[lane]), weights[k + lane], sums.whole);
+            sums = mad((float8)DECODE(INPUT, packet.lanes[lane]), weights[k + lane], sums);
         }
     }
-    ULNA_UNROLL
-    for (int lane = 0; lane < CHANNELS; lane++) {
-        sums.lanes[lane] = ACTIVATION(bound(sums.lanes[lane], p->low, p->high), p->alpha, p->beta);
-    }
-    return sums.whole;
+    return sums;
 }
 
 // `corner` is the first of the window's pixels in the region.
@@ -63,11 +57,6 @@ KERNEL(ulna_gpu_pointwise_depthwise) {
     const uint left = peel(&batch, p.column_tiles) * p.patch.value;
     const uint top = peel(&batch, p.row_tiles) * p.patch.value;
     stage_weights(&p, BUFFER(2), first_channel, (local float *)weights);
-    channels bias;
-    ULNA_UNROLL
-    for (int lane = 0; lane < CHANNELS; lane++) {
-        bias.lanes[lane] = BIASED ? LOAD(INPUT, BUFFER(3), first_channel + lane) : 0;
-    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     uint row = get_local_id(0);
@@ -75,7 +64,15 @@ KERNEL(ulna_gpu_pointwise_depthwise) {
     const uint y = top * w->y.stride.value - w->y.pad_before + row;
     const bool is_inside = row < p.region.value && x < (uint)w->x.input && y < (uint)w->y.input;
     const uint pixel = (batch * w->y.input + y) * w->x.input + x;
-    region[get_local_id(0)] = is_inside ? expand(&p, BUFFER(1), pixel, weights, bias.whole) : 0;
+    channels expanded = {(float8)0};
+    if (is_inside) {
+        expanded.whole = expand(&p, BUFFER(1), pixel, weights);
+        ULNA_UNROLL
+        for (int lane = 0; lane < CHANNELS; lane++) {
+            expanded.lanes[lane] = FIRST(p.first, expanded.lanes[lane], first_channel + lane);
+        }
+    }
+    region[get_local_id(0)] = expanded.whole;
     barrier(CLK_LOCAL_MEM_FENCE);
 
     const epilogue ending = EPILOGUE;

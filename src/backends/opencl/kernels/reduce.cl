@@ -7,7 +7,6 @@ KERNEL(ulna_gpu_lines) {
     local accumulator partials[GROUP];
     line own = find_line(&p);
     accumulator total = IDENTITY;
-    UNROLL_BY(4)
     FOR_EACH_ELEMENT(k, own) {
         const STORED(INPUT) stored = AT(INPUT, 1, BUFFER(1), element_of(&p, own, k));
         total = merge(total, term_of(stored, p.zero_point, p.scale));

@@ -58,10 +58,13 @@ void ulna_gpu_submit_copy(ulna_gpu_step *step, const ulna_tensor *source, ulna_t
 
 // Each plans several nodes from the step's on as one launch, if they suit: a matmul of few rows,
 // with the normalization or gated activation that feeds it; an attention, with the layers that move
-// its inputs; and likewise a decoder's ropes and appends.
+// its inputs; likewise a decoder's ropes and appends; a pointwise convolution and a depthwise one;
+// and the end of a squeeze-and-excitation block.
 bool ulna_gpu_try_matvec(ulna_gpu_step *step);
 bool ulna_gpu_try_attention(ulna_gpu_step *step);
 bool ulna_gpu_try_rope_append(ulna_gpu_step *step);
+bool ulna_gpu_try_pointwise_depthwise(ulna_gpu_step *step);
+bool ulna_gpu_try_excitation(ulna_gpu_step *step);
 
 ulna_gpu_rope ulna_gpu_rope_of(const ulna_node *node);
 ulna_gpu_append_sizes ulna_gpu_append_sizes_of(const ulna_node *node);

@@ -1,9 +1,8 @@
 // Runs a small float pointwise convolution and the depthwise one after it as one kernel. That is no
 // less work for the device, but at such sizes the host's launches decide the time.
-#include "backends/opencl/planners/weights.h"
+#include "backends/opencl/planners/inner_conv.h"
 
 #include "ops/conv.h"
-#include "ops/elementwise.h"
 
 enum {
     CHANNELS = 8, // Of a group's share; the depth is read in such packets too.
@@ -17,33 +16,18 @@ enum {
 // work-items.
 static const int64_t patch_sides[] = {[1] = 7, [2] = 4};
 
-// The next node, if it is the only reader of the node's output, and takes that first.
-static ulna_node *follower(const ulna_gpu_step *step, const ulna_node *node, const ulna_op *op) {
-    ulna_node *next = ulna_fusion_next(step->context, node, op);
-    return next && next->inputs[0] == node->outputs[0] ? next : NULL;
-}
-
-static bool has_packed_floats(const ulna_node *node, const ulna_gpu_weights *form) {
-    return node->op == &ulna_op_conv && node->inputs[0]->shape.rank == 4 &&
-           form->sum == ULNA_FLOAT32 && form->matrices == 1 && form->columns % CHANNELS == 0 &&
-           ((const ulna_gpu_packed *)node->packed)->weights;
-}
-
-static bool is_small_expansion(const ulna_gpu *gpu, const ulna_node *node,
-                               const ulna_gpu_weights *form) {
-    if (!has_packed_floats(node, form) || form->is_depthwise) {
-        return false;
-    }
-    const ulna_window window = ulna_conv_window(node);
+static bool is_small_expansion(const ulna_gpu *gpu, const ulna_gpu_inner *first) {
+    const ulna_gpu_weights *form = &first->form;
     const int64_t most = (int64_t)MAX_MULTIPLICATIONS_PER_UNIT * gpu->device.info.compute_units;
-    return ulna_gpu_is_pointwise(&window) && form->inputs % CHANNELS == 0 && form->inputs > 0 &&
+    return form->columns % CHANNELS == 0 && form->inputs % CHANNELS == 0 &&
            form->inputs <= MAX_DEPTH &&
-           ulna_shape_count(&node->outputs[0]->shape) <= most / form->inputs;
+           ulna_shape_count(&first->conv->outputs[0]->shape) <= most / form->inputs;
 }
 
 static bool is_usual_depthwise(const ulna_gpu *gpu, const ulna_node *node) {
     const ulna_gpu_weights form = ulna_gpu_weights_of(gpu, node);
-    if (!has_packed_floats(node, &form) || !form.is_depthwise ||
+    if (node->inputs[0]->shape.rank != 4 || !form.is_depthwise || form.sum != ULNA_FLOAT32 ||
+        !((const ulna_gpu_packed *)node->packed)->weights ||
         form.columns != ulna_tensor_dim(node->inputs[0], -1)) {
         return false;
     }
@@ -54,20 +38,13 @@ static bool is_usual_depthwise(const ulna_gpu *gpu, const ulna_node *node) {
            x->dilation == 1 && y->dilation == 1;
 }
 
-static ulna_gpu_pointwise_depthwise describe(ulna_gpu_step *step, const ulna_gpu_weights *form,
-                                             const ulna_window *window,
-                                             const ulna_unary_attrs *activation) {
-    const ulna_clamp *clamp = &((const ulna_conv_attrs *)step->node->attrs)->clamp;
+static ulna_gpu_pointwise_depthwise describe(ulna_gpu_step *step, const ulna_window *window,
+                                             ulna_gpu_inner_conv first) {
     const ulna_window_axis *x = &window->axes[ULNA_WIDTH];
     const int64_t side = patch_sides[x->stride];
     return (ulna_gpu_pointwise_depthwise){
-        .depth = (unsigned)form->inputs,
-        .padded_columns = (unsigned)form->padded_columns,
-        .low = clamp->enabled ? clamp->min : -INFINITY,
-        .high = clamp->enabled ? clamp->max : INFINITY,
-        .alpha = activation->alpha,
-        .beta = activation->beta,
-        .blocks = ulna_gpu_divisor_of(form->columns / CHANNELS),
+        .first = first,
+        .blocks = ulna_gpu_divisor_of(first.columns / CHANNELS),
         .patch = ulna_gpu_divisor_of(side),
         .region = ulna_gpu_divisor_of((side - 1) * x->stride + x->taps),
         .row_tiles = ulna_gpu_divisor_of(ulna_divide_up(window->axes[ULNA_HEIGHT].output, side)),
@@ -76,27 +53,21 @@ static ulna_gpu_pointwise_depthwise describe(ulna_gpu_step *step, const ulna_gpu
     };
 }
 
-bool ulna_gpu_try_pointwise_depthwise(ulna_gpu_step *step, const ulna_gpu_weights *form) {
-    const ulna_node *node = step->node;
-    const ulna_node *unary = follower(step, node, &ulna_op_unary);
-    ulna_node *depthwise = follower(step, unary ? unary : node, &ulna_op_conv);
-    if (step->group_size < GROUP_SIZE || step->limits.local_bytes < LOCAL_BYTES || !depthwise ||
-        !is_small_expansion(step->gpu, node, form) || !is_usual_depthwise(step->gpu, depthwise)) {
+bool ulna_gpu_try_pointwise_depthwise(ulna_gpu_step *step) {
+    ulna_gpu_inner first;
+    if (step->group_size < GROUP_SIZE || step->limits.local_bytes < LOCAL_BYTES ||
+        !ulna_gpu_match_inner(step, step->node, &first) || !is_small_expansion(step->gpu, &first)) {
         return false;
     }
-    static const ulna_unary_attrs none = {ULNA_UNARY_CLAMP, -INFINITY, INFINITY};
-    const ulna_unary_attrs *activation = unary ? unary->attrs : &none;
+    ulna_node *depthwise = ulna_gpu_follower(step, first.last, &ulna_op_conv);
+    if (!depthwise || !is_usual_depthwise(step->gpu, depthwise)) {
+        return false;
+    }
     const ulna_window window = ulna_conv_window(depthwise);
-    const ulna_gpu_pointwise_depthwise parameters = describe(step, form, &window, activation);
-
-    ulna_gpu_launch launch = ulna_gpu_launch_of(step, "pointwise_depthwise", node->inputs[0]);
-    launch.buffers[2] = ((const ulna_gpu_packed *)node->packed)->weights;
-    launch.buffers[3] = node->inputs[2];
+    ulna_gpu_launch launch = ulna_gpu_launch_of(step, "pointwise_depthwise", step->node->inputs[0]);
+    const ulna_gpu_pointwise_depthwise parameters =
+        describe(step, &window, ulna_gpu_bind_inner(&launch, &first, 2, "FIRST"));
     launch.buffers[4] = ((const ulna_gpu_packed *)depthwise->packed)->weights;
-    ulna_gpu_append(&launch.defines, "#define ACTIVATION real_%s\n",
-                    ulna_op_unary.fields[0].names[activation->kind]);
-    ulna_gpu_define(&launch, "BIASED", node->inputs[2] != NULL);
-    ulna_gpu_define(&launch, "INTERLEAVED", form->is_for_tensor_cores);
     ulna_gpu_define(&launch, "MAX_DEPTH", MAX_DEPTH);
     ulna_gpu_define(&launch, "TAPS", window.axes[ULNA_WIDTH].taps);
     step->last = depthwise;

@@ -391,7 +391,7 @@ static void plan_winograd(ulna_gpu_step *step, const operands *all) {
 void ulna_gpu_plan_product(ulna_gpu_step *step) {
     const ulna_gpu_packed *packed = step->node->packed;
     const operands all = prepare(step);
-    if (step->status != ULNA_OK || ulna_gpu_try_pointwise_depthwise(step, &all.form)) {
+    if (step->status != ULNA_OK) {
         return;
     }
     (all.form.is_spread      ? plan_spread

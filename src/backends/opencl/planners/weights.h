@@ -63,7 +63,5 @@ bool ulna_gpu_submit_probe(ulna_gpu_step *step);
 // has it. `input_scales` is NULL unless the input was quantized as it came.
 ulna_gpu_epilogue ulna_gpu_product_epilogue(ulna_gpu_step *step, ulna_dtype sum,
                                             const ulna_tensor *input_scales);
-// Plans the step's convolution with the depthwise one that follows, if they suit.
-bool ulna_gpu_try_pointwise_depthwise(ulna_gpu_step *step, const ulna_gpu_weights *form);
 
 #endif
