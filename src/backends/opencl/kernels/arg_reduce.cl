@@ -11,8 +11,8 @@ KERNEL(ulna_gpu_lines) {
     local candidate partials[GROUP];
     line own = find_line(&p);
     candidate best = LONG_MAX;
-    FOR_EACH_ELEMENT(k, own) {
-        best = earlier(candidate_of(LOAD(INPUT, BUFFER(1), element_of(&p, own, k)), k), best);
+    FOR_EACH_PACKET(k, own) {
+        best = earlier(candidate_of(DECODE(INPUT, ELEMENT(0)), k), best);
     }
     MERGE_LINE(candidate, best, earlier, partials, own);
     if (own.is_first) {

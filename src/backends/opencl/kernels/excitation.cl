@@ -3,22 +3,34 @@
 // out all of its picture's gates again, which costs less than two launches.
 #include "inner_conv.cl"
 
-// Slices of the group share out the depth, and each work-item has eight columns.
+// Slices of the group share out the depth, and each work-item has eight columns. Reads past the end
+// repeat the last and are dropped, so that none waits for a branch.
 INLINE void multiply(const ulna_gpu_inner_conv *layer, tensor weights, local const float *values,
                      local float8 *out_sums) {
     const uint packets = layer->padded_columns / 8;
     const uint slices = GROUP / packets;
-    const uint item = get_local_id(0);
+    const uint slice = get_local_id(0) / packets;
+    const uint column = get_local_id(0) % packets * 8;
     float8 sums = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL_BY(8)
-    for (uint k = item < slices * packets ? item / packets : layer->depth; k < layer->depth;
-         k += slices) {
-        sums =
-            mad((float8)values[k],
-                EIGHT_FLOATS(INPUT, weights, k * layer->padded_columns + item % packets * 8), sums);
+    for (uint first = slice < slices ? slice : layer->depth; first < layer->depth;
+         first += READS * slices) {
+        VECTOR(INPUT, 8) read[READS];
+        ULNA_UNROLL
+        for (int n = 0; n < READS; n++) {
+            read[n] =
+                AT(INPUT, 8, weights,
+                   min(first + n * slices, layer->depth - 1) * layer->padded_columns + column);
+        }
+        ULNA_UNROLL
+        for (int n = 0; n < READS; n++) {
+            const uint k = first + n * slices;
+            const float8 more =
+                mad((float8)values[min(k, layer->depth - 1)], PASTE(widen_, INPUT)(read[n]), sums);
+            sums = k < layer->depth ? more : sums;
+        }
     }
-    out_sums[item] = sums;
+    out_sums[get_local_id(0)] = sums;
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
@@ -26,6 +38,7 @@ INLINE float add_slices(const ulna_gpu_inner_conv *layer, local const float8 *su
     local const float *first = (local const float *)sums + column_of(layer, channel);
     const uint slices = min(8 * GROUP / layer->padded_columns, layer->depth);
     float total = 0;
+    UNROLL_BY(8)
     for (uint slice = 0; slice < slices; slice++) {
         total += first[slice * layer->padded_columns];
     }

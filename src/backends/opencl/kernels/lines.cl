@@ -43,36 +43,45 @@ INLINE bool is_known(line own) {
     return IS_SPLIT && own.merges < PASS;
 }
 
-// `k` is where a packet starts. Unrolling puts several reads under way at once.
-#if PRECISE
-#define UNROLL_READS UNROLL_BY(1)
-#else
-#define UNROLL_READS UNROLL_BY(4)
-#endif
-#define FOR_EACH_ELEMENT(k, own)                                                                   \
-    UNROLL_READS                                                                                   \
-    for (uint k = is_known(own) ? (own).end : (own).first; k < (own).end; k += p.lanes * WIDTH)
-
 INLINE uint element_of(const ulna_gpu_lines *p, line own, uint k) {
     return own.start + (IS_STRIDED ? k * p->along.axes[0].strides[0] : offsets_of(&p->along, k).x);
 }
 
-// Reads a packet as the real numbers that it stands for, and returns its place.
-INLINE uint read_values(const ulna_gpu_lines *p, tensor input, line own, uint k,
-                        float *out_values) {
-    const uint index = element_of(p, own, k);
-    PACKET(INPUT, WIDTH) packet;
-    packet.whole = AT(INPUT, WIDTH, input, index);
+// The reads that a work-item has under way at once. Those past the end repeat the last, so that
+// none waits for a branch. Precise arithmetic is too long to repeat.
+#define READS (PRECISE ? 1 : READS_AT_ONCE)
+
+typedef struct batch {
+    PACKET(INPUT, WIDTH) packets[READS];
+    bool is_new;
+} batch;
+
+INLINE batch read_batch(const ulna_gpu_lines *p, tensor input, line own, uint first) {
+    batch read;
     ULNA_UNROLL
-    for (int lane = 0; lane < WIDTH; lane++) {
-        out_values[lane] = REAL_OF(packet.lanes[lane], *p);
+    for (uint n = 0; n < READS; n++) {
+        const uint k = min(first + n * p->lanes * WIDTH, own.end - WIDTH);
+        read.packets[n].whole = AT(INPUT, WIDTH, input, element_of(p, own, k));
     }
-    return index;
+    read.is_new = true;
+    return read;
 }
 
-#define FOR_EACH_VALUE(lane, values, own)                                                          \
-    FOR_EACH_ELEMENT(k, own)                                                                       \
-    for (int lane = (read_values(&p, BUFFER(1), own, k, values), 0); lane < WIDTH; lane++)
+// `k` is where a packet starts. In the body, ELEMENT(lane) is what it stores, and
+// REAL_ELEMENT(lane) the real number that that stands for.
+#define FOR_EACH_PACKET(k, own)                                                                    \
+    for (uint first_ = is_known(own) ? (own).end : (own).first; first_ < (own).end;                \
+         first_ += READS * p.lanes * WIDTH)                                                        \
+        for (batch read_ = read_batch(&p, BUFFER(1), own, first_); read_.is_new;                   \
+             read_.is_new = false)                                                                 \
+            ULNA_UNROLL                                                                            \
+    for (uint n_ = 0, k = first_; n_ < READS; n_++, k += p.lanes * WIDTH)                          \
+        if (k < (own).end)
+#define FOR_EACH_LANE(lane, own)                                                                   \
+    FOR_EACH_PACKET(k, own) ULNA_UNROLL                                                            \
+    for (int lane = 0; lane < WIDTH; lane++)
+#define ELEMENT(lane) read_.packets[n_].lanes[lane]
+#define REAL_ELEMENT(lane) REAL_OF(ELEMENT(lane), p)
 
 // Merges `merged` among a line's work-items, in a fixed order, and gives each of them the result.
 // It started as one that merging ignores. `shared` is a local array with an element for each
@@ -86,9 +95,16 @@ INLINE uint read_values(const ulna_gpu_lines *p, tensor input, line own, uint k,
             (global type *)((global ulong2 *)BUFFER(5) + (own).merges * p.count * p.parts.value) + \
             (own).number * (p.lane_step == 1 ? p.parts.value : 1);                                 \
         const uint known_ = is_known(own) && (own).exists ? p.parts.value : 0;                     \
-        UNROLL_READS                                                                               \
-        for (uint part_ = (own).lane; part_ < known_; part_ += p.lanes) {                          \
-            merged = merge(merged, parts_[part_ * step_]);                                         \
+        for (uint part_ = (own).lane; part_ < known_; part_ += READS * p.lanes) {                  \
+            type read_[READS];                                                                     \
+            ULNA_UNROLL                                                                            \
+            for (uint n_ = 0; n_ < READS; n_++) {                                                  \
+                read_[n_] = parts_[min(part_ + n_ * p.lanes, known_ - 1) * step_];                 \
+            }                                                                                      \
+            ULNA_UNROLL                                                                            \
+            for (uint n_ = 0; n_ < READS; n_++) {                                                  \
+                merged = part_ + n_ * p.lanes < known_ ? merge(merged, read_[n_]) : merged;        \
+            }                                                                                      \
         }                                                                                          \
         MERGE_LANES(merged, merge, shared, own);                                                   \
         if ((own).merges++ == PASS && (own).exists && (own).lane == 0) {                           \

@@ -7,18 +7,17 @@
 KERNEL(ulna_gpu_lines) {
     local dfloat partials[GROUP];
     line own = find_line(&p);
-    float values[WIDTH];
     dfloat centre = 0;
 #if IS_CENTRED
-    FOR_EACH_VALUE(lane, values, own) {
-        centre = dfloat_add(centre, to_dfloat(values[lane]));
+    FOR_EACH_LANE(lane, own) {
+        centre = dfloat_add(centre, to_dfloat(REAL_ELEMENT(lane)));
     }
     MERGE_LINE(dfloat, centre, dfloat_add, partials, own);
     centre = dfloat_div(centre, to_dfloat(p.length));
 #endif
     dfloat squares = 0;
-    FOR_EACH_VALUE(lane, values, own) {
-        const dfloat distance = dfloat_add(to_dfloat(values[lane]), -centre);
+    FOR_EACH_LANE(lane, own) {
+        const dfloat distance = dfloat_add(to_dfloat(REAL_ELEMENT(lane)), -centre);
         squares = dfloat_add(squares, dfloat_mul(distance, distance));
     }
     MERGE_LINE(dfloat, squares, dfloat_add, partials, own);
@@ -28,13 +27,12 @@ KERNEL(ulna_gpu_lines) {
                     : to_float(squares) < p.factor ? epsilon
                                                    : squares);
     const epilogue ending = EPILOGUE;
-    FOR_EACH_ELEMENT(k, own) {
-        const uint index = read_values(&p, BUFFER(1), own, k, values);
+    FOR_EACH_PACKET(k, own) {
         dfloat results[WIDTH];
         ULNA_UNROLL
         for (int lane = 0; lane < WIDTH; lane++) {
-            results[lane] = dfloat_div(dfloat_add(to_dfloat(values[lane]), -centre), spread);
+            results[lane] = dfloat_div(dfloat_add(to_dfloat(REAL_ELEMENT(lane)), -centre), spread);
         }
-        finish(&ending, index, results);
+        finish(&ending, element_of(&p, own, k), results);
     }
 }

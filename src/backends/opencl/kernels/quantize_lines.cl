@@ -4,14 +4,12 @@
 
 #include "lines.cl"
 
-#define ELEMENT(k) LOAD(INPUT, BUFFER(1), element_of(&p, own, k))
-
 KERNEL(ulna_gpu_lines) {
     local float2 partials[GROUP];
     line own = find_line(&p);
     float2 reach = 0; // Below zero, and above.
-    FOR_EACH_ELEMENT(k, own) {
-        reach = fmax(reach, (float2)(-ELEMENT(k), ELEMENT(k)));
+    FOR_EACH_PACKET(k, own) {
+        reach = fmax(reach, (float2)(-REAL_ELEMENT(0), REAL_ELEMENT(0)));
     }
     MERGE_LINE(float2, reach, fmax, partials, own);
     const float step = exact_divide(reach.x + reach.y, 255);
@@ -21,9 +19,9 @@ KERNEL(ulna_gpu_lines) {
         AT(f32, 1, BUFFER(2), own.number) = scale;
     }
     const epilogue ending = EPILOGUE;
-    FOR_EACH_ELEMENT(k, own) {
-        finish_one(
-            &ending, element_of(&p, own, k),
-            round_quantized(exact_divide(ELEMENT(k), scale), -zero_point, 255 - zero_point, 0));
+    FOR_EACH_PACKET(k, own) {
+        finish_one(&ending, element_of(&p, own, k),
+                   round_quantized(exact_divide(REAL_ELEMENT(0), scale), -zero_point,
+                                   255 - zero_point, 0));
     }
 }

@@ -7,9 +7,8 @@ KERNEL(ulna_gpu_lines) {
     local accumulator partials[GROUP];
     line own = find_line(&p);
     accumulator total = IDENTITY;
-    FOR_EACH_ELEMENT(k, own) {
-        const STORED(INPUT) stored = AT(INPUT, 1, BUFFER(1), element_of(&p, own, k));
-        total = merge(total, term_of(stored, p.zero_point, p.scale));
+    FOR_EACH_PACKET(k, own) {
+        total = merge(total, term_of(ELEMENT(0), p.zero_point, p.scale));
     }
     MERGE_LINE(accumulator, total, merge, partials, own);
     if (own.is_first) {

@@ -12,29 +12,27 @@
 KERNEL(ulna_gpu_lines) {
     local dfloat partials[GROUP];
     line own = find_line(&p);
-    float values[WIDTH];
     float largest = -INFINITY;
-    FOR_EACH_VALUE(lane, values, own) {
-        largest = fmax(largest, LOGIT(values[lane]));
+    FOR_EACH_LANE(lane, own) {
+        largest = fmax(largest, LOGIT(REAL_ELEMENT(lane)));
     }
     MERGE_LINE(float, largest, fmax, ((local float *)partials), own);
     dfloat total = 0;
-    FOR_EACH_VALUE(lane, values, own) {
-        total = dfloat_add(total, dfloat_exp(SHIFTED(values[lane])));
+    FOR_EACH_LANE(lane, own) {
+        total = dfloat_add(total, dfloat_exp(SHIFTED(REAL_ELEMENT(lane))));
     }
     MERGE_LINE(dfloat, total, dfloat_add, partials, own);
 
     const epilogue ending = EPILOGUE;
     const dfloat log_total = dfloat_log(total);
-    FOR_EACH_ELEMENT(k, own) {
-        const uint index = read_values(&p, BUFFER(1), own, k, values);
+    FOR_EACH_PACKET(k, own) {
         dfloat results[WIDTH];
         ULNA_UNROLL
         for (int lane = 0; lane < WIDTH; lane++) {
-            const dfloat shifted = SHIFTED(values[lane]);
+            const dfloat shifted = SHIFTED(REAL_ELEMENT(lane));
             results[lane] =
                 IS_LOG ? dfloat_add(shifted, -log_total) : dfloat_div(dfloat_exp(shifted), total);
         }
-        finish(&ending, index, results);
+        finish(&ending, element_of(&p, own, k), results);
     }
 }

@@ -4,26 +4,25 @@
 
 #include "lines.cl"
 
-#define ELEMENT(k) LOAD(INPUT, BUFFER(1), element_of(&p, own, k))
-#define SHARE(k) LOAD(i32, BUFFER(2), largest - ELEMENT(k))
+#define SHARE LOAD(i32, BUFFER(2), largest - ELEMENT(0))
 
 KERNEL(ulna_gpu_lines) {
     local long partials[GROUP];
     line own = find_line(&p);
     long largest = INT_MIN;
-    FOR_EACH_ELEMENT(k, own) {
-        largest = max(largest, (long)ELEMENT(k));
+    FOR_EACH_PACKET(k, own) {
+        largest = max(largest, (long)ELEMENT(0));
     }
     MERGE_LINE(long, largest, max, partials, own);
     long total = 0;
-    FOR_EACH_ELEMENT(k, own) {
-        total += SHARE(k);
+    FOR_EACH_PACKET(k, own) {
+        total += SHARE;
     }
     MERGE_LINE(long, total, ADD, partials, own);
 
     const epilogue ending = EPILOGUE;
     const float steps = exact_divide(p.factor, total);
-    FOR_EACH_ELEMENT(k, own) {
-        finish_one(&ending, element_of(&p, own, k), (float)SHARE(k) * steps);
+    FOR_EACH_PACKET(k, own) {
+        finish_one(&ending, element_of(&p, own, k), (float)SHARE * steps);
     }
 }

@@ -13,7 +13,9 @@ enum {
     // launches.
     MAX_WEIGHT_BYTES = 512 << 10,
     MAX_ELEMENTS_PER_UNIT = 1 << 15,
-    GROUPS_PER_UNIT = 2,
+    READS_AT_ONCE = 4,
+    READS_AHEAD = 12,
+    GROUPS_PER_UNIT = 1,
     MIN_PACKETS_PER_ITEM = 2,
 };
 
@@ -56,7 +58,7 @@ bool ulna_gpu_try_excitation(ulna_gpu_step *step) {
                                       .channels = ulna_gpu_divisor_of(wide.form.columns)};
     parameters.narrow = ulna_gpu_bind_inner(&launch, &narrow, 2, "NARROW");
     parameters.wide = ulna_gpu_bind_inner(&launch, &wide, 4, "WIDE");
-    ulna_gpu_read_ahead(&launch);
+    ulna_gpu_define(&launch, "READS", ulna_gpu_read_ahead(&launch) ? READS_AHEAD : READS_AT_ONCE);
 
     step->last = product;
     ulna_gpu_epilogue epilogue = ulna_gpu_epilogue_start(step, ULNA_FLOAT32, product->outputs[0]);

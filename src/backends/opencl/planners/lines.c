@@ -10,6 +10,7 @@ enum {
     // A work-item's reads along a line, from which on more passes cost less than they save.
     MIN_SPLIT_READS = 16,
     PACKET_ELEMENTS = 4,
+    MIN_BATCH = 4, // Of reads that are under way at once.
     MERGED_VALUE_BYTES = 16,
 };
 
@@ -83,6 +84,12 @@ static void add_parts(const ulna_gpu_step *step, ulna_gpu_lines *lines) {
 
 static void size_launch(ulna_gpu_launch *launch, ulna_gpu_lines *lines) {
     lines->lane_step = are_dense(lines) ? 1 : launch->group_size / lines->lanes;
+    const int64_t packet = are_dense(lines) ? PACKET_ELEMENTS : 1;
+    const bool is_long = lines->part_length >= lines->lanes * packet * MIN_BATCH;
+    ulna_gpu_define(launch, "READS_AT_ONCE",
+                    !is_long || launch->step->limits.is_plain ? 1
+                    : are_dense(lines)                        ? MIN_BATCH
+                                                              : 2 * MIN_BATCH);
     ulna_gpu_define(launch, "IS_STRIDED", lines->along.rank <= 1);
     ulna_gpu_define(launch, "IS_SPLIT", lines->parts.value > 1);
     ulna_gpu_cover(launch, count_items(lines));
