@@ -200,16 +200,26 @@ void ulna_pages_free(void *block, size_t bytes) {
     free(block);
 }
 
+// Whether nothing has been touched at the start of the huge page that would hold `address`. Once
+// something has, the rest of it has its memory, or else gets small pages.
+static bool is_untouched(const char *address) {
+    unsigned char state;
+    return mincore((char *)address - (uintptr_t)address % HUGE_PAGE_BYTES, 1, &state) == 0 &&
+           !(state & 1);
+}
+
 // A virtual machine may give its idle huge pages back to its host, and one of those then comes five
 // times as slowly as small pages. After meeting one, this takes small pages for a while, which the
 // kernel joins later.
 void ulna_pages_prefault(void *start, size_t bytes) {
     static _Atomic double slow_until;
-    for (size_t done = 0; bytes >= MIN_PREFAULTED_BYTES && done < bytes; done += HUGE_PAGE_BYTES) {
+    for (size_t done = 0, part_bytes; bytes >= MIN_PREFAULTED_BYTES && done < bytes;
+         done += part_bytes) {
         char *part = (char *)start + done;
-        const size_t part_bytes = bytes - done < HUGE_PAGE_BYTES ? bytes - done : HUGE_PAGE_BYTES;
+        const size_t room = HUGE_PAGE_BYTES - (uintptr_t)part % HUGE_PAGE_BYTES;
+        part_bytes = bytes - done < room ? bytes - done : room;
         const double began = ulna_clock_seconds();
-        if (began < slow_until) {
+        if (began < slow_until && is_untouched(part)) {
             advise(part, part_bytes, MADV_NOHUGEPAGE);
             advise(part, part_bytes, MADV_POPULATE_WRITE);
             advise(part, part_bytes, MADV_HUGEPAGE);
