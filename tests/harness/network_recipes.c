@@ -286,8 +286,10 @@ static void float_stream(trial *t) {
     const ulna_type bytes = ulna_build_quantized_type(&t->builder, any.dtype,
                                                       ldexpf(1, ilogbf(ulna_type_scale(&any, 0))),
                                                       ulna_type_zero_point(&any, 0));
-    ulna_tensor *y = TRIAL_NODE(t, &ulna_op_convert, NULL, &bytes,
-                                TRIAL_NODE(t, &ulna_op_conv, &depthwise, NULL, x, taps));
+    ulna_tensor *y = TRIAL_NODE(t, &ulna_op_conv, &depthwise, NULL, x, taps);
+    // After an epilogue, the results are quantized where they lie.
+    y = trial_one_in(t, 2) ? map(t, (ulna_unary_attrs){.kind = ULNA_UNARY_ABS}, y) : y;
+    y = TRIAL_NODE(t, &ulna_op_convert, NULL, &bytes, y);
 
     const ulna_conv_attrs pointwise = {.window = depthwise.window,
                                        .groups = 1,

@@ -97,7 +97,8 @@ typedef struct ulna_integer_kernels {
 // These convert from `dtype` to `output_dtype`, by the rules of ulna_op_convert.
 typedef struct ulna_cast_kernels {
     // By dtype, to and from float32. Integers lose the first zero point and gain the first scale;
-    // on the way back they are quantized by `output_scale` and `rounding`.
+    // on the way back they are quantized by `output_scale` and `rounding`, and a row may be
+    // narrowed in place.
     ulna_map_kernel *to_floats[ULNA_DTYPE_LIMIT];
     ulna_map_kernel *from_floats[ULNA_DTYPE_LIMIT];
     ulna_map_kernel *integers; // One of the two has 32 bits, and the other has not.

@@ -52,13 +52,16 @@ ULNA_INLINE int64_t quantize_whole_bytes(float scale, ulna_rounding rounding, co
                            scale * (float)(rounding.max - rounding.zero_point),
                            {rounding.zero_point, rounding.min, rounding.min + UINT8_MAX}};
     // Two halves side by side keep more cache misses in flight. They share an odd middle block.
-    const int64_t whole = columns / BLOCK * BLOCK;
-    const int64_t half = columns / BLOCK / 2 * BLOCK;
-    for (int64_t column = 0; half + column < whole; column += BLOCK) {
+    // In place, the second half would overwrite the first, so neighbouring blocks are taken.
+    const bool is_in_place = target == source;
+    const int64_t turn = is_in_place ? 2 * BLOCK : BLOCK;
+    const int64_t whole = columns & -turn;
+    const int64_t gap = is_in_place ? BLOCK : columns / BLOCK / 2 * BLOCK;
+    for (int64_t column = 0; gap + column < whole; column += turn) {
         const vi32 first = quantize_block(by, source + column * 4);
-        const vi32 second = quantize_block(by, source + (half + column) * 4);
+        const vi32 second = quantize_block(by, source + (gap + column) * 4);
         vi32_store(target + column, first);
-        vi32_store(target + half + column, second);
+        vi32_store(target + gap + column, second);
     }
     return whole;
 }
