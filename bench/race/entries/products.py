@@ -89,6 +89,7 @@ def _convolutions() -> Iterator[Entry]:
             yield _lite_conv(x, *rest)
     yield from (_conv(each(1, 64, 28, 28), 64, 3) for each in (f16, qu8, qu16))
     yield _lite_conv(qi16(1, 64, 28, 28), 64, 3)
+    yield _lite_conv(f32(16, 84, 56, 56), 84, 3, 1, 84)
     yield _conv(f32(1, 1, 16000), 128, 10, 5)
     yield _conv(f32(1, 1, 48000), 1, 63)
     yield _conv(f32(1, 1, 16000), 258, 256, 128)

@@ -100,6 +100,22 @@ static void finish_line(const depthwise_part *part, const ulna_store *sums, ulna
                        .store = store});
 }
 
+// The input that `lines` lines from `first_line` on are the first to see, if it is uncached.
+static ulna_prefetch_range next_input(const depthwise_part *part, int64_t first_line,
+                                      int64_t lines) {
+    const ulna_depthwise_step *step = part->step;
+    const ulna_window_axis *axes = step->depthwise.window.axes;
+    const ulna_window_axis *height = &axes[ULNA_HEIGHT];
+    if (!step->ahead_line_bytes) {
+        return (ulna_prefetch_range){0};
+    }
+    const int64_t line = part->batch_entry * height->input + (first_line - 1) * height->stride -
+                         height->pad_before + ulna_window_extent(height);
+    return (ulna_prefetch_range){(uintptr_t)step->depthwise.operands.input->data +
+                                     line * step->ahead_line_bytes,
+                                 lines * height->stride * step->ahead_line_bytes};
+}
+
 // `band` has `lines` lines of results, which are `line_bytes` apart.
 static void filter_band(const depthwise_part *part, int64_t first_line, int64_t lines,
                         const ulna_block *band, ptrdiff_t line_bytes) {
@@ -136,6 +152,12 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
     }
     for (int64_t i = 0; i < lines; i++) {
         (product->finishes ? &store : &line.store)->target = band->data + i * line_bytes;
+        if (step->ahead_line_bytes && !step->project) {
+            const ulna_prefetch_range next = next_input(part, first_line + i + 1, 1);
+            for (int64_t at = 0; at < next.bytes; at += ULNA_LINE_BYTES) {
+                ulna_prefetch(next.start + at);
+            }
+        }
         filter_line(part, (first_line + i) * height->stride - height->pad_before, weights, &line);
         if (product->finishes) {
             finish_line(part, &line.store, store);
@@ -144,21 +166,6 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
     if (product->epilogue.stage_count) {
         ulna_epilogue_apply(&product->epilogue, band);
     }
-}
-
-// The lines of the input that the band at `first_line` is the first to see, if they are uncached.
-static ulna_prefetch_range next_input(const depthwise_part *part, int64_t first_line) {
-    const ulna_depthwise_step *step = part->step;
-    const ulna_window_axis *axes = step->depthwise.window.axes;
-    const ulna_window_axis *height = &axes[ULNA_HEIGHT];
-    if (!step->ahead_line_bytes) {
-        return (ulna_prefetch_range){0};
-    }
-    const int64_t line = part->batch_entry * height->input + (first_line - 1) * height->stride -
-                         height->pad_before + ulna_window_extent(height);
-    return (ulna_prefetch_range){(uintptr_t)step->depthwise.operands.input->data +
-                                     line * step->ahead_line_bytes,
-                                 step->band_lines * height->stride * step->ahead_line_bytes};
 }
 
 static void run_band(const depthwise_part *part, int64_t first_line, int64_t lines) {
@@ -188,8 +195,8 @@ static void run_band(const depthwise_part *part, int64_t first_line, int64_t lin
         ulna_from_floats(&step->quantize, (const float *)band.data, band.rows * band.columns,
                          band.data);
         const ulna_block result = ulna_product_block(project, row, band.rows, 0, project->columns);
-        compute_direct(step->project, band.data, row, &result, next_input(part, first_line + lines),
-                       part->scratch);
+        compute_direct(step->project, band.data, row, &result,
+                       next_input(part, first_line + lines, step->band_lines), part->scratch);
     }
 }
 

@@ -33,7 +33,7 @@ typedef struct ulna_depthwise_step {
     int64_t pixel_bytes;
     int64_t line_bytes;
     int64_t input_bytes;      // Of the whole tensor.
-    int64_t ahead_line_bytes; // Of the input, if the node after prefetches that. Otherwise 0.
+    int64_t ahead_line_bytes; // Of the input, if that is prefetched. Otherwise 0.
 
     // In a thread's scratch memory, after the direct algorithm's.
     int64_t ring_at;
