@@ -45,6 +45,11 @@ static inline bool ulna_is_uncached(const ulna_cpu *cpu, const ulna_tensor *tens
     return (int64_t)ulna_tensor_bytes(tensor) > 2 * cpu->l2_bytes;
 }
 
+// Whether it is so much larger that this pays even if the step must stop to ask.
+static inline bool ulna_is_far_from_cached(const ulna_cpu *cpu, const ulna_tensor *tensor) {
+    return (int64_t)ulna_tensor_bytes(tensor) > 8 * cpu->l2_bytes;
+}
+
 // value / divisor, for value >= 0. Divisions are much of the cost of a small step, where most of
 // them would give 0.
 static inline int64_t ulna_quotient(int64_t value, int64_t divisor) {

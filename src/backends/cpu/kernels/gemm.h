@@ -8,21 +8,11 @@
 #define ULNA_KERNELS_GEMM_H
 
 #include "backends/cpu/kernels/convert.h"
+#include "backends/cpu/kernels/prefetch.h"
 #include "backends/cpu/kernels/store.h"
 #include "backends/cpu/kernels/table.h"
 #include "base/arithmetic.h"
 #include "graph/weight_format.h"
-
-// Asks for a line to be brought into the second cache. Any address is harmless.
-static inline void ulna_prefetch(uintptr_t address) {
-    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(*-int-to-ptr)
-}
-
-// Memory that will soon be needed. It may reach outside any tensor.
-typedef struct ulna_prefetch_range {
-    uintptr_t start;
-    int64_t bytes;
-} ulna_prefetch_range;
 
 // A strip of block-quantized weights is a run of blocks. Each has a scale for every column; then a
 // byte of zero point for every column, unless all are the middle code; and then vectors whose lanes

@@ -153,10 +153,7 @@ static void filter_band(const depthwise_part *part, int64_t first_line, int64_t 
     for (int64_t i = 0; i < lines; i++) {
         (product->finishes ? &store : &line.store)->target = band->data + i * line_bytes;
         if (step->ahead_line_bytes && !step->project) {
-            const ulna_prefetch_range next = next_input(part, first_line + i + 1, 1);
-            for (int64_t at = 0; at < next.bytes; at += ULNA_LINE_BYTES) {
-                ulna_prefetch(next.start + at);
-            }
+            ulna_prefetch_at_once(next_input(part, first_line + i + 1, 1));
         }
         filter_line(part, (first_line + i) * height->stride - height->pad_before, weights, &line);
         if (product->finishes) {

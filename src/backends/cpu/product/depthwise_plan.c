@@ -238,9 +238,8 @@ static void lay_out_scratch(ulna_depthwise_step *step) {
     }
 }
 
-// The depthwise kernel would wait for memory, which the pointwise one leaves idle. Alone, it has to
-// stop to prefetch. That pays only far from the caches, and on pixels so wide that the processor
-// does not foresee its reads.
+// The depthwise kernel would wait for memory, which the pointwise one leaves idle. Alone, it stops
+// to prefetch if its pixels are so wide that the processor does not foresee its reads.
 static void plan_prefetches(ulna_depthwise_step *step) {
     const ulna_product *depthwise = &step->depthwise;
     const ulna_cpu *cpu = depthwise->cpu;
@@ -250,7 +249,7 @@ static void plan_prefetches(ulna_depthwise_step *step) {
                                           step->project->product.filter.set_bytes <= cpu->l1_bytes
                                     : !step->has_ring && step->slices == 1 &&
                                           step->pixel_bytes >= 4 * ULNA_LINE_BYTES &&
-                                          (int64_t)ulna_tensor_bytes(input) > 8 * cpu->l2_bytes;
+                                          ulna_is_far_from_cached(cpu, input);
     if (pays && !step->expand && step->pieces == 1 && axes[ULNA_DEPTH].input == 1) {
         step->ahead_line_bytes =
             (int64_t)ulna_tensor_bytes(input) / (depthwise->window.batch * axes[ULNA_HEIGHT].input);

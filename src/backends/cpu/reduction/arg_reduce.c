@@ -1,4 +1,5 @@
 // The position of each lane's largest or smallest element.
+#include "backends/cpu/kernels/prefetch.h"
 #include "backends/cpu/lane_rows.h"
 #include "backends/cpu/movement/copy.h"
 #include "backends/cpu/movement/move.h"
@@ -31,6 +32,7 @@ typedef struct argmax_job {
     const ulna_node *node;
     ulna_lanes lanes;
     int element_bytes;
+    bool prefetches;
     ulna_argmax argmax;
     ulna_argmax_kernel *kernel;
     ulna_pipeline widening; // Of 16 bits, to 32.
@@ -58,6 +60,10 @@ static int64_t lay_side_by_side(const argmax_job *job, int64_t lane, int64_t end
     for (int64_t i = 0; i < lanes.inner; i++) {
         ulna_move_run(job->kernels, &move, source + i * bytes, out_values + i * bytes);
     }
+    // The processor does not foresee a transpose's reads.
+    const int64_t taken_bytes = move.columns.size * move.columns.source_stride_bytes;
+    ulna_prefetch_at_once(
+        (ulna_prefetch_range){(uintptr_t)source + taken_bytes, job->prefetches ? taken_bytes : 0});
     return move.columns.size * lanes.inner;
 }
 
@@ -114,10 +120,12 @@ ulna_status ulna_jobs_add_arg_reduce(ulna_jobs *jobs, ulna_node *node, ulna_erro
     const ulna_dtype working =
         bytes == 2 ? ulna_cpu_working_dtype(ULNA_TYPE(x->type.dtype)) : x->type.dtype;
     const argmax_job job = {
+
         &jobs->cpu->kernels,
         node,
         lanes,
         bytes,
+        ulna_is_far_from_cached(jobs->cpu, x),
         {NULL, (int)lanes.size, attrs->last_on_ties, is_float, flip, 0},
         bytes == 1 ? kernels->best_byte : kernels->best_word,
         ulna_pipeline_of_cast(jobs->cpu, ULNA_TYPE(x->type.dtype), ULNA_TYPE(working)),

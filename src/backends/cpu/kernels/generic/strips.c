@@ -2,8 +2,8 @@
 // and the sums of those rows.
 #include "backends/cpu/kernels/strips.h"
 
-#include "backends/cpu/kernels/gemm.h"
 #include "backends/cpu/kernels/generic/transpose_tile.h"
+#include "backends/cpu/kernels/prefetch.h"
 
 // Sixteen bytes, which every instruction set can shuffle freely.
 typedef int32_t quads __attribute__((vector_size(16)));
