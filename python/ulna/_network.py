@@ -115,9 +115,9 @@ class Network:
 
     def compile(self, **options: Option) -> Session:
         """Compiles the network, with the options of `ulna.load`. It then takes no more layers."""
-        make_options(options)  # A mistake in them leaves the network open.
+        handle = make_options(options)
         self._model = self._model or _native.network_finish(self._handle)
-        return Model(self._model, options).open()
+        return Model(self._model, handle).open()
 
     def _tensor(self, handle: _native.Handle, description: _native.Description) -> Tensor:
         return Tensor(describe(description), self, handle)

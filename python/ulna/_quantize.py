@@ -12,7 +12,7 @@ from typing import IO, Any, Literal
 from ulna import _native
 from ulna._errors import InvalidArgumentError
 from ulna._operators import Operator
-from ulna._session import Option, Path, Session, Source, load_model, make_options
+from ulna._session import Option, Path, Session, Source, load_model
 from ulna._tensors import as_array, to_storage
 
 # The values of ulna_quantize_scheme, by `weights` and `dynamic`.
@@ -139,7 +139,7 @@ def quantize(
         *totals, outputs, layers = _native.model_quantize(
             model.handle,
             os.fsencode(output),
-            make_options(model.settings, model.bridges),
+            model.options,
             (scheme, max_error, block_size or 0, all_layers, int8_inputs, int8_outputs),
             len(spool.samples),
             spool.read,

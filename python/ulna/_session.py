@@ -29,6 +29,8 @@ Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Path | bytes | bytearray | memoryview
 Option: TypeAlias = Path | float | Sequence[Path] | None
 
+_signature_turns = Turns()  # For changing a model's options, and compiling with them.
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -58,24 +60,19 @@ class Model:
     """A loaded model, with its options and whatever the library borrows."""
 
     handle: _native.Handle
-    settings: Mapping[str, Option]
+    options: _native.Handle  # All that is made with these shares one `max_memory`.
     content: bytes | None = None
-    bridges: Sequence[tuple[str, Bridge]] = ()
+    bridges: tuple[Bridge, ...] = ()
 
-    def open(self, **changes: Option) -> Session:
-        options = make_options({**self.settings, **changes}, self.bridges)
-        return Session(self, _native.compile(self.handle, options))
+    def open(self) -> Session:
+        return Session(self, _native.compile(self.handle, self.options))
 
 
-def make_options(
-    settings: Mapping[str, Option], bridges: Sequence[tuple[str, Bridge]] = ()
-) -> _native.Handle:
+def make_options(settings: Mapping[str, Option]) -> _native.Handle:
     options = _native.options_create()
     for name, value in settings.items():
         if value is not None:
             _native.options_set(options, name, _option_text(name, value))
-    for name, bridge in bridges:
-        bridge.register(options, name)
     return options
 
 
@@ -119,14 +116,17 @@ def load_model(
     operators: Mapping[str, Operator | Callable[..., Any]] | None,
     settings: Mapping[str, Option],
 ) -> Model:
+    handle = make_options(settings)
     bridges = []
     for name, custom in (operators or {}).items():
-        bridges.append((name, Bridge(custom if isinstance(custom, Operator) else Operator(custom))))
-    options = make_options(settings, bridges)
-    if isinstance(source, (bytes, bytearray, memoryview)):
+        bridges.append(Bridge(custom if isinstance(custom, Operator) else Operator(custom)))
+        bridges[-1].register(handle, name)
+    if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)
-        return Model(_native.model_load_memory(content, options), settings, content, bridges)
-    return Model(_native.model_load(os.fsencode(source), options), settings, None, bridges)
+        model = _native.model_load_memory(content, handle)
+    else:
+        content, model = None, _native.model_load(os.fsencode(source), handle)
+    return Model(model, handle, content, tuple(bridges))
 
 
 class Session:
@@ -263,7 +263,9 @@ class Session:
 
     def for_signature(self, name: str) -> Session:
         """A session for another entry point, which shares this one's variables."""
-        session = self._model.open(signature=name)
+        with _signature_turns.lock:
+            _native.options_set(self._model.options, "signature", name.encode())
+            session = self._model.open()
         with self._turn():
             _native.session_share_state(session._handle, self._handle)
             self._sharers = self._sharers or weakref.WeakSet([self])

@@ -35,7 +35,7 @@ from ulna._armnn_tensors import (
     workload_tensors_to_ndarray,
 )
 from ulna._errors import Error
-from ulna._session import Model, Option, Path, Session, Source, Step, load
+from ulna._session import Model, Option, Path, Session, Source, Step, load, make_options
 
 __all__ = [
     "BackendId",
@@ -376,12 +376,14 @@ def Optimize(
     if not backendPreferences:
         raise RuntimeError("Optimize needs at least one back end")
     with _as_runtime_error():
-        settings = {
-            "backends": list(backendPreferences),
-            "fp16": options.m_ReduceFp32ToFp16,
-            **dict(_settings(options.m_ModelOptions)),
-        }
-        return _Optimized(network, replace(network.model, settings=settings).open()), ()
+        handle = make_options(
+            {
+                "backends": list(backendPreferences),
+                "fp16": options.m_ReduceFp32ToFp16,
+                **dict(_settings(options.m_ModelOptions)),
+            }
+        )
+        return _Optimized(network, replace(network.model, options=handle).open()), ()
 
 
 class IRuntime:

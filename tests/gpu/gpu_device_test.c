@@ -130,7 +130,19 @@ TEST(a_large_3x3_convolution_goes_by_winograds_method) {
                         "winograd");
 }
 
-// Only a device with fast local memory fuses the two.
+// Only a device with fast local memory fuses the layers.
+static void expect_fusion(ulna_tensor *output, int fused_steps, int separate_steps) {
+    const ulna_model *model = rig_model(output);
+    ulna_session *session;
+    assert_ok(rig_open(model, ON_GPU_WITH_ONE_THREAD, &session, &error));
+    rig_expect_reference(model, session, 2e-5);
+    const ulna_gpu_queue *queue = session->device_queue;
+    const ulna_step *step;
+    assert_int_equal(rig_gpu_steps(session, &step),
+                     queue->gpu->device.has_fast_local_memory ? fused_steps : separate_steps);
+    ulna_session_free(session);
+}
+
 TEST(an_expansion_and_its_depthwise_convolution_agree_with_the_reference) {
     for (int stride = 1; stride <= 2; stride++) {
         sketch_begin();
@@ -142,15 +154,7 @@ TEST(an_expansion_and_its_depthwise_convolution_agree_with_the_reference) {
         attrs.window.strides[0] = attrs.window.strides[1] = stride;
         const int64_t taps = 1 + 2 * stride;
         x = NODE(conv, &attrs, NULL, UNARY(HARD_SWISH, x), RANDOM(40, taps, taps, 1), RANDOM(40));
-        const ulna_model *model = rig_model(x);
-        ulna_session *session;
-        assert_ok(rig_open(model, ON_GPU_WITH_ONE_THREAD, &session, &error));
-        rig_expect_reference(model, session, 2e-5);
-        const ulna_gpu_queue *queue = session->device_queue;
-        const ulna_step *step;
-        assert_int_equal(rig_gpu_steps(session, &step),
-                         queue->gpu->device.has_fast_local_memory ? 1 : 2);
-        ulna_session_free(session);
+        expect_fusion(x, 1, 2);
     }
 }
 
@@ -169,15 +173,7 @@ TEST(an_excitation_and_its_product_agree_with_the_reference) {
         ulna_tensor *x = sketch_input(ULNA_TYPE(ULNA_FLOAT32), shapes[i]);
         ulna_tensor *gates = UNARY(HARD_SWISH, pointwise(REDUCE(MEAN, x, 1, 2), 3 + 17 * i, i));
         gates = UNARY(SIGMOID, pointwise(gates, shapes[i].dims[3], i));
-        const ulna_model *model = rig_model(BINARY(ADD, BINARY(MUL, gates, x), x));
-        ulna_session *session;
-        assert_ok(rig_open(model, ON_GPU_WITH_ONE_THREAD, &session, &error));
-        rig_expect_reference(model, session, 2e-5);
-        const ulna_gpu_queue *queue = session->device_queue;
-        const ulna_step *step;
-        assert_int_equal(rig_gpu_steps(session, &step),
-                         queue->gpu->device.has_fast_local_memory ? 2 : 4);
-        ulna_session_free(session);
+        expect_fusion(BINARY(ADD, BINARY(MUL, gates, x), x), 2, 4);
     }
 }
 

@@ -121,6 +121,15 @@ def test_the_scales_of_blocks_outlive_their_file(tmp_path, columns, form, backen
     assert_array_equal(second.run(np.ones((1, 256), np.float32))[0], [32 * scales.sum(1)])
 
 
+def test_the_sessions_of_all_signatures_share_one_memory_limit(tmp_path):
+    table = np.random.default_rng(0).random((1024, 512), np.float32)
+    gather = helper.make_node("Gather", ["table", "x"], ["y"])
+    path = write_one_node(tmp_path, gather, onnx.TensorProto.INT64, table=table)
+    session = ulna.load(path, max_memory="3M")
+    with pytest.raises(ulna.OutOfMemoryError):
+        session.for_signature(session.signatures[0])
+
+
 def test_a_quantized_session_outlives_its_file(tmp_path):
     session = ulna.load(shutil.copy(DEMO, tmp_path))
     overwrite(tmp_path, keeps_size=False)

@@ -68,18 +68,18 @@ INLINE batch read_batch(const ulna_gpu_lines *p, tensor input, line own, uint fi
 }
 
 // `k` is where a packet starts. In the body, ELEMENT(lane) is what it stores, and
-// REAL_ELEMENT(lane) the real number that that stands for.
+// REAL_ELEMENT(lane) the real number for which that stands.
+// clang-format off
 #define FOR_EACH_PACKET(k, own)                                                                    \
     for (uint first_ = is_known(own) ? (own).end : (own).first; first_ < (own).end;                \
          first_ += READS * p.lanes * WIDTH)                                                        \
         for (batch read_ = read_batch(&p, BUFFER(1), own, first_); read_.is_new;                   \
              read_.is_new = false)                                                                 \
-            ULNA_UNROLL                                                                            \
-    for (uint n_ = 0, k = first_; n_ < READS; n_++, k += p.lanes * WIDTH)                          \
-        if (k < (own).end)
+            ULNA_UNROLL for (uint n_ = 0, k = first_; n_ < READS; n_++, k += p.lanes * WIDTH)      \
+                if (k < (own).end)
 #define FOR_EACH_LANE(lane, own)                                                                   \
-    FOR_EACH_PACKET(k, own) ULNA_UNROLL                                                            \
-    for (int lane = 0; lane < WIDTH; lane++)
+    FOR_EACH_PACKET(k, own) ULNA_UNROLL for (int lane = 0; lane < WIDTH; lane++)
+// clang-format on
 #define ELEMENT(lane) read_.packets[n_].lanes[lane]
 #define REAL_ELEMENT(lane) REAL_OF(ELEMENT(lane), p)
 
